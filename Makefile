@@ -1,0 +1,68 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Stubs from this generator load on protobuf 5.29, 6 and 7; those from newer ones do not.
+# It holds protobuf below 6, so it has an environment of its own.
+GENERATOR := grpcio-tools==1.71.2 mypy-protobuf==3.6.0
+PROTOC := .tools/protoc
+
+.DEFAULT_GOAL := help
+.PHONY: help run test test-all lint lint-all format proto proto-python lock soak bench image-test
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+
+run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
+	@$(BIN)/blockhost serve $(ARGS)
+
+test: $(VENV)/.test ## Run the tests that need only Python
+	$(BIN)/pytest -q -n 3 $(ARGS)
+
+test-all: test ## Also run those that need Go, Node, Java and Temporal
+	$(MAKE) -C clients test
+	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
+
+lint: $(VENV)/.lint ## Check the Python code's style, types and import directions
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lint-all: lint ## Also check the proto, Go, TypeScript and Java
+	$(MAKE) -C clients lint
+
+format: $(VENV)/.lint ## Format the Python code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+proto: proto-python ## Generate the stubs of every language from the proto
+	$(MAKE) -C clients proto
+
+proto-python: $(PROTOC)/.ready ## Generate the Python stubs alone
+	PATH="$(abspath $(PROTOC))/bin:$$PATH" python -m grpc_tools.protoc -I proto \
+		--python_out=. --grpc_python_out=. --mypy_out=quiet:. --mypy_grpc_out=quiet:. \
+		proto/blockhost/v1/blockhost.proto
+
+lock: $(VENV)/.base ## Resolve requirements.lock again from pyproject.toml
+	$(PIP) uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+		--custom-compile-command "make lock" -o requirements.lock pyproject.toml
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"blockhost needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) -c requirements.lock -e .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) -c requirements.lock -e '.[$*]'
+	@touch $@ $(VENV)/.test $(VENV)/.base
+
+$(PROTOC)/.ready:
+	$(PYTHON) -m venv $(PROTOC)
+	$(PROTOC)/bin/python -m pip install --quiet --disable-pip-version-check $(GENERATOR)
+	@touch $@

@@ -1,0 +1,3 @@
+from blockhost.cli.main import main
+
+main()

@@ -1,0 +1,18 @@
+"""Failures that are explained to a person, without a traceback."""
+
+
+class UserError(Exception):
+    """The work failed. `hint` names the next step."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class ConfigError(UserError):
+    """Wrong usage or configuration."""
+
+    exit_status = 2

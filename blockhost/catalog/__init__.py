@@ -1,0 +1,1 @@
+"""Finds blocks and describes them as plain data."""

@@ -1,0 +1,62 @@
+"""The entry point: finds the command, and turns a user's mistake into a message."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from blockhost._errors import UserError
+from blockhost._version import __version__
+
+# Commands are imported on use, so that none pays for another's dependencies.
+_COMMANDS = {
+    "serve": "serve:serve",
+    "list": "browse:list_blocks",
+    "show": "browse:show",
+    "run": "run:run",
+    "health": "health:health",
+    "new": "author:new",
+    "test": "author:test",
+    "check": "author:check",
+    "vault": "vault:vault",
+    "schema": "schema:schema",
+    "generate": "generate:generate",
+    "proto": "generate:proto",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, attribute = _COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(
+            importlib.import_module(f"blockhost.cli.{module}"), attribute
+        )
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="blockhost")
+def cli() -> None:
+    """Serve Python blocks over gRPC."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="blockhost")
+    except UserError as error:
+        _report("error", error.message, "red")
+        if error.hint:
+            _report("hint", error.hint, "cyan")
+        sys.exit(error.exit_status)
+
+
+def _report(label: str, text: str, colour: str) -> None:
+    if not os.environ.get("NO_COLOR"):
+        label = click.style(label, fg=colour, bold=True)
+    click.echo(f"blockhost: {label}: {text}", err=True)

@@ -1,0 +1,1 @@
+"""Turns a catalogue into typed bindings."""

@@ -1,0 +1,1 @@
+"""Answers AutoGPT's `backend.*` imports."""

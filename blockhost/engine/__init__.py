@@ -1,0 +1,1 @@
+"""One run, from input to events. Knows no gRPC, process or vault file."""

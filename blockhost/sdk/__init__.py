@@ -1,0 +1,1 @@
+"""What blocks are made of. Import the public names from `blockhost`."""

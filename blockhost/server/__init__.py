@@ -1,0 +1,1 @@
+"""The front process: gRPC, authentication, lifecycle and telemetry."""

@@ -1,0 +1,1 @@
+"""Run blocks and their fixtures with no server."""

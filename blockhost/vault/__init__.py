@@ -1,0 +1,1 @@
+"""The encrypted credential file."""

@@ -1,0 +1,1 @@
+"""The processes that run blocks, their protocol and the pool that supervises them."""

@@ -1,0 +1,39 @@
+"""Call a host from Python, with `Client` or `AsyncClient`. Importing this loads no pydantic."""
+
+from blockhost.client._async import AsyncClient, AsyncStream
+from blockhost.client._connection import TLS
+from blockhost.client._errors import (
+    CallError,
+    ClientError,
+    ErrorCode,
+    IncompleteError,
+    RunError,
+    StartError,
+)
+from blockhost.client._host import Host, start_host
+from blockhost.client._requests import RunOptions
+from blockhost.client._results import BatchResult, Catalog, Heartbeat, Log, Output, Result
+from blockhost.client._sync import Client, Stream
+
+__all__ = [
+    "TLS",
+    "AsyncClient",
+    "AsyncStream",
+    "BatchResult",
+    "CallError",
+    "Catalog",
+    "Client",
+    "ClientError",
+    "ErrorCode",
+    "Heartbeat",
+    "Host",
+    "IncompleteError",
+    "Log",
+    "Output",
+    "Result",
+    "RunError",
+    "RunOptions",
+    "StartError",
+    "Stream",
+    "start_host",
+]

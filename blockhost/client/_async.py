@@ -1,0 +1,190 @@
+"""The asyncio client. Its methods are those of the blocking one."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from typing import Any, Self, Unpack
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from blockhost.client import _connection as connection
+from blockhost.client._connection import TLS, Attempts
+from blockhost.client._errors import ClientError, call_error
+from blockhost.client._frames import BatchReader, RunReader
+from blockhost.client._requests import Input, RunOptions, batch_request, run_request
+from blockhost.client._results import BatchResult, Catalog, Output, Result
+from blockhost.v1 import blockhost_pb2 as pb
+from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
+
+
+class AsyncClient:
+    """`Client` for asyncio. Create it inside the loop. Cancelling a task cancels its run."""
+
+    def __init__(
+        self,
+        address: str = connection.DEFAULT_ADDRESS,
+        *,
+        token: str | None = None,
+        tls: TLS | None = None,
+        retries: int = connection.DEFAULT_RETRIES,
+        channel_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._metadata = connection.metadata_for(token)
+        self._retries = retries
+        options = connection.options_for(address, tls, channel_options)
+        self._channel = (
+            grpc.aio.secure_channel(address, connection.channel_credentials(tls), options)
+            if tls
+            else grpc.aio.insecure_channel(address, options)
+        )
+        self._stub = BlockServiceStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes the connection and cancels its runs."""
+        await self._channel.close(None)
+
+    async def run(
+        self, block: str, input: Input = None, /, **options: Unpack[RunOptions]
+    ) -> Result:
+        """Runs a block to its end and collects its outputs."""
+        stream = self.stream(block, input, **options)
+        outputs: list[Output] = []
+        try:
+            async for output in stream:
+                outputs.append(output)
+        except ClientError as error:
+            error.outputs = tuple(outputs)
+            raise
+        assert stream.usage is not None
+        return Result(stream.run_id, tuple(outputs), stream.usage)
+
+    def stream(
+        self, block: str, input: Input = None, /, **options: Unpack[RunOptions]
+    ) -> "AsyncStream":
+        """Returns a run that starts when it is iterated, and yields outputs as they come."""
+        return AsyncStream(self, run_request(block, input, options), options)
+
+    def batch(
+        self,
+        block: str,
+        inputs: Iterable[Input],
+        /,
+        *,
+        concurrency: int = 0,
+        **options: Unpack[RunOptions],
+    ) -> AsyncGenerator[BatchResult, None]:
+        """Runs a block once for each input, and yields the items as they finish.
+
+        An item's failure is its `error`, and stops no other. Closing the generator cancels the
+        rest, as does leaving an `async for` loop that holds the only reference to it.
+        """
+        request = batch_request(block, inputs, concurrency, options)
+        reader = BatchReader(options, len(request.inputs_json))
+        return self._read(self._stub.RunBatch, request, reader, options.get("deadline"))
+
+    async def list_blocks(
+        self,
+        *,
+        category: str = "",
+        query: str = "",
+        page_size: int = 0,
+        deadline: float | None = None,
+    ) -> Catalog:
+        """Lists the blocks, through all pages."""
+        request = pb.ListBlocksRequest(category=category, query=query, page_size=page_size)
+        pages = await self._pages(self._stub.ListBlocks, request, deadline)
+        return Catalog([b for page in pages for b in page.blocks], list(pages[0].load_failures))
+
+    async def get_block(self, block: str, /, *, deadline: float | None = None) -> pb.Block:
+        """Describes the block with this id or name."""
+        request = pb.GetBlockRequest(block=block)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.GetBlockResponse = await self._unary(self._stub.GetBlock, request, attempts)
+        return response.block
+
+    async def list_credentials(
+        self, *, block: str = "", page_size: int = 0, deadline: float | None = None
+    ) -> list[pb.CredentialInfo]:
+        """Lists the vault's entries, or those that `block` could be given, without secrets."""
+        request = pb.ListCredentialsRequest(block=block, page_size=page_size)
+        pages = await self._pages(self._stub.ListCredentials, request, deadline)
+        return [credential for page in pages for credential in page.credentials]
+
+    async def healthy(self, *, deadline: float | None = 5) -> bool:
+        """Says whether the host takes runs. Raises CallError if it cannot be reached."""
+        check = health_pb2_grpc.HealthStub(self._channel).Check  # type: ignore[attr-defined]
+        response = await self._unary(check, health_pb2.HealthCheckRequest(), Attempts(0, deadline))
+        return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
+
+    async def _pages(
+        self, rpc: Callable[..., Any], request: Any, deadline: float | None
+    ) -> list[Any]:
+        attempts = Attempts(self._retries, deadline)
+        pages = [await self._unary(rpc, request, attempts)]
+        while pages[-1].next_page_token:
+            request.page_token = pages[-1].next_page_token
+            pages.append(await self._unary(rpc, request, attempts))
+        return pages
+
+    async def _unary(self, rpc: Callable[..., Any], request: object, attempts: Attempts) -> Any:
+        while True:
+            try:
+                return await rpc(request, timeout=attempts.time_left(), metadata=self._metadata)
+            except grpc.RpcError as error:
+                await asyncio.sleep(attempts.pause_after(call_error(error)))
+
+    async def _read(
+        self,
+        rpc: Callable[..., Any],
+        request: object,
+        reader: RunReader | BatchReader,
+        deadline: float | None,
+    ) -> AsyncGenerator[Any, None]:
+        attempts = Attempts(self._retries, deadline)
+        while True:
+            call = rpc(request, timeout=attempts.time_left(), metadata=self._metadata)
+            try:
+                while (response := await call.read()) is not grpc.aio.EOF:
+                    for event in reader.read(response):
+                        yield event
+                break
+            except grpc.RpcError as error:
+                if reader.finished:  # The outcome is known, whatever became of the connection.
+                    break
+                await asyncio.sleep(attempts.pause_after(call_error(error)))
+            finally:
+                call.cancel()
+        reader.finish()
+
+
+class AsyncStream:
+    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+
+    def __init__(self, client: AsyncClient, request: pb.RunRequest, options: RunOptions) -> None:
+        self._reader = RunReader(options)
+        self._outputs: AsyncIterator[Output] | None = client._read(
+            client._stub.Run, request, self._reader, options.get("deadline")
+        )
+
+    def __aiter__(self) -> AsyncIterator[Output]:
+        # The loop gets the only reference, so that asyncio closes the generator when it is left.
+        outputs, self._outputs = self._outputs, None
+        if outputs is None:
+            raise RuntimeError("a stream is one run, and can be iterated once")
+        return outputs
+
+    @property
+    def run_id(self) -> str:
+        """The id in the host's log. Empty until the host has taken the call."""
+        return self._reader.run_id
+
+    @property
+    def usage(self) -> pb.Usage | None:
+        """What the run used. None until it has ended."""
+        return self._reader.usage

@@ -1,0 +1,131 @@
+"""From Python arguments to request messages."""
+
+import base64
+import json
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from difflib import get_close_matches
+from enum import Enum
+from typing import Any, TypedDict
+from uuid import UUID
+
+from blockhost.client._results import Heartbeat, Log
+from blockhost.v1 import blockhost_pb2 as pb
+
+# A mapping to encode, or JSON text to send as it is.
+Input = Mapping[str, Any] | str | bytes | None
+
+DEFAULT_HEARTBEAT_SECONDS = 10.0
+# The values are the logging module's.
+LOG_LEVELS = {
+    pb.LOG_LEVEL_DEBUG: 10,
+    pb.LOG_LEVEL_INFO: 20,
+    pb.LOG_LEVEL_WARNING: 30,
+    pb.LOG_LEVEL_ERROR: 40,
+}
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run`, `stream` and `batch`. Times are in seconds."""
+
+    credentials: Mapping[str, str] | None
+    """From a credential field's name to a vault id."""
+    context: Mapping[str, Any] | None
+    """The fields of the proto's RunContext, such as `node_exec_id`."""
+    timeout: float | None
+    """Ends a run with `ErrorCode.TIMEOUT`. In a batch it holds for each item."""
+    deadline: float | None
+    """Bounds the whole call, retries included. Passing it raises CallError."""
+    approved: bool
+    """Lets a sensitive action go ahead."""
+    validate_only: bool
+    """Checks the input and the credentials, and does not call the block."""
+    schema_digest: str | None
+    """Fails with `ErrorCode.SCHEMA_MISMATCH` unless this is the block's digest."""
+    on_log: Callable[[Log], object] | None
+    """Receives the block's logs and prints."""
+    log_level: int | None
+    """The lowest level for `on_log`; `logging.INFO` by default."""
+    on_heartbeat: Callable[[Heartbeat], object] | None
+    """Is called while the run is silent."""
+    heartbeat_interval: float | None
+    """The silence before each heartbeat; 10 by default if `on_heartbeat` is set."""
+
+
+def run_request(block: str, input: Input, options: RunOptions) -> pb.RunRequest:
+    _refuse_unknown(options)
+    request = pb.RunRequest(
+        block=block,
+        input_json=_input_json(input),
+        credentials=options.get("credentials"),
+        approved=options.get("approved", False),
+        validate_only=options.get("validate_only", False),
+        schema_digest=options.get("schema_digest") or "",
+    )
+    if context := options.get("context"):
+        request.context.CopyFrom(pb.RunContext(**context))
+    if timeout := options.get("timeout"):
+        request.timeout.FromNanoseconds(round(timeout * 1e9))
+    if options.get("on_log"):
+        request.log_level = _wire_level(options.get("log_level"))
+    default_interval = DEFAULT_HEARTBEAT_SECONDS if options.get("on_heartbeat") else None
+    if interval := options.get("heartbeat_interval") or default_interval:
+        request.heartbeat_interval.FromNanoseconds(round(interval * 1e9))
+    return request
+
+
+def batch_request(
+    block: str, inputs: Iterable[Input], concurrency: int, options: RunOptions
+) -> pb.RunBatchRequest:
+    if isinstance(inputs, str | bytes | Mapping):
+        raise TypeError("a batch takes a list of inputs; for one input, use run() or stream()")
+    return pb.RunBatchRequest(
+        run=run_request(block, None, options),
+        inputs_json=[_input_json(input) for input in inputs],
+        concurrency=concurrency,
+    )
+
+
+def _refuse_unknown(options: RunOptions) -> None:
+    for name in options.keys() - RunOptions.__optional_keys__:
+        near = get_close_matches(name, RunOptions.__optional_keys__, 1)
+        hint = f"did you mean {near[0]!r}?" if near else "a block's inputs go in one dict"
+        raise TypeError(f"unknown option {name!r}; {hint}")
+
+
+def _wire_level(level: int | None) -> "pb.LogLevel.ValueType":
+    if level is None:
+        return pb.LOG_LEVEL_INFO
+    return next((wire for wire, own in LOG_LEVELS.items() if own >= level), pb.LOG_LEVEL_ERROR)
+
+
+def _plain(value: object) -> object:
+    match value:
+        case bytes() | bytearray():
+            return base64.b64encode(value).decode()
+        case date() | time():
+            return value.isoformat()
+        case Decimal() | UUID():
+            return str(value)
+        case Enum():
+            return value.value
+        case Mapping():
+            return dict(value)
+        case set() | frozenset():
+            return list(value)
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+# NaN is written as it is, so that the host refuses it by name and a batch loses only that item.
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+
+
+def _input_json(input: Input) -> str:
+    if input is None:
+        return ""
+    if isinstance(input, bytes):
+        return input.decode()
+    text = input if isinstance(input, str) else _encode(input)
+    # Protobuf cannot carry a lone surrogate. As a JSON escape it reaches the host's own check.
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

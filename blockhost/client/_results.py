@@ -1,0 +1,76 @@
+"""What a call gives back."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from blockhost.client._errors import RunError
+from blockhost.v1 import blockhost_pb2 as pb
+
+
+@dataclass(slots=True)
+class Output:
+    """One whole value on a pin. `json` is its text, exactly as the host sent it."""
+
+    name: str
+    json: str
+    redacted: bool = False
+
+    @property
+    def value(self) -> Any:
+        """The parsed value. Each access parses `json` again."""
+        return json.loads(self.json)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run."""
+
+    run_id: str
+    outputs: tuple[Output, ...]
+    usage: pb.Usage
+
+    @cached_property
+    def pins(self) -> dict[str, list[Any]]:
+        """The parsed values of each pin that fired, in order."""
+        pins: dict[str, list[Any]] = {}
+        for output in self.outputs:
+            pins.setdefault(output.name, []).append(output.value)
+        return pins
+
+
+@dataclass(frozen=True)
+class BatchResult(Result):
+    """A finished item of a batch. `index` is the position of its input."""
+
+    index: int
+    error: RunError | None
+
+
+@dataclass(frozen=True)
+class Log:
+    """A line that a block logged or printed. `level` is a level of the `logging` module."""
+
+    level: int
+    message: str
+    time: datetime
+    run_id: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """The run has not ended. `index` is its position in a batch, and 0 for a single run."""
+
+    run_id: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A host's blocks in order of name, and what it could not load."""
+
+    blocks: list[pb.Block]
+    load_failures: list[pb.LoadFailure]

@@ -1,0 +1,221 @@
+"""The blocking client."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import Any, Self, Unpack
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from blockhost.client import _connection as connection
+from blockhost.client._connection import TLS, Attempts
+from blockhost.client._errors import CallError, ClientError, call_error
+from blockhost.client._frames import BatchReader, RunReader
+from blockhost.client._requests import Input, RunOptions, batch_request, run_request
+from blockhost.client._results import BatchResult, Catalog, Output, Result
+from blockhost.v1 import blockhost_pb2 as pb
+from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
+
+
+class Client:
+    """A connection to a host at `host:port` or `unix:PATH`. Threads may share it.
+
+    It connects on the first call. `retries` bounds how often a call is repeated that the host
+    refused because it was full or draining. Nothing else is ever repeated.
+    """
+
+    def __init__(
+        self,
+        address: str = connection.DEFAULT_ADDRESS,
+        *,
+        token: str | None = None,
+        tls: TLS | None = None,
+        retries: int = connection.DEFAULT_RETRIES,
+        channel_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._metadata = connection.metadata_for(token)
+        self._retries = retries
+        options = connection.options_for(address, tls, channel_options)
+        self._channel = (
+            grpc.secure_channel(address, connection.channel_credentials(tls), options)
+            if tls
+            else grpc.insecure_channel(address, options)
+        )
+        self._stub = BlockServiceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connection and cancels its runs."""
+        self._channel.close()
+
+    def run(self, block: str, input: Input = None, /, **options: Unpack[RunOptions]) -> Result:
+        """Runs a block to its end and collects its outputs."""
+        stream = self.stream(block, input, **options)
+        outputs: list[Output] = []
+        try:
+            outputs.extend(stream)
+        except ClientError as error:
+            error.outputs = tuple(outputs)
+            raise
+        assert stream.usage is not None
+        return Result(stream.run_id, tuple(outputs), stream.usage)
+
+    def stream(self, block: str, input: Input = None, /, **options: Unpack[RunOptions]) -> "Stream":
+        """Returns a run that starts when it is iterated, and yields outputs as they come."""
+        return Stream(self, run_request(block, input, options), options)
+
+    def batch(
+        self,
+        block: str,
+        inputs: Iterable[Input],
+        /,
+        *,
+        concurrency: int = 0,
+        **options: Unpack[RunOptions],
+    ) -> Generator[BatchResult, None, None]:
+        """Runs a block once for each input, and yields the items as they finish.
+
+        An item's failure is its `error`, and stops no other. Closing the generator cancels the
+        rest, as does leaving a `for` loop that holds the only reference to it.
+        """
+        request = batch_request(block, inputs, concurrency, options)
+        reader = BatchReader(options, len(request.inputs_json))
+        return _Call(self, self._stub.RunBatch, request, options).read(reader)
+
+    def list_blocks(
+        self,
+        *,
+        category: str = "",
+        query: str = "",
+        page_size: int = 0,
+        deadline: float | None = None,
+    ) -> Catalog:
+        """Lists the blocks, through all pages."""
+        request = pb.ListBlocksRequest(category=category, query=query, page_size=page_size)
+        pages = list(self._pages(self._stub.ListBlocks, request, deadline))
+        return Catalog([b for page in pages for b in page.blocks], list(pages[0].load_failures))
+
+    def get_block(self, block: str, /, *, deadline: float | None = None) -> pb.Block:
+        """Describes the block with this id or name."""
+        request = pb.GetBlockRequest(block=block)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.GetBlockResponse = self._unary(self._stub.GetBlock, request, attempts)
+        return response.block
+
+    def list_credentials(
+        self, *, block: str = "", page_size: int = 0, deadline: float | None = None
+    ) -> list[pb.CredentialInfo]:
+        """Lists the vault's entries, or those that `block` could be given, without secrets."""
+        request = pb.ListCredentialsRequest(block=block, page_size=page_size)
+        pages = self._pages(self._stub.ListCredentials, request, deadline)
+        return [credential for page in pages for credential in page.credentials]
+
+    def healthy(self, *, deadline: float | None = 5) -> bool:
+        """Says whether the host takes runs. Raises CallError if it cannot be reached."""
+        check = health_pb2_grpc.HealthStub(self._channel).Check  # type: ignore[attr-defined]
+        response = self._unary(check, health_pb2.HealthCheckRequest(), Attempts(0, deadline))
+        return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
+
+    def _pages(
+        self, rpc: Callable[..., Any], request: Any, deadline: float | None
+    ) -> Iterator[Any]:
+        attempts = Attempts(self._retries, deadline)
+        while True:
+            page = self._unary(rpc, request, attempts)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def _unary(self, rpc: Callable[..., Any], request: object, attempts: Attempts) -> Any:
+        while True:
+            try:
+                return rpc(request, timeout=attempts.time_left(), metadata=self._metadata)
+            except grpc.RpcError as error:
+                time.sleep(attempts.pause_after(call_error(error)))
+
+
+class Stream:
+    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+
+    def __init__(self, client: Client, request: pb.RunRequest, options: RunOptions) -> None:
+        self._call = _Call(client, client._stub.Run, request, options)
+        self._reader = RunReader(options)
+        self._iterated = False
+
+    def __iter__(self) -> Iterator[Output]:
+        if self._iterated:
+            raise RuntimeError("a stream is one run, and can be iterated once")
+        self._iterated = True
+        # Only the loop refers to this generator, so leaving the loop closes it.
+        return self._call.read(self._reader)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    @property
+    def run_id(self) -> str:
+        """The id in the host's log. Empty until the host has taken the call."""
+        return self._reader.run_id
+
+    @property
+    def usage(self) -> pb.Usage | None:
+        """What the run used. None until it has ended."""
+        return self._reader.usage
+
+    def cancel(self) -> None:
+        """Cancels the run, from any thread. A loop that still reads it raises CallError."""
+        self._call.cancel()
+
+
+class _Call:
+    """One streaming call, with its retries."""
+
+    def __init__(
+        self, client: Client, rpc: Callable[..., Any], request: object, options: RunOptions
+    ) -> None:
+        self._client = client
+        self._rpc = rpc
+        self._request = request
+        self._deadline = options.get("deadline")
+        self._cancelled = threading.Event()
+        self._attempt: Any = None
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if self._attempt is not None:
+            self._attempt.cancel()
+
+    def read(self, reader: RunReader | BatchReader) -> Generator[Any, None, None]:
+        try:
+            for response in self._responses(reader):
+                yield from reader.read(response)
+            reader.finish()
+        finally:
+            self.cancel()
+
+    def _responses(self, reader: RunReader | BatchReader) -> Iterator[Any]:
+        attempts = Attempts(self._client._retries, self._deadline)
+        while not self._cancelled.is_set():
+            self._attempt = self._rpc(
+                self._request, timeout=attempts.time_left(), metadata=self._client._metadata
+            )
+            if self._cancelled.is_set():  # From another thread, which saw no attempt to cancel.
+                break
+            try:
+                yield from self._attempt
+                return
+            except grpc.RpcError as error:
+                if reader.finished:  # The outcome is known, whatever became of the connection.
+                    return
+                self._cancelled.wait(attempts.pause_after(call_error(error)))
+        raise CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the run")

@@ -1,0 +1,110 @@
+// From frames to events. A single run is read as a batch of one.
+
+import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { type ErrorCode, OutcomeUnknownError, RunError } from "./errors.js";
+import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
+import { parseJson } from "./json.js";
+import type { BatchEvent, Log, LogLevel, Output, RunInfo, RunOptions, Usage } from "./types.js";
+
+interface OpenRun {
+  info: RunInfo;
+  /** The text so far of a split value. */
+  pieces: string;
+}
+
+/** Reads the responses of `count` runs, and checks that each of them ends. */
+export async function* readEvents(
+  responses: AsyncIterable<wire.RunResponse | wire.RunBatchResponse>,
+  count: number,
+  options: RunOptions,
+  signal: AbortSignal,
+): AsyncGenerator<BatchEvent> {
+  const runs = new Map<number, OpenRun>();
+  const ended = new Set<number>();
+  try {
+    for await (const response of responses) {
+      const items = "items" in response ? response.items : [{ index: 0, frames: response.frames }];
+      for (const { index, frames } of items) {
+        if (index < 0 || index >= count) throw broken(`the host sent the unknown index ${index}`);
+        for (const { kind } of frames) {
+          if (ended.has(index)) break;
+          signal.throwIfAborted();
+          const run = runs.get(index) ?? { info: { runId: "", blockId: "", index }, pieces: "" };
+          runs.set(index, run);
+          if (kind.case === "output") {
+            const output = join(run, kind.value);
+            if (output) yield { kind: "output", index, output };
+          } else if (kind.case === "done" || kind.case === "error") {
+            const event = finalEvent(run, kind.value);
+            runs.delete(index);
+            ended.add(index);
+            yield event;
+          } else {
+            await notify(run, kind, options);
+          }
+        }
+      }
+    }
+  } catch (error) {
+    // A connection that breaks after the last verdict changes nothing.
+    if (!(error instanceof OutcomeUnknownError && count > 0 && ended.size === count)) throw error;
+  }
+  if (ended.size < count) throw broken("the stream ended without a final frame");
+}
+
+function join(run: OpenRun, { name, valueJson, partial, redacted }: wire.OutputFrame) {
+  const json = run.pieces + valueJson;
+  run.pieces = partial ? json : "";
+  return partial ? undefined : ({ name, value: parseJson(json), json, redacted } satisfies Output);
+}
+
+function finalEvent(run: OpenRun, frame: wire.DoneFrame | wire.ErrorFrame): BatchEvent {
+  const { index, runId } = run.info;
+  const usage = usageOf(frame.usage);
+  if (frame.$typeName === "blockhost.v1.DoneFrame") {
+    if (run.pieces) throw broken("the run ended in the middle of a value");
+    return { kind: "done", index, runId, usage };
+  }
+  const code = ((frame.code && wire.ErrorCode[frame.code]) || "INTERNAL") as ErrorCode;
+  const violations = frame.violations.map(({ path, message }) => ({ path, message }));
+  const error = new RunError(code, frame.message, { ...frame, runId, violations, usage });
+  return { kind: "error", index, error };
+}
+
+function notify(run: OpenRun, kind: wire.Frame["kind"], options: RunOptions): unknown {
+  switch (kind.case) {
+    case "started":
+      run.info = { ...run.info, runId: kind.value.runId, blockId: kind.value.blockId };
+      return options.onStarted?.(run.info);
+    case "log":
+      return options.onLog?.(logOf(kind.value), run.info);
+    case "heartbeat":
+      return options.onHeartbeat?.(run.info);
+    default:
+      return undefined; // A kind from a later host.
+  }
+}
+
+function logOf({ level, message, time }: wire.LogFrame): Log {
+  const name = ((level && wire.LogLevel[level]) || "INFO").toLowerCase() as LogLevel;
+  return { level: name, message, time: time ? timestampDate(time) : new Date() };
+}
+
+function usageOf(usage: wire.Usage | undefined): Usage {
+  const { seconds = 0n, nanos = 0 } = usage?.wallTime ?? {};
+  return {
+    wallTimeMs: Number(seconds) * 1e3 + nanos / 1e6,
+    outputCount: Number(usage?.outputCount ?? 0),
+    credits: Number(usage?.credits ?? 0),
+    inputTokenCount: Number(usage?.inputTokenCount ?? 0),
+    outputTokenCount: Number(usage?.outputTokenCount ?? 0),
+    cacheReadTokenCount: Number(usage?.cacheReadTokenCount ?? 0),
+    cacheCreationTokenCount: Number(usage?.cacheCreationTokenCount ?? 0),
+    providerCost: usage?.providerCost,
+    providerCostType: usage?.providerCostType ?? "",
+  };
+}
+
+function broken(message: string): OutcomeUnknownError {
+  return new OutcomeUnknownError("OK", message);
+}

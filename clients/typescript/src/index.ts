@@ -1,0 +1,21 @@
+export { Client } from "./client.js";
+export {
+  BlockhostError,
+  type ErrorCode,
+  OutcomeUnknownError,
+  RefusedError,
+  RunError,
+  StartError,
+  type StatusName,
+  type Violation,
+} from "./errors.js";
+export type {
+  Block,
+  Cost,
+  CredentialField,
+  CredentialInfo,
+  LoadFailure,
+} from "./gen/blockhost/v1/blockhost_pb.js";
+export { type Host, type HostOptions, startHost } from "./host.js";
+export { type JsonValue, parseJson, RawJson, stringifyJson } from "./json.js";
+export type * from "./types.js";

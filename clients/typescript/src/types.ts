@@ -1,0 +1,176 @@
+import type { RunError } from "./errors.js";
+import type { Block, LoadFailure } from "./gen/blockhost/v1/blockhost_pb.js";
+import type { JsonValue } from "./json.js";
+
+export interface ClientOptions {
+  /** Sent with each call as a bearer token. Surrounding white space is dropped. */
+  token?: string | undefined;
+  /** `true` trusts Node's own certificate authorities. Without it the connection is plain. */
+  tls?: boolean | TlsOptions | undefined;
+  /** How often to repeat a call that a busy or draining host did not take. Default 5. */
+  retries?: number | undefined;
+  /** Options for the `@grpc/grpc-js` channel. They win over this client's own. */
+  channelOptions?: Readonly<Record<string, string | number>> | undefined;
+}
+
+/** Certificates and keys are PEM contents, as for `node:tls`, and not file names. */
+export interface TlsOptions {
+  /** The authorities to trust instead of Node's own. */
+  ca?: string | Uint8Array | undefined;
+  /** The client's certificate chain, for mutual TLS. */
+  cert?: string | Uint8Array | undefined;
+  /** The private key of `cert`. */
+  key?: string | Uint8Array | undefined;
+  /** The name to expect in the host's certificate, if it is not the one in the address. */
+  serverName?: string | undefined;
+}
+
+export interface CallOptions {
+  /** Cancels the call, and with it the block. The call then throws the signal's reason. */
+  signal?: AbortSignal | undefined;
+  /** The gRPC deadline, retries included. It leaves a run's outcome unknown: prefer `timeoutMs`. */
+  deadline?: Date | undefined;
+}
+
+export interface ListBlocksOptions extends CallOptions {
+  /** Keeps the blocks of this category, such as "TEXT". */
+  category?: string | undefined;
+  /** Keeps the blocks whose name or description contains each of these words. */
+  query?: string | undefined;
+  /** How many to fetch with each call. All pages are fetched either way. */
+  pageSize?: number | undefined;
+}
+
+export interface ListCredentialsOptions extends CallOptions {
+  /** Keeps the credentials that this block could be given. */
+  block?: string | undefined;
+  /** How many to fetch with each call. All pages are fetched either way. */
+  pageSize?: number | undefined;
+}
+
+export interface Catalog {
+  /** In order of name. */
+  blocks: Block[];
+  /** The files and blocks that the host could not load. */
+  loadFailures: LoadFailure[];
+}
+
+/** Where a run belongs, in your terms. The host generates the ids that are missing. */
+export interface RunContext {
+  graphId?: string;
+  graphVersion?: number;
+  nodeId?: string;
+  graphExecId?: string;
+  /** Keep it the same across your own retries, so that a block can recognise them. */
+  nodeExecId?: string;
+  userId?: string;
+  /** An IANA name such as "Europe/Berlin". */
+  userTimezone?: string;
+}
+
+export type LogLevel = "debug" | "info" | "warning" | "error";
+
+/** The run that a callback is about. */
+export interface RunInfo {
+  /** The host's log lines for this run carry it. */
+  runId: string;
+  blockId: string;
+  /** The position of the input in its batch; 0 for a single run. */
+  index: number;
+}
+
+/** A line that the block logged or printed. */
+export interface Log {
+  level: LogLevel;
+  message: string;
+  time: Date;
+}
+
+/**
+ * Callbacks are called in the order of the stream, while you read it. A promise that one returns
+ * is awaited. If one fails, the call is cancelled and throws that error.
+ */
+export interface RunOptions extends CallOptions {
+  /** From a credential field's name to a vault id. */
+  credentials?: Readonly<Record<string, string>> | undefined;
+  context?: RunContext | undefined;
+  /** Ends the run with the code `TIMEOUT`. In a batch it holds for each item. */
+  timeoutMs?: number | undefined;
+  /** Lets a sensitive action go ahead. */
+  approved?: boolean | undefined;
+  /** Checks the input and the credentials, and does not call the block. */
+  validateOnly?: boolean | undefined;
+  /** Ends the run with the code `SCHEMA_MISMATCH` unless this is the block's digest. */
+  schemaDigest?: string | undefined;
+  /** The lowest level that `onLog` gets. Default "info". */
+  logLevel?: LogLevel | undefined;
+  /** The silence after which `onHeartbeat` is called. Default 5,000. */
+  heartbeatIntervalMs?: number | undefined;
+  /** The host has taken the run. */
+  onStarted?: ((run: RunInfo) => unknown) | undefined;
+  onLog?: ((log: Log, run: RunInfo) => unknown) | undefined;
+  onHeartbeat?: ((run: RunInfo) => unknown) | undefined;
+}
+
+export interface BatchOptions extends RunOptions {
+  /** The most items in flight. By default the host chooses. */
+  concurrency?: number | undefined;
+}
+
+/** One whole value on one pin. */
+export interface Output<Name extends string = string, Value = JsonValue> {
+  name: Name;
+  value: Value;
+  /** The value as the host wrote it, where `1.0` is still `1.0`. */
+  json: string;
+  /** A secret in the value was replaced by "[REDACTED]". */
+  redacted: boolean;
+}
+
+/** What the type parameter of a run must fit: a union of one `Output` for each pin. */
+export type AnyOutput = Output<string, unknown>;
+
+/** What a run used. Token counts and provider costs are the block's own report. */
+export interface Usage {
+  wallTimeMs: number;
+  outputCount: number;
+  credits: number;
+  inputTokenCount: number;
+  outputTokenCount: number;
+  cacheReadTokenCount: number;
+  cacheCreationTokenCount: number;
+  providerCost: number | undefined;
+  /** The unit of `providerCost`, such as "cost_usd". */
+  providerCostType: string;
+}
+
+/** A run that succeeded. */
+export interface RunResult<O extends AnyOutput = Output> {
+  runId: string;
+  /** In the order that the block yielded them. */
+  outputs: O[];
+  /** The values of each pin that fired. It has no prototype, so any name is only a name. */
+  pins: { [Pin in O as Pin["name"]]?: Pin["value"][] };
+  usage: Usage;
+}
+
+/**
+ * The outputs of one run, to be read once. The call starts with the first read. Leaving the loop
+ * early cancels the run, and reading slowly pauses the block.
+ */
+export interface RunStream<O extends AnyOutput = Output> extends AsyncIterable<O> {
+  /** Set once the host has taken the run. */
+  readonly runId: string | undefined;
+  /** Set once the run has ended. */
+  readonly usage: Usage | undefined;
+}
+
+/** Each index gets its outputs and then one "done" or "error". Indexes interleave. */
+export type BatchEvent<O extends AnyOutput = Output> =
+  | { kind: "output"; index: number; output: O }
+  | { kind: "done"; index: number; runId: string; usage: Usage }
+  | { kind: "error"; index: number; error: RunError };
+
+/** How one item of a batch ended. */
+export type BatchResult<O extends AnyOutput = Output> =
+  ({ ok: true } & RunResult<O>) | { ok: false; error: RunError };

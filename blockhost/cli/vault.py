@@ -1,0 +1,206 @@
+"""`blockhost vault`: the group, and its commands that deal with credentials."""
+
+import difflib
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blockhost._errors import UserError
+from blockhost.cli import vault_keys
+from blockhost.cli.vault_input import read_fields
+from blockhost.cli.vault_options import open_store, vault_options
+from blockhost.cli.vault_output import json_option, print_json, print_table, report
+from blockhost.vault.entry import TYPES, Entry
+from blockhost.vault.fields import check_fields, check_name
+
+if TYPE_CHECKING:
+    from blockhost.vault.contents import Contents
+
+
+@click.group(commands=[vault_keys.init, vault_keys.rotate, vault_keys.slot])
+def vault() -> None:
+    """Keep credentials in an encrypted file."""
+
+
+@vault.command("set")
+@click.argument("entry_id", metavar="ID")
+@click.option("--provider", required=True, metavar="NAME", help="The service, as blocks name it.")
+@click.option("--type", "kind", required=True, type=click.Choice(TYPES))
+@click.option("--title", help="A description for people.")
+@click.option(
+    "--allow-block",
+    "allowed",
+    multiple=True,
+    metavar="NAME",
+    help="Let only this block use it, by name or id. Repeatable.",
+)
+@click.option("--allow-any-block", is_flag=True, help="Drop the list of allowed blocks.")
+@click.option("--exact", is_flag=True, help="Take standard input as the API key, byte for byte.")
+@vault_options
+@json_option
+def set_entry(
+    entry_id: str,
+    provider: str,
+    kind: str,
+    title: str | None,
+    allowed: tuple[str, ...],
+    allow_any_block: bool,
+    exact: bool,
+    vault_path: Path | None,
+    key_file: Path | None,
+    passphrase_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Store a credential from standard input or a prompt.
+
+    The input is the bare key for api_key, or for any type a JSON object of its fields.
+    Replacing a credential keeps its title and allowed blocks unless you give new ones.
+    """
+    if allowed and allow_any_block:
+        raise click.UsageError("--allow-block and --allow-any-block exclude each other")
+    store = open_store(vault_path, key_file, passphrase_file)
+    store.read()  # A wrong key is reported before anyone types a secret.
+    new = _entry(entry_id, provider, kind, title, allowed, read_fields(kind, exact=exact))
+
+    def change(contents: "Contents") -> "Contents":
+        old = contents.entries.get(entry_id, new)
+        # Renewing a secret must not quietly open it to every block.
+        blocks = () if allow_any_block else new.allowed_blocks or old.allowed_blocks
+        kept_title = old.title if title is None else None
+        return contents.with_entry(
+            replace(new, title=new.title or kept_title, allowed_blocks=blocks)
+        )
+
+    stored = store.update(change).entries[entry_id]
+    users = ", ".join(stored.allowed_blocks) or "any block"
+    report(as_json, stored.describe(), f'Stored "{entry_id}" ({provider}, {kind}) for {users}.')
+    if warning := _warning(stored):
+        click.echo(f"blockhost: warning: {warning}", err=True)
+
+
+@vault.command("list")
+@vault_options
+@json_option
+def list_entries(
+    vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
+) -> None:
+    """List the credentials, without their secrets."""
+    contents = open_store(vault_path, key_file, passphrase_file).read()
+    entries = sorted(contents.entries.values(), key=lambda entry: entry.id)
+    if as_json:
+        print_json({"credentials": [entry.describe() for entry in entries]})
+    elif entries:
+        headings = ("ID", "Provider", "Type", "Title", "Host", "Scopes", "Expires", "Blocks")
+        print_table(headings, [_row(entry) for entry in entries])
+    else:
+        click.echo("The vault is empty. Add a credential with `blockhost vault set`.", err=True)
+
+
+@vault.command()
+@click.argument("entry_id", metavar="ID")
+@vault_options
+@json_option
+def remove(
+    entry_id: str,
+    vault_path: Path | None,
+    key_file: Path | None,
+    passphrase_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Remove a credential."""
+
+    def change(contents: "Contents") -> "Contents":
+        if entry_id not in contents.entries:
+            near = difflib.get_close_matches(entry_id, contents.entries, n=1)
+            hint = f'did you mean "{near[0]}"?' if near else "see `blockhost vault list`"
+            raise UserError(f'credential "{entry_id}" is not in the vault', hint)
+        return contents.without_entry(entry_id)
+
+    open_store(vault_path, key_file, passphrase_file).update(change)
+    report(as_json, {"removed": entry_id}, f'Removed "{entry_id}".')
+
+
+@vault.command()
+@vault_options
+@json_option
+def verify(
+    vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
+) -> None:
+    """Check that the vault is whole and that the key opens it."""
+    from blockhost.vault.envelope import VERSION
+
+    store = open_store(vault_path, key_file, passphrase_file)
+    contents = store.read()
+    warnings = [warning for entry in contents.entries.values() if (warning := _warning(entry))]
+    result = {
+        "ok": True,
+        "version": VERSION,
+        "credentials": len(contents.entries),
+        "slots": vault_keys.describe_slots(contents),
+        "opened_by": contents.opened_by,
+        "warnings": warnings,
+    }
+    counts = f"credentials: {len(contents.entries)}, key slots: {len(contents.slots)}"
+    summary = f'Vault {store.path} is intact ({counts}). Your key fits "{contents.opened_by}".'
+    report(as_json, result, "\n".join([summary, *(f"Warning: {text}" for text in warnings)]))
+
+
+def _entry(
+    entry_id: str,
+    provider: str,
+    kind: str,
+    title: str | None,
+    allowed: tuple[str, ...],
+    given: dict[str, Any],
+) -> Entry:
+    """`given` may be a whole credentials object, as another system dumped it."""
+    given.pop("id", None)
+    for name, value in (("provider", provider), ("type", kind)):
+        if given.pop(name, value) != value:
+            raise UserError(f'"{name}" on standard input differs from --{name} {value}')
+    given_title = given.pop("title", None)
+    title = title or given_title
+    return Entry(
+        id=check_name(entry_id, "the id"),
+        provider=check_name(provider, "the provider"),
+        type=kind,
+        title=check_name(title, "the title") if title else None,
+        allowed_blocks=tuple(dict.fromkeys(check_name(name, "a block") for name in allowed)),
+        fields=check_fields(kind, given),
+    )
+
+
+def _warning(entry: Entry) -> str | None:
+    name = f'"{entry.id}"'
+    if entry.refreshable:
+        if entry.expires_at is None:
+            return f"{name} has no access_token_expires_at, so it is never refreshed"
+    elif entry.expires_at is not None and entry.expires_at <= time.time():
+        return f"{name} has expired"
+    elif entry.type == "oauth2" and entry.expires_at is not None:
+        return f"{name} will expire: refreshing needs refresh_token, token_url and client_id"
+    return None
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    expires = ""
+    if entry.expires_at is not None:
+        expires = datetime.fromtimestamp(entry.expires_at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+        if entry.refreshable:
+            expires += " (refreshes)"
+        elif entry.expires_at <= time.time():
+            expires += " (expired)"
+    return (
+        entry.id,
+        entry.provider,
+        entry.type,
+        entry.title or "",
+        entry.host or "",
+        " ".join(entry.scopes),
+        expires,
+        ", ".join(entry.allowed_blocks) or "any",
+    )

@@ -1,0 +1,109 @@
+"""Gets a credential's fields from standard input or from prompts, never from an argument."""
+
+import json
+import re
+import sys
+from typing import Any
+
+import click
+
+from blockhost._errors import ConfigError, UserError
+from blockhost._secret_files import MAX_SECRET_FILE_BYTES, decode_text, strip_line_ending
+from blockhost.cli.vault_options import ask_secret
+
+_EXACT_HINT = "if this text is itself the API key, add --exact"
+_EXAMPLES = {
+    "oauth2": '{"access_token": "...", "scopes": ["read"]}',
+    "user_password": '{"username": "...", "password": "..."}',
+    "host_scoped": '{"host": "api.example.com", "headers": {"X-Api-Key": "..."}}',
+}
+
+
+def read_fields(kind: str, *, exact: bool) -> dict[str, Any]:
+    if exact and kind != "api_key":
+        raise ConfigError("--exact is for --type api_key", "strings in JSON are always exact")
+    if sys.stdin and sys.stdin.isatty():
+        return _ask(kind)
+    data = sys.stdin.buffer.read(MAX_SECRET_FILE_BYTES + 1) if sys.stdin else b""
+    return parse_fields(data, kind, exact=exact)
+
+
+def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
+    if len(data) > MAX_SECRET_FILE_BYTES:
+        raise UserError("standard input is larger than 1 MiB, the limit for a credential")
+    try:
+        text = data.decode() if exact else strip_line_ending(decode_text(data))
+    except UnicodeDecodeError:
+        raise UserError(
+            "standard input is not UTF-8 text", "encode a binary secret, for example as base64"
+        ) from None
+    if not text.strip():
+        raise UserError("standard input is empty", "pipe the secret in, or run this on a terminal")
+    if kind != "api_key":
+        return _parse_object(text, f"pipe in an object such as {_EXAMPLES[kind]}")
+    if exact or not re.match(r"""\s*\{\s*["'}]""", text):
+        return {"api_key": text}
+    fields = _parse_object(text, _EXACT_HINT)
+    if "api_key" not in fields:
+        raise UserError('the JSON object on standard input has no "api_key"', _EXACT_HINT)
+    return fields
+
+
+def _parse_object(text: str, hint: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text, object_pairs_hook=_without_repeats)
+        # Refuses NaN and lone surrogates, which Python's parser lets through.
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise UserError(f"standard input is not JSON ({error.msg}: {place})", hint) from None
+    except (ValueError, RecursionError):
+        raise UserError(
+            "the JSON on standard input has a repeated key, a number out of range, "
+            "a lone surrogate or too many levels",
+            hint,
+        ) from None
+    if not isinstance(fields, dict):
+        raise UserError("standard input is not a JSON object", hint)
+    return fields
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError
+    return fields
+
+
+def _ask(kind: str) -> dict[str, Any]:
+    if kind == "api_key":
+        return {"api_key": ask_secret("API key")}
+    if kind == "user_password":
+        return {"username": _ask_plain("User name"), "password": ask_secret("Password")}
+    if kind == "host_scoped":
+        host, headers = _ask_plain("Host"), {}
+        while name := _ask_plain("Header name (empty to finish)", default=""):
+            headers[name] = ask_secret(f"Value of {name}")
+        return {"host": host, "headers": headers}
+    return _ask_oauth2()
+
+
+def _ask_oauth2() -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "access_token": ask_secret("Access token"),
+        "scopes": _ask_plain("Scopes, separated by spaces", default=""),
+    }
+    if token_url := _ask_plain("Token URL (empty for no refresh)", default=""):
+        fields |= {
+            "token_url": token_url,
+            "refresh_token": ask_secret("Refresh token"),
+            "client_id": _ask_plain("Client id"),
+            "client_secret": _ask_plain("Client secret (empty for none)", "", hidden=True) or None,
+            # The first run refreshes it, and so learns when it expires.
+            "access_token_expires_at": 0,
+        }
+    return fields
+
+
+def _ask_plain(label: str, default: str | None = None, *, hidden: bool = False) -> str:
+    return str(click.prompt(label, default, hide_input=hidden, show_default=False, err=True))

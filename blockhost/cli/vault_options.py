@@ -1,0 +1,125 @@
+"""The options that say where a vault and its key are, for every command that opens one."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from blockhost._errors import ConfigError, UserError
+
+if TYPE_CHECKING:
+    from blockhost.vault.live import LiveVault
+    from blockhost.vault.store import KeySource, Store
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FilePath = str | Path | None
+
+# click's own check for readability would pre-empt our messages, which have hints.
+FILE = click.Path(path_type=Path, readable=False)
+KEY_HINT = "give --key-file or --passphrase-file, or set BLOCKHOST_KEY or BLOCKHOST_PASSPHRASE"
+
+_OPTIONS = (
+    ("--vault", "vault_path", "The vault file."),
+    ("--key-file", "key_file", "The vault's key; or put the key itself in BLOCKHOST_KEY."),
+    ("--passphrase-file", "passphrase_file", "Its passphrase; or set BLOCKHOST_PASSPHRASE."),
+)
+
+
+def vault_options(command: Command) -> Command:
+    """Adds the parameters `vault_path`, `key_file` and `passphrase_file`."""
+    for flag, name, text in reversed(_OPTIONS):
+        variable = "BLOCKHOST_" + flag[2:].upper().replace("-", "_")
+        command = click.option(
+            flag, name, type=FILE, metavar="FILE", envvar=variable, show_envvar=True, help=text
+        )(command)
+    return command
+
+
+def open_live_vault(
+    vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath
+) -> "LiveVault | None":
+    """The vault for a host, or None if it has none. One that does not open is a ConfigError."""
+    if not vault_path:
+        if _is_flag("key_file") or _is_flag("passphrase_file"):
+            raise ConfigError("a vault key was given, but no vault", "add --vault FILE")
+        return None
+    from blockhost.vault.live import LiveVault
+
+    try:
+        return LiveVault(open_store(vault_path, key_file, passphrase_file))
+    except UserError as error:
+        raise ConfigError(error.message, error.hint) from None
+
+
+def open_store(vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath) -> "Store":
+    """Finds the key, asking for a passphrase if there is no other. Decrypts nothing yet."""
+    from blockhost.vault import disk, envelope
+    from blockhost.vault.keys import PASSPHRASE, Key
+    from blockhost.vault.store import KeySource, Store
+
+    path = required_vault(vault_path)
+    data = disk.read(path)
+    sources = key_sources(*chosen_files(key_file, passphrase_file))
+    if not sources:
+        slots = envelope.parse(data, str(path)).slots
+        if not can_prompt() or all(slot.kind != PASSPHRASE for slot in slots):
+            raise ConfigError(f"no key was given for vault {path}", KEY_HINT)
+        sources = [KeySource(Key.from_passphrase(ask_secret("Passphrase"), "that passphrase"))]
+    return Store(path, sources)
+
+
+def required_vault(vault_path: FilePath) -> Path:
+    if not vault_path:
+        raise ConfigError("no vault was given", "give --vault FILE, or set BLOCKHOST_VAULT")
+    return Path(vault_path)
+
+
+def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | None, Path | None]:
+    """A flag for one kind of key overrides a variable for the other."""
+    if _is_flag("key_file") and not _is_flag("passphrase_file"):
+        passphrase_file = None
+    elif _is_flag("passphrase_file") and not _is_flag("key_file"):
+        key_file = None
+    return Path(key_file) if key_file else None, Path(passphrase_file) if passphrase_file else None
+
+
+def key_sources(key_file: Path | None, passphrase_file: Path | None) -> "list[KeySource]":
+    """The keys in the given files or, with no file, in the variables."""
+    from blockhost._secret_files import strip_line_ending
+    from blockhost.vault.keys import KEY_FILE, PASSPHRASE, Key
+    from blockhost.vault.store import KeySource
+
+    files = ((KEY_FILE, key_file), (PASSPHRASE, passphrase_file))
+    if key_file or passphrase_file:
+        return [KeySource.from_file(kind, path) for kind, path in files if path]
+    variables = (("BLOCKHOST_KEY", Key.from_text), ("BLOCKHOST_PASSPHRASE", Key.from_passphrase))
+    # A variable is often filled from a file, and then has that file's mark and line ending.
+    return [
+        KeySource(parse(text, name))
+        for name, parse in variables
+        if (text := strip_line_ending(os.environ.get(name, "").removeprefix("\ufeff")))
+    ]
+
+
+def can_prompt() -> bool:
+    """Standard input may be a pipe that carries a secret; prompts use the terminal itself."""
+    if sys.stdin and sys.stdin.isatty():
+        return True
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return sys.stderr.isatty()
+
+
+def ask_secret(label: str, *, confirm: bool = False) -> str:
+    return str(click.prompt(label, hide_input=True, confirmation_prompt=confirm, err=True))
+
+
+def _is_flag(parameter: str) -> bool:
+    context = click.get_current_context(silent=True)
+    source = context.get_parameter_source(parameter) if context else None
+    return source is click.core.ParameterSource.COMMANDLINE

@@ -1,0 +1,37 @@
+"""How the `blockhost vault` commands print their results."""
+
+import json
+from collections.abc import Sequence
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def print_json(result: object) -> None:
+    click.echo(json.dumps(result, indent=2))
+
+
+def report(as_json: bool, result: object, message: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(message)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Leaves out empty columns, and never cuts or wraps a cell, so that grep finds it.
+
+    Rich's own table takes seconds over 10,000 rows.
+    """
+    from rich.cells import cell_len
+
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    widths = [max(map(cell_len, column)) for column in columns]
+    lines = [
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in zip(*columns, strict=True)
+    ]
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))

@@ -1,0 +1,77 @@
+"""One stored credential."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+# The fields of each type that a block may see. A list of what is allowed, so that a field
+# added later stays in the front process until someone decides otherwise.
+WORKER_FIELDS = {
+    "api_key": ("api_key", "expires_at"),
+    "oauth2": (
+        "access_token",
+        "access_token_expires_at",
+        "refresh_token",
+        "refresh_token_expires_at",
+        "scopes",
+        "username",
+    ),
+    "user_password": ("username", "password"),
+    "host_scoped": ("host", "headers"),
+}
+TYPES = tuple(WORKER_FIELDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    provider: str
+    type: str
+    fields: Mapping[str, Any] = field(repr=False, hash=False)
+    """The type's own fields, secrets included."""
+    title: str | None = None
+    allowed_blocks: tuple[str, ...] = ()
+    """Names or ids of the blocks that may use it. Empty means any."""
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return tuple(self.fields.get("scopes", ()))
+
+    @property
+    def host(self) -> str | None:
+        return self.fields.get("host")
+
+    @property
+    def expires_at(self) -> int | None:
+        """When the API key or access token expires, in Unix seconds."""
+        return self.fields.get("access_token_expires_at" if self.type == "oauth2" else "expires_at")
+
+    @property
+    def refreshable(self) -> bool:
+        return "token_url" in self.fields and "refresh_token" in self.fields
+
+    def for_worker(self) -> dict[str, Any]:
+        """The fields of the credentials object that a block receives."""
+        names = (*WORKER_FIELDS[self.type], "is_managed", "metadata")
+        own = {name: self.fields[name] for name in names if name in self.fields}
+        return {
+            "id": self.id,
+            "provider": self.provider,
+            "type": self.type,
+            "title": self.title,
+            **own,
+        }
+
+    def describe(self) -> dict[str, Any]:
+        """All that may be shown: no secret, and no user name."""
+        return {
+            "id": self.id,
+            "provider": self.provider,
+            "type": self.type,
+            "title": self.title,
+            "scopes": list(self.scopes),
+            "allowed_blocks": list(self.allowed_blocks),
+            "host": self.host,
+            "expires_at": self.expires_at,
+            "refreshable": self.refreshable,
+        }

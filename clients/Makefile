@@ -1,0 +1,61 @@
+# Needs go, npm, a JDK and mvn on PATH. All other tools are installed into .tools, at these versions.
+BUF_VERSION := 1.76.0
+PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
+
+TOOLS := $(CURDIR)/.tools
+BUF := $(TOOLS)/node_modules/.bin/buf
+GO_INSTALL := GOBIN="$(TOOLS)" go install
+
+.DEFAULT_GOAL := help
+.PHONY: help proto lint test baseline buf go-plugins proto-go lint-proto lint-go test-go
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+proto: proto-go ## Generate the Go, TypeScript and Java stubs
+	$(MAKE) -C typescript proto
+	$(MAKE) -C java proto
+
+lint: lint-proto lint-go ## Check the proto and the three clients
+	$(MAKE) -C typescript lint
+	$(MAKE) -C java lint
+
+test: test-go ## Run the clients' own tests; conformance runs under pytest
+	$(MAKE) -C typescript test
+	$(MAKE) -C java test
+
+baseline: buf ## Make today's proto the one that later changes must not break
+	"$(BUF)" build ../proto --exclude-source-info -o ../proto/baseline.binpb
+
+proto-go: buf go-plugins
+	cd go && PATH="$(TOOLS):$$PATH" "$(BUF)" generate ../../proto
+
+lint-proto: buf
+	"$(BUF)" lint ../proto
+	"$(BUF)" breaking ../proto --against ../proto/baseline.binpb
+
+lint-go: .tools/.staticcheck
+	@cd go && files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on: $$files"; exit 1; }
+	cd go && go vet ./...
+	cd go && "$(TOOLS)/staticcheck" ./...
+
+test-go:
+	cd go && go test ./...
+
+buf: .tools/.buf
+go-plugins: .tools/.go-plugins
+
+.tools/.buf: Makefile
+	npm install --silent --no-save --no-audit --no-fund --prefix .tools @bufbuild/buf@$(BUF_VERSION)
+	@touch $@
+
+.tools/.go-plugins: Makefile
+	$(GO_INSTALL) $(PROTOC_GEN_GO)
+	$(GO_INSTALL) $(PROTOC_GEN_GO_GRPC)
+	@touch $@
+
+.tools/.staticcheck: Makefile
+	$(GO_INSTALL) $(STATICCHECK)
+	@touch $@

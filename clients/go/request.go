@@ -1,0 +1,139 @@
+package blockhost
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"blockhost/blockhostv1"
+)
+
+const defaultHeartbeatInterval = 10 * time.Second
+
+// A Request is one call of a block, or the shared settings of a batch. Its callbacks are
+// called on the goroutine that reads the run, in the order of the frames.
+type Request struct {
+	// Block is an id or a name.
+	Block string
+	// Input is encoded by [json.Marshal], except that a [json.RawMessage], a []byte or a
+	// string is sent as it is. Nil means {}.
+	Input any
+	// Credentials maps a credential field's name to a vault id.
+	Credentials map[string]string
+	// Context says where the run belongs. The host generates the ids that are missing.
+	Context *RunContext
+	// Timeout ends the run with [CodeTimeout]. In a batch it holds for each item.
+	Timeout time.Duration
+	// Approved lets a sensitive action go ahead.
+	Approved bool
+	// ValidateOnly checks the input and the credentials, and does not call the block.
+	ValidateOnly bool
+	// SchemaDigest, if set and not the block's, ends the run with [CodeSchemaMismatch].
+	SchemaDigest string
+
+	// OnStart is called when the host has taken the run.
+	OnStart func(RunInfo)
+	// OnDone is called when the run has succeeded. A failed run's usage is in its [RunError].
+	OnDone func(RunInfo, *Usage)
+	// OnLog receives the block's logs and prints from LogLevel up, which is Info by default.
+	OnLog    func(Log)
+	LogLevel slog.Level
+	// OnHeartbeat is called after each HeartbeatInterval of silence, 10 s by default.
+	OnHeartbeat       func(RunInfo)
+	HeartbeatInterval time.Duration
+}
+
+// RunInfo says which run a callback is about.
+type RunInfo struct {
+	RunID string // The id in the host's log.
+	Index int    // The position in a batch; 0 for a single run.
+}
+
+// A Log is a line that a block logged or printed.
+type Log struct {
+	RunInfo
+	Level   slog.Level
+	Message string
+	Time    time.Time
+}
+
+var logLevels = map[blockhostv1.LogLevel]slog.Level{
+	blockhostv1.LogLevel_LOG_LEVEL_DEBUG:   slog.LevelDebug,
+	blockhostv1.LogLevel_LOG_LEVEL_INFO:    slog.LevelInfo,
+	blockhostv1.LogLevel_LOG_LEVEL_WARNING: slog.LevelWarn,
+	blockhostv1.LogLevel_LOG_LEVEL_ERROR:   slog.LevelError,
+}
+
+func (r *Request) message() (*blockhostv1.RunRequest, error) {
+	input, err := encodeInput(r.Input)
+	if err != nil {
+		return nil, fmt.Errorf("blockhost: encode the input: %w", err)
+	}
+	message := &blockhostv1.RunRequest{
+		Block:             r.Block,
+		InputJson:         input,
+		Credentials:       r.Credentials,
+		Context:           r.Context,
+		Timeout:           duration(r.Timeout),
+		Approved:          r.Approved,
+		ValidateOnly:      r.ValidateOnly,
+		SchemaDigest:      r.SchemaDigest,
+		HeartbeatInterval: duration(r.HeartbeatInterval),
+	}
+	if r.OnLog != nil {
+		message.LogLevel = wireLevel(r.LogLevel)
+	}
+	if r.OnHeartbeat != nil {
+		message.HeartbeatInterval = duration(cmp.Or(r.HeartbeatInterval, defaultHeartbeatInterval))
+	}
+	return message, nil
+}
+
+func encodeInput(input any) (string, error) {
+	var text string
+	switch input := input.(type) {
+	case nil:
+	case string:
+		text = input
+	case []byte:
+		text = string(input)
+	case json.RawMessage:
+		text = string(input)
+	default:
+		encoded, err := json.Marshal(input)
+		if err != nil || string(encoded) == "null" { // A nil map or pointer means no input.
+			return "", err
+		}
+		return string(encoded), nil
+	}
+	if !utf8.ValidString(text) {
+		return "", errors.New("the JSON text is not UTF-8")
+	}
+	return text, nil
+}
+
+func wireLevel(level slog.Level) blockhostv1.LogLevel {
+	wire := blockhostv1.LogLevel_LOG_LEVEL_DEBUG
+	for wire < blockhostv1.LogLevel_LOG_LEVEL_ERROR && logLevels[wire] < level {
+		wire++
+	}
+	return wire
+}
+
+func duration(d time.Duration) *durationpb.Duration {
+	if d == 0 {
+		return nil
+	}
+	return durationpb.New(d)
+}
+
+func clamp(n int) int32 {
+	return int32(max(math.MinInt32, min(n, math.MaxInt32)))
+}

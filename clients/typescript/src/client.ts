@@ -5,11 +5,10 @@ import { readEvents } from "./frames.js";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import { stringifyJson } from "./json.js";
 import { runRequest } from "./request.js";
-import { collect, outputsOf, readOnce } from "./streams.js";
+import { collect, outputsOf, readOnce, resultsOf } from "./streams.js";
 import { Transport } from "./transport.js";
 import type {
   AnyOutput,
-  BatchEvent,
   BatchOptions,
   BatchResult,
   CallOptions,
@@ -54,7 +53,7 @@ export class Client {
     };
   }
 
-  /** @throws RefusedError with the status "NOT_FOUND" if there is no such block. */
+  /** @throws CallError with the status "NOT_FOUND" if there is no such block. */
   async getBlock(block: string, options: CallOptions = {}): Promise<wire.Block> {
     const request = create(wire.GetBlockRequestSchema, { block });
     const response = await this.#transport.unary(rpc.getBlock, request, options);
@@ -81,11 +80,7 @@ export class Client {
     input: object = {},
     options: RunOptions = {},
   ): Promise<RunResult<O>> {
-    const events = this.#runEvents(block, input, options, new AbortController());
-    const [result] = (await collect<O>(events)) as [BatchResult<O>];
-    if (!result.ok) throw result.error;
-    const { ok: _, ...success } = result;
-    return success;
+    return collect(this.stream<O>(block, input, options));
   }
 
   /** Runs a block and gives each output as it is yielded. A failure is thrown after them. */
@@ -103,28 +98,22 @@ export class Client {
       run.runId = info.runId;
       return options.onStarted?.(info);
     };
-    const events = this.#runEvents(block, input, { ...options, onStarted }, call);
+    const request = runRequest(block, stringifyJson(input), options);
+    const responses = this.#transport.stream(rpc.run, request, options, call);
+    const events = readEvents(responses, 1, { ...options, onStarted }, call.signal);
     return Object.assign(run, readOnce(outputsOf(events, run), call) as AsyncIterable<O>);
   }
 
-  /** Runs a block once for each input. The results are in the order of the inputs. */
-  async runBatch<O extends AnyOutput = Output>(
-    block: string,
-    inputs: Iterable<object>,
-    options: BatchOptions = {},
-  ): Promise<BatchResult<O>[]> {
-    return collect<O>(this.streamBatch(block, inputs, options));
-  }
-
   /**
-   * Runs a block once for each input and gives events as they happen. One item's failure is an
-   * event, and stops no other. The call starts with the first read; leaving early cancels it all.
+   * Runs a block once for each input, and gives each result when its item ends, in any order. An
+   * item's failure is its result's `error`, and stops no other. The call starts with the first
+   * read. Leaving the loop early cancels every item.
    */
-  streamBatch<O extends AnyOutput = Output>(
+  batch<O extends AnyOutput = Output>(
     block: string,
     inputs: Iterable<object>,
     options: BatchOptions = {},
-  ): AsyncIterable<BatchEvent<O>> {
+  ): AsyncIterable<BatchResult<O>> {
     const call = new AbortController();
     const request = create(wire.RunBatchRequestSchema, {
       run: runRequest(block, "", options),
@@ -133,7 +122,7 @@ export class Client {
     });
     const responses = this.#transport.stream(rpc.runBatch, request, options, call);
     const events = readEvents(responses, request.inputsJson.length, options, call.signal);
-    return readOnce(events, call) as AsyncIterable<BatchEvent<O>>;
+    return readOnce(resultsOf(events), call) as AsyncIterable<BatchResult<O>>;
   }
 
   /** Cancels the calls in flight and disconnects. A second call does nothing. */
@@ -143,12 +132,6 @@ export class Client {
 
   [Symbol.dispose](): void {
     this.close();
-  }
-
-  #runEvents(block: string, input: object, options: RunOptions, call: AbortController) {
-    const request = runRequest(block, stringifyJson(input), options);
-    const responses = this.#transport.stream(rpc.run, request, options, call);
-    return readEvents(responses, 1, options, call.signal);
   }
 }
 

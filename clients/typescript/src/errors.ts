@@ -21,7 +21,6 @@ export type ErrorCode =
 
 /** A gRPC status. */
 export type StatusName =
-  | "OK"
   | "CANCELLED"
   | "UNKNOWN"
   | "INVALID_ARGUMENT"
@@ -47,12 +46,14 @@ export interface Violation {
 }
 
 /** The root of this package's errors. */
-export class BlockhostError extends Error {
-  override name = "BlockhostError";
+export class ClientError extends Error {
+  override name = "ClientError";
+  /** What `run`, or an item of `batch`, had collected when it failed. Those values stay valid. */
+  outputs: AnyOutput[] = [];
 }
 
 /** The host took the run, and the run failed. Branch on `code`, never on the message. */
-export class RunError extends BlockhostError {
+export class RunError extends ClientError {
   override name = "RunError";
   readonly code: ErrorCode;
   readonly runId: string;
@@ -63,54 +64,43 @@ export class RunError extends BlockhostError {
   readonly retryable: boolean;
   /** False promises that the block was not called, so that a retry has no side effect. */
   readonly blockStarted: boolean;
-  readonly usage: Usage | undefined;
-  /** What `run` or `runBatch` had collected. Empty from a stream, which has delivered it. */
-  outputs: AnyOutput[] = [];
+  readonly usage: Usage;
 
-  constructor(
-    code: ErrorCode,
-    message: string,
-    details: Partial<Omit<RunError, keyof Error | "code" | "outputs">> = {},
-  ) {
-    super(message);
-    this.code = code;
-    this.runId = details.runId ?? "";
-    this.exceptionType = details.exceptionType ?? "";
-    this.violations = details.violations ?? [];
-    this.retryable = details.retryable ?? false;
-    this.blockStarted = details.blockStarted ?? true;
+  constructor(details: Omit<RunError, "name" | "outputs">) {
+    super(details.message);
+    this.code = details.code;
+    this.runId = details.runId;
+    this.exceptionType = details.exceptionType;
+    this.violations = details.violations;
+    this.retryable = details.retryable;
+    this.blockStarted = details.blockStarted;
     this.usage = details.usage;
   }
 }
 
-/** The host did not take the call, so nothing ran. */
-export class RefusedError extends BlockhostError {
-  override name = "RefusedError";
+/** The call ended with a gRPC status. */
+export class CallError extends ClientError {
+  override name = "CallError";
 
+  /**
+   * @param refused The host did not take the call, so nothing ran. Otherwise the outcome is
+   *   unknown, and a retry may run the block twice.
+   */
   constructor(
     readonly status: StatusName,
     message: string,
+    readonly refused = false,
   ) {
     super(message);
   }
 }
 
-/**
- * The call ended without the host's verdict: no connection, a deadline, or a stream with no final
- * frame, whose status is "OK". The block may have run, so a retry may run it twice.
- */
-export class OutcomeUnknownError extends BlockhostError {
-  override name = "OutcomeUnknownError";
-
-  constructor(
-    readonly status: StatusName,
-    message: string,
-  ) {
-    super(message);
-  }
+/** The stream ended without a final frame, so the outcome is unknown. */
+export class IncompleteError extends ClientError {
+  override name = "IncompleteError";
 }
 
 /** `startHost` got no ready host. The message ends with the last lines of the host's log. */
-export class StartError extends BlockhostError {
+export class StartError extends ClientError {
   override name = "StartError";
 }

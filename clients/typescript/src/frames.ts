@@ -1,10 +1,16 @@
 // From frames to events. A single run is read as a batch of one.
 
 import { timestampDate } from "@bufbuild/protobuf/wkt";
-import { type ErrorCode, OutcomeUnknownError, RunError } from "./errors.js";
+import { CallError, type ErrorCode, IncompleteError, RunError } from "./errors.js";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import { parseJson } from "./json.js";
-import type { BatchEvent, Log, LogLevel, Output, RunInfo, RunOptions, Usage } from "./types.js";
+import type { Log, LogLevel, Output, RunInfo, RunOptions, Usage } from "./types.js";
+
+/** Each index gets its outputs and then one "done" or "error". Indexes interleave. */
+export type RunEvent =
+  | { kind: "output"; index: number; output: Output }
+  | { kind: "done"; index: number; runId: string; usage: Usage }
+  | { kind: "error"; index: number; error: RunError };
 
 interface OpenRun {
   info: RunInfo;
@@ -18,14 +24,15 @@ export async function* readEvents(
   count: number,
   options: RunOptions,
   signal: AbortSignal,
-): AsyncGenerator<BatchEvent> {
+): AsyncGenerator<RunEvent> {
   const runs = new Map<number, OpenRun>();
   const ended = new Set<number>();
   try {
     for await (const response of responses) {
       const items = "items" in response ? response.items : [{ index: 0, frames: response.frames }];
       for (const { index, frames } of items) {
-        if (index < 0 || index >= count) throw broken(`the host sent the unknown index ${index}`);
+        if (index < 0 || index >= count)
+          throw new IncompleteError(`the host sent the unknown index ${index}`);
         for (const { kind } of frames) {
           if (ended.has(index)) break;
           signal.throwIfAborted();
@@ -47,9 +54,9 @@ export async function* readEvents(
     }
   } catch (error) {
     // A connection that breaks after the last verdict changes nothing.
-    if (!(error instanceof OutcomeUnknownError && count > 0 && ended.size === count)) throw error;
+    if (!(error instanceof CallError && count > 0 && ended.size === count)) throw error;
   }
-  if (ended.size < count) throw broken("the stream ended without a final frame");
+  if (ended.size < count) throw new IncompleteError("the stream ended without a final frame");
 }
 
 function join(run: OpenRun, { name, valueJson, partial, redacted }: wire.OutputFrame) {
@@ -58,16 +65,16 @@ function join(run: OpenRun, { name, valueJson, partial, redacted }: wire.OutputF
   return partial ? undefined : ({ name, value: parseJson(json), json, redacted } satisfies Output);
 }
 
-function finalEvent(run: OpenRun, frame: wire.DoneFrame | wire.ErrorFrame): BatchEvent {
+function finalEvent(run: OpenRun, frame: wire.DoneFrame | wire.ErrorFrame): RunEvent {
   const { index, runId } = run.info;
   const usage = usageOf(frame.usage);
   if (frame.$typeName === "blockhost.v1.DoneFrame") {
-    if (run.pieces) throw broken("the run ended in the middle of a value");
+    if (run.pieces) throw new IncompleteError("the run ended in the middle of a value");
     return { kind: "done", index, runId, usage };
   }
   const code = ((frame.code && wire.ErrorCode[frame.code]) || "INTERNAL") as ErrorCode;
   const violations = frame.violations.map(({ path, message }) => ({ path, message }));
-  const error = new RunError(code, frame.message, { ...frame, runId, violations, usage });
+  const error = new RunError({ ...frame, code, runId, violations, usage });
   return { kind: "error", index, error };
 }
 
@@ -103,8 +110,4 @@ function usageOf(usage: wire.Usage | undefined): Usage {
     providerCost: usage?.providerCost,
     providerCostType: usage?.providerCostType ?? "",
   };
-}
-
-function broken(message: string): OutcomeUnknownError {
-  return new OutcomeUnknownError("OK", message);
 }

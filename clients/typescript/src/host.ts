@@ -14,12 +14,6 @@ const DEFAULT_STOP_TIMEOUT_MS = 60_000;
 const KEPT_LOG_LINES = 20;
 
 export interface HostOptions {
-  /** Folders or `.py` files of blocks. With none, the starter blocks. */
-  paths?: readonly string[] | undefined;
-  /** Default "127.0.0.1:0", a free port. */
-  listen?: string | undefined;
-  /** More flags for `blockhost serve`. */
-  args?: readonly string[] | undefined;
   /** How to start blockhost, such as `["python", "-m", "blockhost"]`. Default `["blockhost"]`. */
   command?: readonly string[] | undefined;
   /** Added to this process's environment. */
@@ -35,6 +29,8 @@ export interface HostOptions {
 export interface Host extends AsyncDisposable {
   /** For `new Client(address)`. */
   readonly address: string;
+  /** One for each `--listen`. */
+  readonly addresses: readonly string[];
   /** The address of the admin port, if it is on. */
   readonly admin: string | undefined;
   readonly pid: number;
@@ -48,16 +44,23 @@ interface ReadyLine {
   pid: number;
 }
 
-/** @throws StartError if the host cannot be started, exits, or is not ready in time. */
-export async function startHost(options: HostOptions = {}): Promise<Host> {
-  const { paths = [], listen = "127.0.0.1:0", args = [], command = ["blockhost"] } = options;
+/**
+ * Starts `blockhost serve ...args` and waits until it is ready. It listens on a free loopback port
+ * unless `args` has `--listen`.
+ *
+ * @throws StartError if the host cannot be started, exits, or is not ready in time.
+ */
+export async function startHost(
+  args: readonly string[] = [],
+  options: HostOptions = {},
+): Promise<Host> {
+  const listen = args.some((arg) => /^--listen(=|$)/.test(arg)) ? [] : ["--listen", "127.0.0.1:0"];
   const { timeoutMs = DEFAULT_START_TIMEOUT_MS, onLog = console.error } = options;
-  const [program = "", ...prefix] = command;
-  const child = spawn(
-    program,
-    [...prefix, "serve", "--exit-with-stdin", "--listen", listen, ...args, "--", ...paths],
-    { env: { ...process.env, ...options.env }, cwd: options.cwd },
-  );
+  const [program = "", ...prefix] = options.command ?? ["blockhost"];
+  const child = spawn(program, [...prefix, "serve", "--exit-with-stdin", ...listen, ...args], {
+    env: { ...process.env, ...options.env },
+    cwd: options.cwd,
+  });
   child.stdin.on("error", () => {}); // The exit says more than a broken pipe does.
   const ending = endingOf(child, program);
   const log = followLog(child, onLog);
@@ -75,6 +78,7 @@ export async function startHost(options: HostOptions = {}): Promise<Host> {
   const stopHost = (limit = DEFAULT_STOP_TIMEOUT_MS) => stop(child, ending, limit);
   return {
     address: ready.listen[0],
+    addresses: ready.listen,
     admin: ready.admin,
     pid: ready.pid,
     stop: stopHost,

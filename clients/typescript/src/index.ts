@@ -1,9 +1,9 @@
 export { Client } from "./client.js";
 export {
-  BlockhostError,
+  CallError,
+  ClientError,
   type ErrorCode,
-  OutcomeUnknownError,
-  RefusedError,
+  IncompleteError,
   RunError,
   StartError,
   type StatusName,

@@ -1,7 +1,8 @@
 // From events to what callers get: a stream, or collected results.
 
-import type { RunError } from "./errors.js";
-import type { AnyOutput, BatchEvent, BatchResult, Output, RunResult, Usage } from "./types.js";
+import { ClientError, type RunError } from "./errors.js";
+import type { RunEvent } from "./frames.js";
+import type { AnyOutput, BatchResult, Output, RunResult, RunStream, Usage } from "./types.js";
 
 /**
  * A generator queues `return` behind a `next` that is still waiting, so a quiet run would go on.
@@ -33,7 +34,7 @@ export function readOnce<T>(generator: AsyncGenerator<T>, call: AbortController)
 
 /** Yields the outputs of a single run and notes its usage. */
 export async function* outputsOf(
-  events: AsyncIterable<BatchEvent>,
+  events: AsyncIterable<RunEvent>,
   run: { usage: Usage | undefined },
 ): AsyncGenerator<Output> {
   let failure: RunError | undefined;
@@ -49,26 +50,36 @@ export async function* outputsOf(
   }
 }
 
-/** Gives one result for each index, in the order of the inputs. */
-export async function collect<O extends AnyOutput>(
-  events: AsyncIterable<BatchEvent>,
-): Promise<BatchResult<O>[]> {
-  const collected: O[][] = [];
-  const results: BatchResult<O>[] = [];
-  for await (const event of events) {
-    const outputs = collected[event.index] ?? [];
-    collected[event.index] = outputs;
-    if (event.kind === "output") {
-      outputs.push(event.output as O);
-    } else if (event.kind === "done") {
-      const { runId, usage } = event;
-      results[event.index] = { ok: true, runId, outputs, pins: byPin(outputs), usage };
-    } else {
-      event.error.outputs = outputs;
-      results[event.index] = { ok: false, error: event.error };
-    }
+/** Reads a single run to its end. */
+export async function collect<O extends AnyOutput>(stream: RunStream<O>): Promise<RunResult<O>> {
+  const outputs: O[] = [];
+  try {
+    for await (const output of stream) outputs.push(output);
+  } catch (error) {
+    if (error instanceof ClientError) error.outputs = outputs;
+    throw error;
   }
-  return results;
+  // Both are set, or the stream would have thrown.
+  const { runId, usage } = stream as { runId: string; usage: Usage };
+  return { runId, outputs, pins: byPin(outputs), usage };
+}
+
+/** Yields each item of a batch when it ends. */
+export async function* resultsOf(events: AsyncIterable<RunEvent>): AsyncGenerator<BatchResult> {
+  const collected = new Map<number, Output[]>();
+  for await (const event of events) {
+    const { index } = event;
+    const outputs = collected.get(index) ?? [];
+    if (event.kind === "output") {
+      outputs.push(event.output);
+      collected.set(index, outputs);
+      continue;
+    }
+    collected.delete(index);
+    const error = event.kind === "error" ? Object.assign(event.error, { outputs }) : undefined;
+    const { runId, usage } = event.kind === "error" ? event.error : event;
+    yield { index, runId, outputs, pins: byPin(outputs), usage, error };
+  }
 }
 
 function byPin<O extends AnyOutput>(outputs: O[]): RunResult<O>["pins"] {

@@ -10,7 +10,7 @@ import {
 } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
 import { metadataFor, openChannel } from "./channel.js";
-import { BlockhostError, OutcomeUnknownError, RefusedError, type StatusName } from "./errors.js";
+import { CallError, IncompleteError, type StatusName } from "./errors.js";
 import type { CallOptions, ClientOptions } from "./types.js";
 
 const DEFAULT_RETRIES = 5;
@@ -51,7 +51,7 @@ export class Transport {
     for await (const message of this.stream(method, request, options, new AbortController())) {
       response = message;
     }
-    if (!response) throw new OutcomeUnknownError("OK", `${this.#address} sent no response`);
+    if (!response) throw new IncompleteError(`${this.#address} sent no response`);
     return response;
   }
 
@@ -73,7 +73,7 @@ export class Transport {
         call.signal.throwIfAborted();
         const error = yield* this.#attempt(method, bytes, deadline, call.signal);
         if (!error) return;
-        const transient = error instanceof RefusedError && error.status === "UNAVAILABLE";
+        const transient = error.refused && error.status === "UNAVAILABLE";
         const pause = Math.min(FIRST_BACKOFF_MS * 2 ** retry, MAX_BACKOFF_MS) * jitter();
         const inTime = !deadline || Date.now() + pause < deadline.getTime();
         if (!(transient && inTime && retry < this.#retries)) throw error;
@@ -95,7 +95,7 @@ export class Transport {
     request: Uint8Array,
     deadline: Date | undefined,
     signal: AbortSignal,
-  ): AsyncGenerator<MessageShape<O>, BlockhostError | undefined> {
+  ): AsyncGenerator<MessageShape<O>, CallError | undefined> {
     const stream = this.#channel.makeServerStreamRequest(
       `/${method.parent.typeName}/${method.name}`,
       (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength),
@@ -142,13 +142,9 @@ export class Transport {
   #errorOf({ code, details, metadata }: grpc.StatusObject, received: boolean) {
     if (code === grpc.status.OK) return undefined;
     const name = (grpc.status[code] ?? "UNKNOWN") as StatusName;
-    if (!received && metadata.get("blockhost-accepted").includes("false")) {
-      return new RefusedError(name, details);
-    }
-    return new OutcomeUnknownError(
-      name,
-      `the call to ${this.#address} failed: ${name}: ${details}`,
-    );
+    const refused = !received && metadata.get("blockhost-accepted").includes("false");
+    const message = refused ? details : `the call to ${this.#address} failed: ${name}: ${details}`;
+    return new CallError(name, message, refused);
   }
 }
 
@@ -156,6 +152,6 @@ function jitter(): number {
   return 0.75 + Math.random() / 2;
 }
 
-function closedError(): BlockhostError {
-  return new BlockhostError("the client is closed");
+function closedError(): CallError {
+  return new CallError("CANCELLED", "the client is closed");
 }

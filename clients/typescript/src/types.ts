@@ -165,12 +165,9 @@ export interface RunStream<O extends AnyOutput = Output> extends AsyncIterable<O
   readonly usage: Usage | undefined;
 }
 
-/** Each index gets its outputs and then one "done" or "error". Indexes interleave. */
-export type BatchEvent<O extends AnyOutput = Output> =
-  | { kind: "output"; index: number; output: O }
-  | { kind: "done"; index: number; runId: string; usage: Usage }
-  | { kind: "error"; index: number; error: RunError };
-
-/** How one item of a batch ended. */
-export type BatchResult<O extends AnyOutput = Output> =
-  ({ ok: true } & RunResult<O>) | { ok: false; error: RunError };
+/** How one item of a batch ended. `index` is the position of its input. */
+export interface BatchResult<O extends AnyOutput = Output> extends RunResult<O> {
+  index: number;
+  /** Set if the item failed. The outputs are then those that came before. */
+  error: RunError | undefined;
+}

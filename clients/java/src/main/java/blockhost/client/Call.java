@@ -1,0 +1,139 @@
+package blockhost.client;
+
+import io.grpc.ClientCall;
+import io.grpc.Deadline;
+import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import java.time.Duration;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * One call as a sequence of responses, with cancellation, backpressure and retries. One thread
+ * reads it, and any thread may cancel it.
+ */
+final class Call<Q, R> {
+  private static final Metadata.Key<String> ACCEPTED =
+      Metadata.Key.of("blockhost-accepted", Metadata.ASCII_STRING_MARSHALLER);
+  private static final long FIRST_BACKOFF_MILLIS = 100;
+  private static final long MAX_BACKOFF_MILLIS = 2000;
+
+  /** A response, or else the end of an attempt. */
+  private record Event<R>(R response, Status status, boolean marked) {}
+
+  private final Connection connection;
+  private final MethodDescriptor<Q, R> method;
+  private final Q request;
+  private final Duration timeLimit;
+  private final BlockingQueue<Event<R>> events = new LinkedBlockingQueue<>();
+  private final CountDownLatch cancelled = new CountDownLatch(1);
+  private volatile ClientCall<Q, R> attempt;
+  private Deadline deadline;
+  private int retries;
+  private boolean received;
+
+  /** Sends nothing until the first read. A null time limit means none. */
+  Call(Connection connection, MethodDescriptor<Q, R> method, Q request, Duration timeLimit) {
+    this.connection = connection;
+    this.method = method;
+    this.request = request;
+    this.timeLimit = timeLimit;
+  }
+
+  /** Waits for the next response. Returns null once, when the call has ended with status OK. */
+  R next() {
+    try {
+      if (attempt == null) {
+        begin();
+      }
+      return await();
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      cancel();
+      throw new CallException(Status.CANCELLED.withDescription("interrupted"), false);
+    }
+  }
+
+  synchronized void cancel() {
+    if (cancelled.getCount() > 0) {
+      cancelled.countDown();
+      connection.calls.remove(this);
+      if (attempt != null) {
+        attempt.cancel("cancelled by the caller", null);
+      }
+      // gRPC holds its own last event back until the responses before it have been asked for.
+      events.add(new Event<>(null, Status.CANCELLED, false));
+    }
+  }
+
+  void throwIfCancelled() {
+    if (cancelled.getCount() == 0) {
+      throw new CallException(Status.CANCELLED.withDescription("cancelled by the caller"), false);
+    }
+  }
+
+  private void begin() {
+    if (timeLimit != null) {
+      deadline = Deadline.after(TimeUnit.NANOSECONDS.convert(timeLimit), TimeUnit.NANOSECONDS);
+    }
+    send();
+  }
+
+  private R await() throws InterruptedException {
+    while (true) {
+      throwIfCancelled();
+      // One at a time: what nobody has asked for stays with the host, which pauses the block.
+      attempt.request(1);
+      Event<R> event = events.take();
+      throwIfCancelled();
+      if (event.response() != null) {
+        received = true;
+        return event.response();
+      }
+      if (event.status().isOk()) {
+        return null;
+      }
+      CallException error = new CallException(event.status(), event.marked() && !received);
+      pauseOrThrow(error);
+      send();
+    }
+  }
+
+  private void pauseOrThrow(CallException error) throws InterruptedException {
+    double backoff = Math.min(FIRST_BACKOFF_MILLIS * Math.pow(2, retries), MAX_BACKOFF_MILLIS);
+    long pause = (long) (backoff * ThreadLocalRandom.current().nextDouble(0.75, 1.25));
+    boolean busy = error.refused() && error.status() == Status.Code.UNAVAILABLE;
+    boolean inTime = deadline == null || pause < deadline.timeRemaining(TimeUnit.MILLISECONDS);
+    if (!(busy && inTime && retries++ < connection.retries)) {
+      throw error;
+    }
+    cancelled.await(pause, TimeUnit.MILLISECONDS);
+  }
+
+  private synchronized void send() {
+    throwIfCancelled();
+    connection.calls.add(this);
+    if (connection.isClosed()) {
+      throw new CallException(Status.CANCELLED.withDescription("the client is closed"), false);
+    }
+    attempt = connection.start(method, deadline, new Listener());
+    attempt.sendMessage(request);
+    attempt.halfClose();
+  }
+
+  private final class Listener extends ClientCall.Listener<R> {
+    @Override
+    public void onMessage(R response) {
+      events.add(new Event<>(response, null, false));
+    }
+
+    @Override
+    public void onClose(Status status, Metadata trailers) {
+      events.add(new Event<>(null, status, "false".equals(trailers.get(ACCEPTED))));
+    }
+  }
+}

@@ -1,0 +1,39 @@
+package blockhost.client;
+
+import io.grpc.Status;
+
+/** The call ended with a gRPC status. */
+public final class CallException extends ClientException {
+  private static final long serialVersionUID = 1L;
+
+  private final Status.Code status;
+  private final boolean refused;
+
+  /** Public so that tests of your own code can make one. */
+  public CallException(Status status, boolean refused) {
+    super(describe(status), status.getCause());
+    this.status = status.getCode();
+    this.refused = refused;
+  }
+
+  public Status.Code status() {
+    return status;
+  }
+
+  /**
+   * True if the host did not take the call, so that nothing ran. Otherwise the outcome is unknown,
+   * and a retry may run the block twice.
+   */
+  public boolean refused() {
+    return refused;
+  }
+
+  private static String describe(Status status) {
+    String text = status.getCode().name();
+    if (status.getDescription() != null) {
+      text += ": " + status.getDescription();
+    }
+    // For a failed connection gRPC says only "io exception", and the cause has the address.
+    return status.getCause() == null ? text : text + " (" + status.getCause().getMessage() + ")";
+  }
+}

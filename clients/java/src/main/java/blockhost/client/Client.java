@@ -1,0 +1,245 @@
+package blockhost.client;
+
+import blockhost.v1.BatchItem;
+import blockhost.v1.Block;
+import blockhost.v1.BlockServiceGrpc;
+import blockhost.v1.CredentialInfo;
+import blockhost.v1.GetBlockRequest;
+import blockhost.v1.ListBlocksRequest;
+import blockhost.v1.ListCredentialsRequest;
+import blockhost.v1.LoadFailure;
+import blockhost.v1.RunBatchRequest;
+import blockhost.v1.RunBatchResponse;
+import blockhost.v1.RunResponse;
+import io.grpc.ChannelCredentials;
+import io.grpc.InsecureChannelCredentials;
+import io.grpc.MethodDescriptor;
+import io.grpc.TlsChannelCredentials;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * A connection to one host, which threads may share. It connects on first use.
+ *
+ * <p>A block is named by its id or its name. An input is a Map, a record or a bean, written by
+ * Jackson's rules, or a {@link RawJson}. One that has no JSON form, such as NaN, is an {@link
+ * IllegalArgumentException}. Every other failure is a {@link ClientException}.
+ */
+public final class Client implements AutoCloseable {
+  private final Connection connection;
+  private final Duration lookupDeadline;
+
+  private Client(Connection connection, Duration lookupDeadline) {
+    this.connection = connection;
+    this.lookupDeadline = lookupDeadline;
+  }
+
+  /** A client for {@code HOST:PORT} or {@code unix:PATH}, with no token and no TLS. */
+  public static Client connect(String address) {
+    return builder(address).build();
+  }
+
+  /** Settings for a client for {@code HOST:PORT} or {@code unix:PATH}. */
+  public static Builder builder(String address) {
+    return new Builder(address);
+  }
+
+  /** Fetches the whole catalogue. */
+  public Catalog listBlocks() {
+    return listBlocks(ListBlocksRequest.getDefaultInstance());
+  }
+
+  /** Fetches every page of the blocks that the request selects. */
+  public Catalog listBlocks(ListBlocksRequest selection) {
+    List<Block> blocks = new ArrayList<>();
+    List<LoadFailure> failures = new ArrayList<>();
+    var request = selection.toBuilder();
+    do {
+      var page = unary(BlockServiceGrpc.getListBlocksMethod(), request.build());
+      blocks.addAll(page.getBlocksList());
+      failures.addAll(page.getLoadFailuresList());
+      request.setPageToken(page.getNextPageToken());
+    } while (!request.getPageToken().isEmpty());
+    return new Catalog(List.copyOf(blocks), List.copyOf(failures));
+  }
+
+  /** Describes a block. If there is none, throws a {@link CallException} with NOT_FOUND. */
+  public Block getBlock(String block) {
+    var request = GetBlockRequest.newBuilder().setBlock(block).build();
+    return unary(BlockServiceGrpc.getGetBlockMethod(), request).getBlock();
+  }
+
+  /** Fetches all the vault's credentials, which come without their secrets. */
+  public List<CredentialInfo> listCredentials() {
+    return listCredentials(ListCredentialsRequest.getDefaultInstance());
+  }
+
+  /** Fetches every page of the credentials that the request selects. */
+  public List<CredentialInfo> listCredentials(ListCredentialsRequest selection) {
+    List<CredentialInfo> credentials = new ArrayList<>();
+    var request = selection.toBuilder();
+    do {
+      var page = unary(BlockServiceGrpc.getListCredentialsMethod(), request.build());
+      credentials.addAll(page.getCredentialsList());
+      request.setPageToken(page.getNextPageToken());
+    } while (!request.getPageToken().isEmpty());
+    return List.copyOf(credentials);
+  }
+
+  /** Runs a block to its end and collects the outputs. */
+  public Result run(String block, Object input) {
+    return run(block, input, RunOptions.DEFAULTS);
+  }
+
+  /** Runs a block to its end and collects the outputs. */
+  public Result run(String block, Object input, RunOptions options) {
+    List<Output> outputs = new ArrayList<>();
+    try (RunStream run = stream(block, input, options)) {
+      run.forEach(outputs::add);
+      return new Result(run.runId().orElse(""), outputs, run.usage().orElseThrow());
+    } catch (ClientException e) {
+      e.keep(outputs);
+      throw e;
+    }
+  }
+
+  /** Runs a block and gives each output as it is yielded. Closing the stream cancels the run. */
+  public RunStream stream(String block, Object input) {
+    return stream(block, input, RunOptions.DEFAULTS);
+  }
+
+  /** Runs a block and gives each output as it is yielded. Closing the stream cancels the run. */
+  public RunStream stream(String block, Object input, RunOptions options) {
+    var request = options.request.toBuilder().setBlock(block).setInputJson(Json.write(input));
+    var method = BlockServiceGrpc.getRunMethod();
+    var call = new Call<>(connection, method, request.build(), options.deadline);
+    return new RunStream(new FrameReader<>(call, Client::asBatch, 1, options));
+  }
+
+  /** Runs a block once for each input. One item's failure stops no other. */
+  public BatchStream batch(String block, Iterable<?> inputs) {
+    return batch(block, inputs, 0, RunOptions.DEFAULTS);
+  }
+
+  /**
+   * Runs a block once for each input. One item's failure stops no other.
+   *
+   * @param concurrency the most items in flight; with 0 the host chooses
+   */
+  public BatchStream batch(String block, Iterable<?> inputs, int concurrency, RunOptions options) {
+    var request =
+        RunBatchRequest.newBuilder()
+            .setRun(options.request.toBuilder().setBlock(block))
+            .setConcurrency(concurrency);
+    inputs.forEach(input -> request.addInputsJson(Json.write(input)));
+    var method = BlockServiceGrpc.getRunBatchMethod();
+    var call = new Call<>(connection, method, request.build(), options.deadline);
+    int count = request.getInputsJsonCount();
+    return new BatchStream(new FrameReader<>(call, RunBatchResponse::getItemsList, count, options));
+  }
+
+  /** Cancels the calls in flight and disconnects. A second call does nothing. */
+  @Override
+  public void close() {
+    connection.close();
+  }
+
+  private static List<BatchItem> asBatch(RunResponse response) {
+    return List.of(BatchItem.newBuilder().addAllFrames(response.getFramesList()).build());
+  }
+
+  private <Q, R> R unary(MethodDescriptor<Q, R> method, Q request) {
+    var call = new Call<>(connection, method, request, lookupDeadline);
+    try {
+      R response = call.next();
+      if (response == null || call.next() != null) {
+        throw new IncompleteException("the host did not send exactly one response");
+      }
+      return response;
+    } finally {
+      call.cancel();
+    }
+  }
+
+  /** Every setting is optional. Each of the TLS settings turns TLS on. */
+  public static final class Builder {
+    private final String address;
+    private String token = "";
+    private int retries = 5;
+    private Duration lookupDeadline = Duration.ofSeconds(60);
+    private TlsChannelCredentials.Builder tls;
+    private String serverName;
+
+    private Builder(String address) {
+      this.address = Objects.requireNonNull(address);
+    }
+
+    /** Sent with each call as a bearer token. Surrounding white space and a BOM are dropped. */
+    public Builder token(String token) {
+      String bare = token.replaceFirst("^\\x{FEFF}", "").strip();
+      if (!bare.matches("[ -~]*")) {
+        throw new IllegalArgumentException("the token must be one line of printable ASCII");
+      }
+      this.token = bare;
+      return this;
+    }
+
+    /** How often to repeat a call that a busy or draining host did not take. Default 5. */
+    public Builder retries(int retries) {
+      this.retries = retries;
+      return this;
+    }
+
+    /** The deadline for {@code getBlock}, and for each page of a listing. Default 60 seconds. */
+    public Builder lookupDeadline(Duration deadline) {
+      lookupDeadline = Objects.requireNonNull(deadline);
+      return this;
+    }
+
+    /** Uses TLS, and trusts the JVM's certificate authorities. */
+    public Builder tls() {
+      if (tls == null) {
+        tls = TlsChannelCredentials.newBuilder();
+      }
+      return this;
+    }
+
+    /** Trusts the authorities in this PEM file instead of the JVM's. */
+    public Builder tlsCa(Path ca) {
+      try {
+        tls().tls.trustManager(ca.toFile());
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+      return this;
+    }
+
+    /** Presents this certificate chain, for mutual TLS. Both files are PEM; the key is PKCS #8. */
+    public Builder tlsCertificate(Path cert, Path key) {
+      try {
+        tls().tls.keyManager(cert.toFile(), key.toFile());
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+      return this;
+    }
+
+    /** The name to expect in the host's certificate, if it is not the one in the address. */
+    public Builder tlsServerName(String name) {
+      serverName = Objects.requireNonNull(name);
+      return tls();
+    }
+
+    public Client build() {
+      ChannelCredentials credentials =
+          tls == null ? InsecureChannelCredentials.create() : tls.build();
+      var connection = new Connection(address, credentials, serverName, token, retries);
+      return new Client(connection, lookupDeadline);
+    }
+  }
+}

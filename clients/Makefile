@@ -9,7 +9,7 @@ BUF := $(TOOLS)/node_modules/.bin/buf
 GO_INSTALL := GOBIN="$(TOOLS)" go install
 
 .DEFAULT_GOAL := help
-.PHONY: help proto lint test baseline buf go-plugins proto-go lint-proto lint-go test-go
+.PHONY: help proto lint test baseline buf go-plugins proto-go lint-proto lint-go test-go driver-go
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -43,6 +43,9 @@ lint-go: .tools/.staticcheck
 
 test-go:
 	cd go && go test ./...
+
+driver-go:
+	cd go && go build -o "$(TOOLS)/go-driver" ./internal/driver
 
 buf: .tools/.buf
 go-plugins: .tools/.go-plugins

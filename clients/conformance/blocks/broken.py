@@ -1,0 +1,3 @@
+"""Gives the catalogue a load failure."""
+
+raise RuntimeError("this file fails on purpose")

@@ -1,0 +1,165 @@
+"""The conformance driver for the Python clients: `python driver.py sync|async`.
+
+clients/conformance/README.md has its protocol.
+"""
+
+import asyncio
+import json
+import logging
+import sys
+import threading
+
+from blockhost import client as api
+
+
+def emit(event, **keys):
+    print(json.dumps({"event": event, **keys}), flush=True)
+
+
+def describe(error):
+    match error:
+        case api.RunError():
+            keys = ("code", "message", "exception_type", "retryable", "block_started")
+            violations = [{"path": v.path, "message": v.message} for v in error.violations]
+            return {"kind": "run", "violations": violations} | {k: vars(error)[k] for k in keys}
+        case api.CallError(status=status, message=message, refused=refused):
+            return {"kind": "status", "status": status.name, "message": message, "refused": refused}
+        case api.IncompleteError():
+            return {"kind": "incomplete"}
+        case api.StartError():
+            return {"kind": "start", "message": str(error)}
+
+
+def pins(result):
+    return {pin: [json.dumps(value) for value in values] for pin, values in result.pins.items()}
+
+
+def ending(result):
+    """The keys of the end event, for whatever a call returned."""
+    match result:
+        case api.Result():
+            return {**ended_run(result), "pins": pins(result)}
+        case api.Stream() | api.AsyncStream() if result.usage is not None:
+            return ended_run(result)
+        case api.Catalog(blocks, failures):
+            return {"blocks": [b.name for b in blocks], "load_failures": [f.path for f in failures]}
+        case list():
+            return {"credentials": [credential.id for credential in result]}
+        case object(schema_digest=digest):
+            return {"id": result.id, "name": result.name, "schema_digest": digest}
+    return {}
+
+
+def ended_run(run):
+    usage = {"output_count": run.usage.output_count, "credits": run.usage.credits}
+    return {"run_id": run.run_id, "usage": usage}
+
+
+def report(item):
+    if isinstance(item, api.Output):
+        value = json.dumps(item.value)
+        emit("output", name=item.name, json=item.json, value=value, redacted=item.redacted)
+    else:
+        failure = {"error": describe(item.error)} if item.error else {}
+        emit("item", index=item.index, pins=pins(item), **failure)
+
+
+def on_log(log):
+    emit("log", level=logging.getLevelName(log.level), message=log.message, index=log.index)
+
+
+def run_options(request):
+    options = dict(request.get("options", {}))
+    for key, name in [
+        ("timeout_ms", "timeout"),
+        ("deadline_ms", "deadline"),
+        ("heartbeat_ms", "heartbeat_interval"),
+    ]:
+        if key in options:
+            options[name] = options.pop(key) / 1000
+    if "heartbeat_interval" in options:
+        options["on_heartbeat"] = lambda _: emit("heartbeat")
+    if "log_level" in options:
+        options.update(on_log=on_log, log_level=getattr(logging, options["log_level"]))
+    return options
+
+
+def call(client, request):
+    """Both clients have the same methods, which are named like the protocol's operations."""
+    method = getattr(client, request["op"])
+    keys = ("page_size", "category", "query", "concurrency")
+    keywords = {key: request[key] for key in keys if key in request} | run_options(request)
+    read = json.loads if request.get("native") else str
+    match request:
+        case {"op": "batch", "block": block, "inputs_json": texts}:
+            return method(block, map(read, texts), **keywords)
+        case {"op": "run" | "stream", "block": block}:
+            return method(block, read(request.get("input_json", "")), **keywords)
+        case {"op": "get_block", "block": block}:
+            return method(block)
+        case {"block": block}:
+            return method(block=block, **keywords)
+    return method(**keywords)
+
+
+def answer_sync(client, request):
+    result = call(client, request)
+    if request["op"] in ("stream", "batch"):
+        for count, item in enumerate(result, 1):
+            report(item)
+            if count == request.get("leave_after"):
+                break
+            if count == request.get("abort_after"):
+                threading.Thread(target=result.cancel).start()
+    return ending(result)
+
+
+async def answer_async(client, request):
+    result = call(client, request)
+    if request["op"] not in ("stream", "batch"):
+        return ending(await result)
+    count = 0
+    try:
+        async for item in result:
+            report(item)
+            count += 1
+            if count == request.get("leave_after"):
+                break
+            if count == request.get("abort_after"):
+                asyncio.current_task().cancel()
+    except asyncio.CancelledError:
+        return {"error": {"kind": "status", "status": "CANCELLED", "refused": False}}
+    return ending(result)
+
+
+async def main(flavour):
+    client = host = None
+    # In a thread, so that the loop goes on between requests, as it would in a real program.
+    while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+        request = json.loads(line)
+        if client and (closing := client.close()):
+            await closing
+        try:
+            if request["op"] == "start_host":
+                host = api.start_host(*request["args"], command=request["command"])
+                emit("end", address=host.address, pid=host.pid)
+                continue
+            if request["op"] == "stop_host":
+                host.stop()
+                emit("end")
+                continue
+            connect = request["connect"]
+            if "tls" in connect:
+                connect["tls"] = api.TLS(**connect["tls"])
+            if flavour == "sync":
+                client = api.Client(**connect)
+                emit("end", **answer_sync(client, request))
+            else:
+                client = api.AsyncClient(**connect)
+                emit("end", **await asyncio.create_task(answer_async(client, request)))
+        except api.ClientError as error:
+            emit("end", error=describe(error))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))

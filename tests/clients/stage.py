@@ -1,0 +1,127 @@
+"""Builds what clients/conformance/setup.yaml describes: a vault, certificates and hosts."""
+
+import ipaddress
+import json
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from string import Template
+
+import yaml
+from click.testing import CliRunner
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from blockhost.cli.main import cli
+from blockhost.client import start_host
+from tests.clients.drivers import CLIENTS, PATIENCE
+
+CONFORMANCE = CLIENTS / "conformance"
+BLOCKS = CONFORMANCE / "blocks"
+SETUP = yaml.safe_load((CONFORMANCE / "setup.yaml").read_text(encoding="utf-8"))
+
+
+class Stage:
+    """Starts each host when it is first needed."""
+
+    def __init__(self, folder):
+        self._issuer = ThreadingHTTPServer(("127.0.0.1", 0), _BrokenIssuer)
+        threading.Thread(target=self._issuer.serve_forever, args=(0.05,), daemon=True).start()
+        self._hosts = {}
+        self.token = SETUP["token"]
+        self.names = {"shared": folder, "issuer": f"http://127.0.0.1:{self._issuer.server_port}"}
+        (folder / "token").write_text(self.token + "\n")
+        write_vault(folder, fill(SETUP["vault"], self.names))
+        _write_certificates(folder)
+
+    def host(self, name):
+        if name not in self._hosts:
+            flags = fill(SETUP["hosts"][name], self.names)
+            self._hosts[name] = start_host(BLOCKS, "--workers=1", "--listen=127.0.0.1:0", *flags)
+        return self._hosts[name]
+
+    def stop_host(self, name):
+        if host := self._hosts.pop(name, None):
+            host.stop(timeout=10)
+
+    def close(self):
+        for name in list(self._hosts):
+            self.stop_host(name)
+        self._issuer.shutdown()
+        self._issuer.server_close()
+
+
+def fill(data, names):
+    """Replaces ${name} in each string of the data."""
+    match data:
+        case str():
+            return Template(data).substitute(names)
+        case list():
+            return [fill(item, names) for item in data]
+        case dict():
+            return {key: fill(value, names) for key, value in data.items()}
+    return data
+
+
+def wait_until(condition, what):
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < end, f"waited {PATIENCE} s for {what}"
+        time.sleep(0.01)
+
+
+def write_vault(folder, entries):
+    """Returns the flags that open the vault."""
+    flags = [f"--vault={folder / 'vault'}", f"--key-file={folder / 'key'}"]
+    commands = [(["init"], None)]
+    for name, entry in entries.items():
+        words = ["set", name, "--provider", entry["provider"], "--type", entry["type"]]
+        commands.append((words, json.dumps(entry["fields"])))
+    for words, secret in commands:
+        result = CliRunner().invoke(cli, ["vault", *words, *flags], secret, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    return flags
+
+
+class _BrokenIssuer(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_error(503)
+
+    def log_message(self, *_):
+        pass
+
+
+def _write_certificates(folder):
+    authority = _write_certificate(folder, "ca")
+    _write_certificate(folder, "stranger")
+    _write_certificate(folder, "host", authority)
+    _write_certificate(folder, "client", authority)
+
+
+def _write_certificate(folder, name, issuer=None):
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    issuer_name, issuer_key = issuer or (subject, key)
+    now, day = datetime.now(UTC), timedelta(days=1)
+    hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer_name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - day)
+        .not_valid_after(now + day)
+        .add_extension(x509.BasicConstraints(ca=issuer is None, path_length=None), critical=True)
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        .sign(issuer_key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    (folder / f"{name}.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / f"{name}.key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return subject, key

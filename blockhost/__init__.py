@@ -1,1 +1,180 @@
-"""The block author's API."""
+"""The block author's API.
+
+Names load on first use, because the gRPC process imports this package and must not load pydantic.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from blockhost._version import __version__
+
+if TYPE_CHECKING:
+    from blockhost.sdk.address_guard import AddressRefused, resolve_and_check_blocked
+    from blockhost.sdk.block import Block, BlockInput, BlockOutput
+    from blockhost.sdk.context import ExecutionContext
+    from blockhost.sdk.costs import BlockCost, BlockCostType, cost
+    from blockhost.sdk.credentials import (
+        APIKeyCredentials,
+        Credentials,
+        CredentialsField,
+        CredentialsMetaInput,
+        CredentialsType,
+        HostScopedCredentials,
+        OAuth2Credentials,
+        UserPasswordCredentials,
+    )
+    from blockhost.sdk.errors import (
+        BlockError,
+        BlockExecutionError,
+        BlockInputError,
+        BlockOutputError,
+        BlockUnknownError,
+    )
+    from blockhost.sdk.fields import (
+        BlockSecret,
+        LongTextType,
+        MediaFileType,
+        SchemaField,
+        SecretField,
+        ShortTextType,
+    )
+    from blockhost.sdk.files import (
+        get_exec_file_path,
+        get_mime_type,
+        resolve_media_content,
+        store_media_file,
+    )
+    from blockhost.sdk.http import (
+        HTTPClientError,
+        HTTPServerError,
+        Requests,
+        Response,
+        ResponseTooLarge,
+        StreamedResponse,
+    )
+    from blockhost.sdk.http_credentials import credential_headers
+    from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
+    from blockhost.sdk.provider_name import ProviderName
+    from blockhost.sdk.providers import Provider, ProviderBuilder
+    from blockhost.sdk.schema import BlockSchema, BlockSchemaInput, BlockSchemaOutput
+    from blockhost.sdk.stats import NodeExecutionStats
+    from blockhost.sdk.templates import TextFormatter
+    from blockhost.sdk.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
+
+__all__ = [
+    "APIKeyCredentials",
+    "AddressRefused",
+    "Block",
+    "BlockCategory",
+    "BlockCost",
+    "BlockCostType",
+    "BlockError",
+    "BlockExecutionError",
+    "BlockInput",
+    "BlockInputError",
+    "BlockManualWebhookConfig",
+    "BlockOutput",
+    "BlockOutputError",
+    "BlockSchema",
+    "BlockSchemaInput",
+    "BlockSchemaOutput",
+    "BlockSecret",
+    "BlockType",
+    "BlockUnknownError",
+    "BlockWebhookConfig",
+    "ContributorDetails",
+    "Credentials",
+    "CredentialsField",
+    "CredentialsMetaInput",
+    "CredentialsType",
+    "ExecutionContext",
+    "HTTPClientError",
+    "HTTPServerError",
+    "HostScopedCredentials",
+    "LongTextType",
+    "MediaFileType",
+    "NodeExecutionStats",
+    "OAuth2Credentials",
+    "Provider",
+    "ProviderBuilder",
+    "ProviderName",
+    "Requests",
+    "Response",
+    "ResponseTooLarge",
+    "SchemaField",
+    "SecretField",
+    "ShortTextType",
+    "StreamedResponse",
+    "TextFormatter",
+    "UserPasswordCredentials",
+    "__version__",
+    "cost",
+    "credential_headers",
+    "get_exec_file_path",
+    "get_mime_type",
+    "resolve_and_check_blocked",
+    "resolve_media_content",
+    "store_media_file",
+]
+
+_MODULES = {
+    "address_guard": ["AddressRefused", "resolve_and_check_blocked"],
+    "block": ["Block", "BlockInput", "BlockOutput"],
+    "context": ["ExecutionContext"],
+    "costs": ["BlockCost", "BlockCostType", "cost"],
+    "credentials": [
+        "APIKeyCredentials",
+        "Credentials",
+        "CredentialsField",
+        "CredentialsMetaInput",
+        "CredentialsType",
+        "HostScopedCredentials",
+        "OAuth2Credentials",
+        "UserPasswordCredentials",
+    ],
+    "errors": [
+        "BlockError",
+        "BlockExecutionError",
+        "BlockInputError",
+        "BlockOutputError",
+        "BlockUnknownError",
+    ],
+    "fields": [
+        "BlockSecret",
+        "LongTextType",
+        "MediaFileType",
+        "SchemaField",
+        "SecretField",
+        "ShortTextType",
+    ],
+    "files": ["get_exec_file_path", "get_mime_type", "resolve_media_content", "store_media_file"],
+    "http": [
+        "HTTPClientError",
+        "HTTPServerError",
+        "Requests",
+        "Response",
+        "ResponseTooLarge",
+        "StreamedResponse",
+    ],
+    "http_credentials": ["credential_headers"],
+    "kinds": ["BlockCategory", "BlockType", "ContributorDetails"],
+    "provider_name": ["ProviderName"],
+    "providers": ["Provider", "ProviderBuilder"],
+    "schema": ["BlockSchema", "BlockSchemaInput", "BlockSchemaOutput"],
+    "stats": ["NodeExecutionStats"],
+    "templates": ["TextFormatter"],
+    "webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
+}
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names:
+                value = getattr(importlib.import_module(f"blockhost.sdk.{module}"), name)
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module 'blockhost' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

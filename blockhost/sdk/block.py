@@ -1,0 +1,237 @@
+"""The class that every block extends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import aclosing
+from functools import cached_property
+from types import GeneratorType
+from typing import Any, ClassVar, Generic
+
+from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypeVar
+
+from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
+from blockhost.sdk.costs import BlockCost, costs_of
+from blockhost.sdk.credentials import Credentials
+from blockhost.sdk.errors import BlockError, BlockExecutionError, BlockUnknownError
+from blockhost.sdk.inputs import input_reader
+from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
+from blockhost.sdk.outputs import output_encoder
+from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
+from blockhost.sdk.stats import NodeExecutionStats
+from blockhost.sdk.webhook_config import (
+    BlockManualWebhookConfig,
+    BlockWebhookConfig,
+    check_webhook_inputs,
+    selects_event,
+)
+
+__all__ = [
+    "AnyBlockSchema",
+    "Block",
+    "BlockCategory",
+    "BlockInfo",
+    "BlockInput",
+    "BlockOutput",
+    "BlockOutputEntry",
+    "BlockSchemaInputType",
+    "BlockSchemaOutputType",
+    "BlockTestOutput",
+    "BlockType",
+    "CompletedBlockOutput",
+    "ContributorDetails",
+]
+
+BlockOutputEntry = tuple[str, Any]
+BlockOutput = AsyncGenerator[BlockOutputEntry, None]
+BlockTestOutput = tuple[Any, Any]
+CompletedBlockOutput = dict[str, list[Any]]
+
+# The defaults let a plain `class Mine(Block)` pass a strict type check.
+BlockSchemaInputType = TypeVar("BlockSchemaInputType", bound=BlockSchema, default=Any)
+BlockSchemaOutputType = TypeVar("BlockSchemaOutputType", bound=BlockSchema, default=Any)
+
+
+class BlockInfo(BaseModel):
+    """A block's description, with AutoGPT's field names."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    name: str
+    inputSchema: dict[str, Any]
+    outputSchema: dict[str, Any]
+    costs: list[BlockCost]
+    description: str
+    categories: list[dict[str, str]]
+    contributors: list[dict[str, Any]]
+    staticOutput: bool
+    uiType: str
+
+
+class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
+    """One job with typed inputs and outputs. Each run gets a new instance."""
+
+    exclusive: ClassVar[bool] = False
+    """Always run in a worker of its own: for code that computes or waits without `await`."""
+
+    token_rates: ClassVar[Mapping[str, Mapping[str, float]]] = {}
+    """Credits per million tokens by model, under `input`, `output`, `cache_read` and
+    `cache_creation`. The operator's rates for a model win."""
+
+    optimized_description: str | None = None
+
+    def __init__(
+        self,
+        id: str = "",
+        description: str = "",
+        contributors: Sequence[ContributorDetails] = (),
+        categories: set[BlockCategory] | None = None,
+        input_schema: type[BlockSchemaInputType] = EmptyInputSchema,  # type: ignore[assignment]
+        output_schema: type[BlockSchemaOutputType] = EmptyOutputSchema,  # type: ignore[assignment]
+        test_input: BlockInput | list[BlockInput] | None = None,
+        test_output: BlockTestOutput | Sequence[BlockTestOutput] | None = None,
+        test_mock: Mapping[str, Any] | None = None,
+        test_credentials: Credentials | Mapping[str, Credentials] | None = None,
+        disabled: bool = False,
+        static_output: bool = False,
+        block_type: BlockType = BlockType.STANDARD,
+        webhook_config: BlockManualWebhookConfig | None = None,
+        is_sensitive_action: bool = False,
+    ) -> None:
+        self.id = id
+        self.description = description
+        self.contributors = list(contributors) if contributors else []
+        self.categories = categories or set()
+        self.input_schema = input_schema
+        self.output_schema = output_schema
+        self.test_input = test_input
+        self.test_output = test_output
+        self.test_mock = test_mock
+        self.test_credentials = test_credentials
+        self.disabled = disabled
+        self.static_output = static_output
+        self.block_type = block_type
+        self.webhook_config = webhook_config
+        self.is_sensitive_action = is_sensitive_action
+        if webhook_config is not None:
+            # The caller supplies the payload, so the block needs no public URL and stays enabled.
+            check_webhook_inputs(webhook_config, input_schema)
+            registers = isinstance(webhook_config, BlockWebhookConfig)
+            self.block_type = BlockType.WEBHOOK if registers else BlockType.WEBHOOK_MANUAL
+
+    @abstractmethod
+    def run(
+        self, input_data: BlockSchemaInputType, *args: Any, **kwargs: Any
+    ) -> BlockOutput | Iterator[BlockOutputEntry]:
+        """Does the work and yields `(pin, value)` pairs. Write it as `async def`.
+
+        Credentials and the context arrive as keywords, so accept `**kwargs`. Nothing is passed in
+        `args`: it tells type checkers that an override may require keywords of its own.
+        """
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @cached_property
+    def execution_stats(self) -> NodeExecutionStats:
+        """What this run has used. Built on first use, since most runs report nothing."""
+        return NodeExecutionStats()
+
+    def merge_stats(self, stats: NodeExecutionStats) -> NodeExecutionStats:
+        """Adds to what this run has used, and returns the total."""
+        self.execution_stats += stats
+        return self.execution_stats
+
+    async def execute(self, input_data: BlockInput, **kwargs: Any) -> BlockOutput:
+        """Runs the block in this process, checking input and outputs. Fails with a BlockError."""
+        try:
+            model = _admit(self, input_data, kwargs)
+            async with aclosing(open_run(self, model, kwargs)) as outputs:
+                async for pin, value in outputs:
+                    yield pin, _checked_output(self, pin, value)
+        except BlockError as error:
+            error.block_name = getattr(error, "block_name", "") or self.name
+            error.block_id = getattr(error, "block_id", "") or self.id
+            raise
+        except ValueError as error:
+            raise BlockExecutionError(error_text(error), self.name, self.id) from error
+        except Exception as error:
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+            raise BlockUnknownError(message, self.name, self.id) from error
+
+    async def run_once(self, input_data: BlockSchemaInputType, output: str, **kwargs: Any) -> Any:
+        """The first value that `run` yields on the pin `output`. Nothing is checked."""
+        reason = ""
+        async with aclosing(open_run(self, input_data, kwargs)) as outputs:
+            async for pin, value in outputs:
+                if pin == output:
+                    return value
+                if pin == "error":
+                    reason = f": {error_text(value)}"
+        raise ValueError(f"{self.name} yielded nothing on {output!r}{reason}")
+
+    def is_triggered_by_event_type(self, trigger_config: BlockInput, event_type: str) -> bool:
+        """Whether a webhook block with these inputs wants this event."""
+        if self.webhook_config is None:
+            raise TypeError(f"{self.name} is not a webhook block")
+        return selects_event(self.webhook_config, trigger_config, event_type)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "inputSchema": self.input_schema.jsonschema(),
+            "outputSchema": self.output_schema.jsonschema(),
+            "description": self.description,
+            "categories": [c.dict() for c in sorted(self.categories, key=lambda c: c.name)],
+            "contributors": [contributor.model_dump() for contributor in self.contributors],
+            "staticOutput": self.static_output,
+            "uiType": self.block_type.value,
+        }
+
+    def get_info(self) -> BlockInfo:
+        return BlockInfo(**self.to_dict(), costs=costs_of(self))
+
+
+AnyBlockSchema = Block[Any, Any]
+
+
+def _admit(block: Block, data: BlockInput, keywords: dict[str, Any]) -> BlockSchema:
+    """The checks that come before `run`. Completes `keywords` and returns the input model."""
+    context = keywords.get("execution_context")
+    if block.is_sensitive_action and getattr(context, "sensitive_action_safe_mode", False):
+        raise BlockExecutionError(
+            f"{block.name} is a sensitive action, and nobody can review it in this process. "
+            "Once it is approved, pass a context with sensitive_action_safe_mode off"
+        )
+    schema: type[BlockSchema] = block.input_schema
+    dry_run = getattr(context, "dry_run", False)
+    if dry_run:
+        data = {**data, **_unchecked_references(schema, data)}
+    model: BlockSchema = input_reader(schema).read(data, ignore_unknown=True)
+    if not dry_run:
+        fill_automatic_credentials(schema, data, keywords)
+    return model
+
+
+def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockInput:
+    """A dry run needs no credentials, and validation passes a ready instance as it is."""
+    return {
+        name: reference.model_construct(
+            **{"id": "", "provider": "", "type": "", **dict(data.get(name) or {})}
+        )
+        for name, reference in schema.get_credentials_fields().items()
+        if data.get(name) or schema.model_fields[name].is_required()
+    }
+
+
+def _checked_output(block: Block, pin: str, value: Any) -> Any:
+    if pin == "error":
+        raise BlockExecutionError(error_text(value))
+    if block.block_type is BlockType.STANDARD:
+        if isinstance(value, GeneratorType):
+            value = list(value)  # the check would use it up
+        output_encoder(block.output_schema, True).encode(pin, value)
+    return value

@@ -1,0 +1,133 @@
+"""Calling a block's `run`, in whichever form it was written."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import json
+import queue
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
+from functools import cache, partial
+from types import AsyncGeneratorType
+from typing import TYPE_CHECKING, Any
+
+from blockhost.sdk.context import UserContext
+from blockhost.sdk.encoding import to_jsonable
+from blockhost.sdk.errors import BlockExecutionError
+
+if TYPE_CHECKING:
+    from blockhost.sdk.block import Block
+    from blockhost.sdk.schema import BlockSchema
+
+_END = object()
+
+
+def open_run(
+    block: "Block", input_model: "BlockSchema", keywords: dict[str, Any]
+) -> AsyncGenerator[Any, None]:
+    """What `run` yields. Close the result to run the block's `finally`."""
+    if _takes_user_context(type(block)) and "user_context" not in keywords:
+        timezone = getattr(keywords.get("execution_context"), "user_timezone", "UTC")
+        keywords = {**keywords, "user_context": UserContext(timezone=timezone)}
+    try:
+        outputs: object = block.run(input_model, **keywords)
+    except TypeError as error:
+        if "unexpected keyword argument" in str(error):
+            raise TypeError(f"{error}. Add **kwargs to its parameters") from None
+        raise
+    if type(outputs) is AsyncGeneratorType:
+        return outputs
+    if isinstance(outputs, Generator):
+        return _from_thread(outputs)
+    if isinstance(outputs, AsyncIterator):
+        return outputs if isinstance(outputs, AsyncGenerator) else (x async for x in outputs)
+    if inspect.iscoroutine(outputs):
+        outputs.close()
+    raise TypeError(
+        f'{block.name}.run must yield its outputs, not return them: write `yield "pin", value`'
+    )
+
+
+def error_text(value: object) -> str:
+    """The message for a value that was yielded on `error`."""
+    if isinstance(value, BaseException):
+        value = str(value) or type(value).__name__
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return "The block reported an error without a message"
+    try:
+        plain = to_jsonable(value)
+    except ValueError:
+        return str(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def fill_automatic_credentials(
+    schema_class: "type[BlockSchema]", data: dict[str, Any], keywords: dict[str, Any]
+) -> None:
+    """Passes None for an automatic credential that its input names and the caller left out."""
+    for keyword, field in schema_class.get_auto_credentials_fields().items():
+        if keyword in keywords:
+            continue
+        value = data.get(field["field_name"])
+        if not (isinstance(value, dict) and "_credentials_id" in value):
+            raise BlockExecutionError(
+                f"The input {field['field_name']} needs a credential: "
+                'name one under the key "_credentials_id" in its value'
+            )
+        keywords[keyword] = None
+
+
+@cache
+def _takes_user_context(block_class: "type[Block]") -> bool:
+    return "user_context" in inspect.signature(block_class.run).parameters
+
+
+async def _from_thread(outputs: Generator[Any, None, Any]) -> AsyncGenerator[Any, None]:
+    """Steps a synchronous generator in a thread, so that its waits hold up no other run."""
+    thread = _RunThread()
+    try:
+        while (item := await thread.call(partial(next, outputs, _END))) is not _END:
+            yield item
+    finally:
+        # A thread cannot be interrupted, so this waits for the step in progress. To the host,
+        # a step that never ends is a block that ignores cancellation.
+        await thread.call(outputs.close, last=True)
+
+
+class _RunThread:
+    """One thread for a whole run, as objects such as SQLite connections demand.
+
+    An executor's thread would keep the process from exiting while a block hangs in it.
+    """
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # The context tells the host which run a print or a log line belongs to.
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=[self._serve], daemon=True).start()
+
+    async def call(self, function: Callable[[], Any], last: bool = False) -> Any:
+        outcome = self._loop.create_future()
+        self._calls.put((function, outcome, last))
+        result, error = await outcome
+        if error is not None:
+            raise error
+        return result
+
+    def _serve(self) -> None:
+        last = False
+        while not last:
+            function, outcome, last = self._calls.get()
+            try:
+                ending: tuple[Any, BaseException | None] = (function(), None)
+            except BaseException as error:
+                ending = (None, error)
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(_settle, outcome, ending)
+
+
+def _settle(outcome: asyncio.Future[Any], ending: object) -> None:
+    if not outcome.cancelled():
+        outcome.set_result(ending)

@@ -1,0 +1,196 @@
+"""What a run costs, in credits."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from fractions import Fraction
+from functools import cache
+from math import ceil, isfinite
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from blockhost.sdk.encoding import to_jsonable
+from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.stats import NodeExecutionStats
+
+if TYPE_CHECKING:
+    from blockhost.sdk.block import Block
+    from blockhost.sdk.schema import BlockSchema
+
+BlockClass = TypeVar("BlockClass", bound="type[Block]")
+TokenRates = Mapping[str, Mapping[str, float]]
+
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+
+
+class BlockCostType(StrEnum):
+    RUN = "run"
+    BYTE = "byte"
+    SECOND = "second"
+    ITEMS = "items"
+    COST_USD = "cost_usd"
+    TOKENS = "tokens"
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether the price is known only after the run."""
+        return self not in (BlockCostType.RUN, BlockCostType.BYTE)
+
+
+class BlockCost(BaseModel):
+    """`cost_amount` credits for each `cost_divisor` units, when the input fits `cost_filter`."""
+
+    cost_amount: int
+    cost_type: BlockCostType
+    cost_filter: dict[str, Any]
+    cost_divisor: int
+
+    def __init__(
+        self,
+        cost_amount: int,
+        cost_type: BlockCostType = BlockCostType.RUN,
+        cost_filter: dict[str, Any] | None = None,
+        cost_divisor: int = 1,
+        **ignored: Any,
+    ) -> None:
+        super().__init__(
+            cost_amount=cost_amount,
+            cost_type=cost_type,
+            cost_filter=cost_filter or {},
+            cost_divisor=max(1, cost_divisor),
+        )
+
+
+class UsageTransactionMetadata(BaseModel):
+    """What a charge was for, for a caller that keeps a ledger."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    graph_exec_id: str | None = None
+    graph_id: str | None = None
+    node_id: str | None = None
+    node_exec_id: str | None = None
+    block_id: str | None = None
+    block: str | None = None
+    input: dict[str, Any] | None = None
+    reason: str | None = None
+
+
+# By exact class: a subclass does not inherit a price.
+_declared: dict[type, list[BlockCost]] = {}
+
+
+def cost(*costs: BlockCost) -> Callable[[BlockClass], BlockClass]:
+    """A class decorator that prices a block. The first cost whose filter matches applies."""
+
+    def declare(block_class: BlockClass) -> BlockClass:
+        if costs:
+            _declared[block_class] = list(costs)
+        return block_class
+
+    return declare
+
+
+def costs_of(block: "Block | type[Block]") -> list[BlockCost]:
+    """The block's own costs, or else the base costs of its credentials' provider."""
+    declared = _declared.get(block if isinstance(block, type) else type(block))
+    if declared is not None:
+        return declared
+    schema = (block() if isinstance(block, type) else block).input_schema
+    for name in _provider_names(schema):
+        provider = AutoRegistry.get_provider(name)
+        if provider and provider.base_costs:
+            return provider.base_costs
+    return []
+
+
+@cache
+def _provider_names(schema: "type[BlockSchema]") -> list[str]:
+    fields = schema.get_credentials_fields()
+    infos = schema.get_credentials_fields_info() if fields else {}
+    return [name for field in fields for name in sorted(infos[field].provider)]
+
+
+def credits_for(
+    block: "Block",
+    input_data: dict[str, Any],
+    *,
+    input_size: int,
+    wall_time: float,
+    stats: NodeExecutionStats | None,
+    token_rates: TokenRates,
+) -> int:
+    """The price of one run. The operator's `token_rates` for a model win over the block's."""
+    entry = _matching_cost(block, input_data)
+    if entry is None:
+        return 0
+    amount = entry.cost_amount
+    reported = _exact(stats.provider_cost) if stats else Fraction()
+    unit = stats.provider_cost_type if stats else None
+    match entry.cost_type:
+        case BlockCostType.RUN:
+            return amount
+        case BlockCostType.BYTE:
+            return int(input_size * amount)
+        case BlockCostType.SECOND:
+            return ceil(_exact(wall_time) / entry.cost_divisor) * amount
+        case BlockCostType.ITEMS:
+            return ceil(reported / entry.cost_divisor) * amount if unit == "items" else 0
+        case BlockCostType.COST_USD:
+            return max(0, ceil(reported * amount)) if unit in ("cost_usd", None) else 0
+        case BlockCostType.TOKENS:
+            model = str(_given(block, input_data, "model"))
+            return _token_credits(token_rates.get(model, block.token_rates.get(model, {})), stats)
+
+
+def block_usage_cost(
+    block: "Block",
+    input_data: dict[str, Any],
+    data_size: int = 0,
+    run_time: float = 0,
+    stats: NodeExecutionStats | None = None,
+) -> tuple[int, dict[str, Any]]:
+    """The price of one run, and the filter of the cost that applied."""
+    entry = _matching_cost(block, input_data)
+    credits = credits_for(
+        block, input_data, input_size=data_size, wall_time=run_time, stats=stats, token_rates={}
+    )
+    return credits, entry.cost_filter if entry else {}
+
+
+def _matching_cost(block: "Block", input_data: dict[str, Any]) -> BlockCost | None:
+    for entry in costs_of(block):
+        wanted = to_jsonable(entry.cost_filter)
+        if all(_matches(value, _given(block, input_data, key)) for key, value in wanted.items()):
+            return entry
+    return None
+
+
+def _given(block: "Block", input_data: dict[str, Any], key: str) -> Any:
+    """The input as the block sees it: leaving out a default must not make a run free."""
+    value = input_data.get(key)
+    field = block.input_schema.model_fields.get(key)
+    if value is None and field is not None and not field.is_required():
+        value = field.get_default(call_default_factory=True, validated_data=input_data)
+    return to_jsonable(value)
+
+
+def _matches(wanted: Any, given: Any) -> bool:
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        return all(_matches(value, given.get(key)) for key, value in wanted.items())
+    return bool(wanted == given) if wanted else not given
+
+
+def _token_credits(rates: Mapping[str, float], stats: NodeExecutionStats | None) -> int:
+    if stats is None or rates.keys().isdisjoint(_TOKEN_KINDS):
+        return ceil(_exact(rates.get("flat")))
+    total = sum(
+        _exact(getattr(stats, f"{kind}_token_count")) * _exact(rates.get(kind))
+        for kind in _TOKEN_KINDS
+    )
+    return ceil(Fraction(total, 1_000_000))
+
+
+def _exact(number: float | None) -> Fraction:
+    """The number as written: in binary, $0.07 at 100 credits a dollar would round up to 8."""
+    return Fraction(str(number)) if number and isfinite(number) and number > 0 else Fraction()

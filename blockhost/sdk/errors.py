@@ -1,0 +1,124 @@
+"""The errors that blocks raise and meet. The front process uses these, so no pydantic here."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MAX_VIOLATIONS = 100
+_VIOLATIONS_IN_MESSAGE = 5
+_MAX_QUOTED_NAME = 200
+
+
+class Violation(NamedTuple):
+    """One fault in a value. `path` is a JSON Pointer; "" is the whole value."""
+
+    path: str
+    message: str
+
+
+def pointer(segments: Iterable[object]) -> str:
+    """The JSON Pointer for a sequence of keys and indexes."""
+    return "".join("/" + printable(s).replace("~", "~0").replace("/", "~1") for s in segments)
+
+
+def printable(name: object, limit: int = _MAX_QUOTED_NAME) -> str:
+    """Someone else's text, short enough for a message and free of lone surrogates."""
+    text = str(name)
+    if len(text) > limit:
+        text = text[:limit] + "..."
+    return text.encode(errors="backslashreplace").decode()
+
+
+def summarize(violations: list[Violation]) -> str:
+    """The first few violations as one line."""
+    shown = violations[:_VIOLATIONS_IN_MESSAGE]
+    line = "; ".join(f"{path}: {message}" if path else message for path, message in shown)
+    return line if len(shown) == len(violations) else f"{line}; and more"
+
+
+class BlockError(Exception):
+    """A run failed. The text is the message alone."""
+
+    def __init__(self, message: str, block_name: str = "", block_id: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.block_name = block_name
+        self.block_id = block_id
+
+
+class BlockInputError(BlockError, ValueError):
+    """The input cannot be used."""
+
+
+class BlockOutputError(BlockError, ValueError):
+    """The block yielded a value that its schema does not allow."""
+
+
+class BlockExecutionError(BlockError, ValueError):
+    """The block failed in a way that it foresaw."""
+
+
+class BlockUnknownError(BlockError):
+    """The block raised something that it did not foresee."""
+
+    def __init__(self, message: str, block_name: str = "", block_id: str = "") -> None:
+        super().__init__(message or "The block failed without a message", block_name, block_id)
+
+
+class _WithViolations(BlockError):
+    def __init__(self, message: str, violations: Iterable[Violation] = ()) -> None:
+        super().__init__(message)
+        self.violations = list(violations)
+
+
+class InvalidInput(_WithViolations, BlockInputError):
+    """The host refused the input."""
+
+
+class InvalidOutput(_WithViolations, BlockOutputError):
+    """The host refused a yielded value."""
+
+
+class UndeclaredPin(InvalidOutput, BlockExecutionError):
+    """A yield on a pin that the schema lacks. AutoGPT's callers catch it as an execution error."""
+
+
+class MissingConfigError(Exception):
+    """A setting that the block needs is absent."""
+
+
+class NotFoundError(ValueError):
+    """Something that was asked for does not exist."""
+
+
+class NotAuthorizedError(ValueError):
+    """The user may not do this."""
+
+
+class ModerationError(ValueError):
+    """A moderation service refused the content."""
+
+    def __init__(
+        self,
+        message: str,
+        user_id: str,
+        graph_exec_id: str,
+        moderation_type: str = "content",
+        content_id: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.user_id = user_id
+        self.graph_exec_id = graph_exec_id
+        self.moderation_type = moderation_type
+        self.content_id = content_id
+
+
+class InsufficientBalanceError(ValueError):
+    """The user has too few credits."""
+
+    def __init__(self, message: str, user_id: str, balance: float, amount: float) -> None:
+        super().__init__(message)
+        self.message = message
+        self.user_id = user_id
+        self.balance = balance
+        self.amount = amount

@@ -1,0 +1,196 @@
+"""A caller's input to an instance of the block's `Input`."""
+
+import base64
+import binascii
+from collections.abc import Iterable
+from functools import cache, cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pydantic import AliasChoices, AliasPath
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError, core_schema
+
+from blockhost.sdk.core_schemas import Node, build, core_schema_of, rewrite
+from blockhost.sdk.errors import (
+    MAX_VIOLATIONS,
+    InvalidInput,
+    Violation,
+    pointer,
+    printable,
+    summarize,
+)
+from blockhost.sdk.json_text import parse_input
+from blockhost.sdk.secret_inputs import SecretFinder
+from blockhost.sdk.violations import Sample, from_errors, suggestion, without_secrets
+
+if TYPE_CHECKING:
+    from blockhost.sdk.schema import BlockSchema
+
+__all__ = ["InputReader", "input_reader", "parse_input"]
+
+Model = TypeVar("Model", bound="BlockSchema")
+
+# Pydantic spends microseconds and hundreds of bytes on each fault, and an input can hold millions.
+_MAX_FAULTS_EXAMINED = 20_000
+
+
+class InputReader(Generic[Model]):
+    """Validates inputs for one schema, by pydantic's lax rules and the wire's own."""
+
+    def __init__(self, schema_class: type[Model]) -> None:
+        self._class = schema_class
+        self._schema = core_schema_of(schema_class)
+        self._validate = _validator(self._schema, fail_fast=True).validate_python
+        self._secrets = SecretFinder(self._schema)
+        self.has_secrets = self._secrets.has_secrets
+
+        config = schema_class.model_config
+        by_name = bool(config.get("populate_by_name") or config.get("validate_by_name"))
+        fields = schema_class.model_fields
+        self._field_of = {
+            key: name for name, field in fields.items() for key in _keys(name, field, by_name)
+        }
+        self._known = frozenset(self._field_of)
+        self._optional = {k for k, name in self._field_of.items() if not fields[name].is_required()}
+        self._references = tuple(schema_class.get_credentials_fields())
+        self._allows_extras = config.get("extra") == "allow"
+        self._has_own_check = schema_class._overrides("validate_data")
+
+    def read(self, data: dict[str, Any], *, ignore_unknown: bool = False) -> Model:
+        """The model for `data`, or InvalidInput."""
+        if not self._has_own_check:
+            return self._build(data, ignore_unknown)
+        repaired = dict(data)
+        try:
+            complaint = self._class.validate_data(repaired)
+        except MemoryError:
+            raise
+        except Exception as error:
+            complaint = f"{type(error).__name__}: {error}"
+        model = self._build(repaired, ignore_unknown)
+        if complaint:
+            raise _refusal([self._complaint(complaint, data)])
+        return model
+
+    def check(self, data: dict[str, Any], exempt: Iterable[str] = ()) -> None:
+        """Raises InvalidInput for a fault in any field but the exempt ones."""
+        skipped = {pointer([name])[1:] for name in exempt}
+        try:
+            self._build(data, ignore_unknown=True)
+        except InvalidInput as error:
+            kept = [v for v in error.violations if v.path[1:].partition("/")[0] not in skipped]
+            if kept:
+                raise _refusal(kept) from None
+
+    def secret_values(self, data: dict[str, Any]) -> list[str]:
+        """The texts of `secret`, SecretStr and BlockSecret inputs, at any depth."""
+        return self._secrets.texts(data)
+
+    def _build(self, data: dict[str, Any], ignore_unknown: bool) -> Model:
+        violations: list[Violation] = []
+        if not (self._allows_extras or self._known.issuperset(data)):
+            if not ignore_unknown:
+                violations = self._unknown_keys(data)
+            if violations or self._class.model_config.get("extra") == "forbid":
+                data = {key: data[key] for key in self._field_of if key in data}
+        data = self._without_absent(data)
+        try:
+            model: Model = self._validate(data)
+            if not violations:
+                return model
+        except ValidationError as error:
+            violations += self._explain(error, data)
+        except MemoryError:
+            raise
+        except Exception as error:  # a validator of the block's tripped over this input
+            violations.append(self._complaint(f"{type(error).__name__}: {error}", data))
+        # Raised out here so that it holds no link to pydantic's error, which quotes the input.
+        raise _refusal(violations)
+
+    def _without_absent(self, data: dict[str, Any]) -> dict[str, Any]:
+        """A null selects the default, and a reference with no id names no credential."""
+        absent = []
+        for key, value in data.items():
+            if value is None and key in self._optional:
+                absent.append(key)
+        for key in self._references:
+            value = data.get(key)
+            if type(value) is dict and not value.get("id"):
+                absent.append(key)
+        return {key: value for key, value in data.items() if key not in absent} if absent else data
+
+    def _unknown_keys(self, data: dict[str, Any]) -> list[Violation]:
+        unknown = islice((key for key in data if key not in self._known), MAX_VIOLATIONS)
+        return [
+            Violation(pointer([key]), f"Unknown input; {suggestion(key, self._field_of)}")
+            for key in unknown
+        ]
+
+    def _explain(self, error: ValidationError, data: dict[str, Any]) -> list[Violation]:
+        """Validation stops at a collection's first bad item; this looks for the next ones."""
+        secrets = self.secret_values(data)
+        found: list[Violation] = []
+        try:
+            sample = Sample(data, _MAX_FAULTS_EXAMINED)
+            self._thorough.validate_python(sample.data)
+        except ValidationError as more:
+            genuine = filter(sample.is_genuine, more.errors(include_url=False))
+            found = from_errors(genuine, sample.data, secrets)
+        except Exception:  # a validator that the first pass never reached; its faults will do
+            pass
+        if error.error_count() <= _MAX_FAULTS_EXAMINED:
+            paths = {violation.path for violation in found}
+            first = from_errors(error.errors(include_url=False), data, secrets)
+            found += [violation for violation in first if violation.path not in paths]
+        return found or [Violation("", f"{error.error_count()} values are invalid")]
+
+    @cached_property
+    def _thorough(self) -> SchemaValidator:
+        return _validator(self._schema, fail_fast=False)
+
+    def _complaint(self, message: object, data: dict[str, Any]) -> Violation:
+        masked = without_secrets(str(message), self.secret_values(data))
+        return Violation("", printable(masked, 1000))
+
+
+@cache
+def input_reader(schema_class: type[Model]) -> InputReader[Model]:
+    return InputReader(schema_class)
+
+
+def _refusal(violations: list[Violation]) -> InvalidInput:
+    return InvalidInput(f"Invalid input: {summarize(violations)}", violations[:MAX_VIOLATIONS])
+
+
+def _keys(name: str, field: FieldInfo, by_name: bool) -> list[str]:
+    alias = field.validation_alias or field.alias
+    if alias is None:
+        return [name]
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    keys = [str(choice.path[0]) if isinstance(choice, AliasPath) else choice for choice in choices]
+    return [*keys, name] if by_name else keys
+
+
+def _validator(schema: Node, fail_fast: bool) -> SchemaValidator:
+    def wire_rule(node: Node) -> Node:
+        kind = node.get("type")
+        if kind in ("float", "decimal"):
+            node["allow_inf_nan"] = False
+        elif fail_fast and kind in ("list", "tuple", "set", "frozenset", "dict"):
+            node["fail_fast"] = True
+        elif kind == "bytes":
+            ref = node.pop("ref", None)
+            return dict(core_schema.no_info_before_validator_function(_from_base64, node, ref=ref))
+        return node
+
+    return build(SchemaValidator, rewrite(schema, wire_rule))
+
+
+def _from_base64(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode(value, validate=True)
+    except (binascii.Error, ValueError):
+        raise PydanticCustomError("base64", "Input should be padded standard base64") from None

@@ -1,0 +1,82 @@
+"""JSON text to plain values, exactly and within limits. No pydantic here."""
+
+import codecs
+from typing import Any
+
+import msgspec
+
+from blockhost.sdk.errors import InvalidInput, Violation
+
+MAX_DEPTH = 128
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+
+# Keeps integers of any size, and refuses NaN, 1e999 and lone surrogates.
+_decode = msgspec.json.Decoder().decode
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_TYPE_NAMES: dict[type, str] = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    type(None): "null",
+}
+
+
+def parse_input(text: bytes | str) -> dict[str, Any]:
+    """One JSON object. Empty text means `{}`."""
+    try:
+        raw = text.encode() if isinstance(text, str) else text
+        raw = raw.removeprefix(codecs.BOM_UTF8)
+        if len(raw) > 2 * MAX_DEPTH and _is_too_deep(raw):
+            raise _refusal(TOO_DEEP)
+        data = _decode(raw) if raw and not raw.isspace() else {}
+    except RecursionError:
+        raise _refusal(TOO_DEEP) from None
+    except UnicodeError:
+        raise _refusal("not valid UTF-8, or holds a lone surrogate") from None
+    except msgspec.ValidationError:
+        raise _refusal("holds a number that is not finite or is too large to read") from None
+    except msgspec.DecodeError as error:
+        raise _refusal(_describe_syntax_error(str(error), raw)) from None
+    if type(data) is not dict:
+        raise _refusal(f"expected a JSON object, got {json_type(data)}")
+    return data
+
+
+def json_type(value: object) -> str:
+    """JSON Schema's name for the type of a plain value."""
+    return _TYPE_NAMES[type(value)]
+
+
+def _refusal(reason: str) -> InvalidInput:
+    return InvalidInput(f"Invalid input: {reason}", [Violation("", reason)])
+
+
+def _describe_syntax_error(detail: str, raw: bytes) -> str:
+    reason = f"not valid JSON: {detail.removeprefix('JSON is malformed: ')}"
+    position = detail.rpartition("(byte ")[2].removesuffix(")")
+    if position.isdigit() and raw.startswith((b"NaN", b"Infinity", b"-Infinity"), int(position)):
+        reason += "; numbers must be finite"
+    return reason
+
+
+def _is_too_deep(raw: bytes) -> bool:
+    """Measures the text, because deep values can cost gigabytes by the time they are built."""
+    if b"[" not in raw and raw.find(b"{", 1) < 0:
+        return False
+    if b"\\" in raw:
+        raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Dropping quotes in pairs keeps every bracket on its side of a string's boundary.
+    marks = raw.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    if b"[" * (MAX_DEPTH + 1) in brackets:
+        return True
+    for _ in range(MAX_DEPTH):
+        outer = brackets.replace(b"[]", b"")  # takes off one level
+        if len(outer) == len(brackets):
+            return False
+        brackets = outer
+    return b"[]" in brackets

@@ -1,0 +1,205 @@
+"""Describing a service once, for all the blocks that use it."""
+
+import os
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import SecretStr
+
+from blockhost.sdk.costs import BlockCost, BlockCostType
+from blockhost.sdk.credentials import (
+    APIKeyCredentials,
+    Credentials,
+    CredentialsField,
+    CredentialsType,
+    UserPasswordCredentials,
+    parse_credentials,
+)
+from blockhost.sdk.oauth import BaseOAuthHandler
+from blockhost.sdk.provider_name import ProviderName
+from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.settings import Secrets, enabled_providers
+
+if TYPE_CHECKING:
+    from blockhost.sdk.webhooks import BaseWebhooksManager
+
+__all__ = [
+    "AutoRegistry",
+    "BaseOAuthHandler",
+    "BlockConfiguration",
+    "OAuthConfig",
+    "Provider",
+    "ProviderBuilder",
+    "ProviderName",
+]
+
+
+@dataclass
+class OAuthConfig:
+    oauth_handler: type[BaseOAuthHandler]
+    scopes: list[str] | None
+    client_id_env_var: str
+    client_secret_env_var: str
+
+
+@dataclass
+class BlockConfiguration:
+    """What a block takes from its provider."""
+
+    provider: str
+    costs: list[BlockCost] = field(default_factory=list)
+    default_credentials: list[Credentials] = field(default_factory=list)
+    webhook_manager: "type[BaseWebhooksManager[Any]] | None" = None
+    oauth_handler: type[BaseOAuthHandler] | None = None
+
+
+@dataclass(eq=False)
+class Provider:
+    """A service. `ProviderBuilder` makes one."""
+
+    name: str
+    description: str | None = None
+    oauth_config: OAuthConfig | None = None
+    webhook_manager: "type[BaseWebhooksManager[Any]] | None" = None
+    default_credentials: list[Credentials] = field(default_factory=list)
+    base_costs: list[BlockCost] = field(default_factory=list)
+    supported_auth_types: set[CredentialsType] = field(default_factory=set)
+    api_client_factory: Callable[[Any], Any] | None = None
+    error_handler: Callable[[Exception], str] | None = None
+    config: dict[str, Any] = field(default_factory=dict, repr=False)
+    test_credentials_id: str = field(default_factory=lambda: str(uuid.uuid4()), repr=False)
+
+    def credentials_field(self, **kwargs: Any) -> Any:
+        """A `CredentialsField` for this provider and the types that it supports."""
+        kwargs.setdefault("description", f"{self.name.title()} credentials")
+        kwargs["json_schema_extra"] = {
+            "credentials_provider": [self.name],
+            "credentials_types": sorted(self.supported_auth_types),
+            **(kwargs.get("json_schema_extra") or {}),
+        }
+        return CredentialsField(**kwargs)
+
+    def get_test_credentials(self) -> Credentials:
+        """A made-up credential for fixtures."""
+        mock = f"mock-{self.name}"
+        fields: dict[str, Any]
+        if "user_password" in self.supported_auth_types:
+            fields = {"type": "user_password", "username": f"{mock}-username"}
+            fields["password"] = f"{mock}-password"
+        elif "oauth2" in self.supported_auth_types:
+            fields = {"type": "oauth2", "username": f"{mock}-username", "scopes": [f"{mock}-scope"]}
+            fields["access_token"] = f"{mock}-access-token"
+            fields["refresh_token"] = f"{mock}-refresh-token"
+        else:
+            fields = {"type": "api_key", "api_key": f"{mock}-api-key"}
+        title = f"Mock {self.name.title()} credentials"
+        return parse_credentials(
+            {"id": self.test_credentials_id, "provider": self.name, "title": title, **fields}
+        )
+
+    def get_api(self, credentials: Credentials) -> Any:
+        if self.api_client_factory is None:
+            raise NotImplementedError(f"{self.name} has no API client: use with_api_client")
+        return self.api_client_factory(credentials)
+
+    def handle_error(self, error: Exception) -> str:
+        return self.error_handler(error) if self.error_handler else str(error)
+
+    def get_config(self, key: str, default: Any = None) -> Any:
+        return self.config.get(key, default)
+
+
+class ProviderBuilder:
+    """`ProviderBuilder("acme").with_api_key("ACME_API_KEY", "Acme key").build()`"""
+
+    def __init__(self, name: str) -> None:
+        self.name = str(name)
+        self._provider = Provider(self.name)
+
+    def with_api_key(self, env_var_name: str, title: str) -> Self:
+        return self._with_default_key(os.environ.get(env_var_name, ""), title)
+
+    def with_api_key_from_settings(self, settings_attr: str, title: str) -> Self:
+        return self._with_default_key(getattr(Secrets(), settings_attr, ""), title)
+
+    def with_managed_api_key(self) -> Self:
+        return self.with_supported_auth_types("api_key")
+
+    def with_user_password(self, username_env_var: str, password_env_var: str, title: str) -> Self:
+        username, password = os.environ.get(username_env_var), os.environ.get(password_env_var)
+        if username and password:
+            default = UserPasswordCredentials(
+                id=f"{self.name}-default",
+                provider=self.name,
+                title=title,
+                username=SecretStr(username),
+                password=SecretStr(password),
+            )
+            self._provider.default_credentials.append(default)
+        return self.with_supported_auth_types("user_password")
+
+    def with_oauth(
+        self,
+        handler_class: type[BaseOAuthHandler],
+        scopes: list[str] | None = None,
+        client_id_env_var: str | None = None,
+        client_secret_env_var: str | None = None,
+    ) -> Self:
+        """Supports OAuth2 if both variables are set, or the operator has enabled the provider."""
+        id_variable = client_id_env_var or f"{self.name}_client_id".upper()
+        secret_variable = client_secret_env_var or f"{self.name}_client_secret".upper()
+        has_client = os.environ.get(id_variable) and os.environ.get(secret_variable)
+        if not (has_client or self.name.lower() in enabled_providers()):
+            return self
+        config = OAuthConfig(handler_class, scopes, id_variable, secret_variable)
+        self._provider.oauth_config = config
+        return self.with_supported_auth_types("oauth2")
+
+    def with_supported_auth_types(self, *types: CredentialsType) -> Self:
+        self._provider.supported_auth_types.update(types)
+        return self
+
+    def with_base_cost(self, amount: int, cost_type: BlockCostType, cost_divisor: int = 1) -> Self:
+        """Prices the blocks that take this provider's credentials and have no `cost` of theirs."""
+        self._provider.base_costs.append(BlockCost(amount, cost_type, cost_divisor=cost_divisor))
+        return self
+
+    def with_webhook_manager(self, manager_class: "type[BaseWebhooksManager[Any]]") -> Self:
+        self._provider.webhook_manager = manager_class
+        return self
+
+    def with_api_client(self, factory: Callable[[Any], Any]) -> Self:
+        self._provider.api_client_factory = factory
+        return self
+
+    def with_error_handler(self, handler: Callable[[Exception], str]) -> Self:
+        self._provider.error_handler = handler
+        return self
+
+    def with_description(self, description: str) -> Self:
+        self._provider.description = description
+        return self
+
+    def with_config(self, **kwargs: Any) -> Self:
+        self._provider.config.update(kwargs)
+        return self
+
+    def build(self) -> Provider:
+        """Registers the provider, in place of any other of its name."""
+        provider = self._provider
+        handler = provider.oauth_config.oauth_handler if provider.oauth_config else None
+        for helper in (handler, provider.webhook_manager):
+            if helper is not None and getattr(helper, "PROVIDER_NAME", None) is None:
+                helper.PROVIDER_NAME = ProviderName(self.name)
+        AutoRegistry.register_provider(provider)
+        return provider
+
+    def _with_default_key(self, key: str, title: str) -> Self:
+        if key:
+            default = APIKeyCredentials(
+                id=f"{self.name}-default", provider=self.name, title=title, api_key=SecretStr(key)
+            )
+            self._provider.default_credentials.append(default)
+        return self.with_supported_auth_types("api_key")

@@ -1,0 +1,108 @@
+"""Settings that blocks read from environment variables, in any case, and from a `.env` file."""
+
+import os
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+ENABLE_VARIABLE = "BLOCKHOST_ENABLE_PROVIDER"
+# Stands in for an OAuth client's id and secret, which stay in the vault with its tokens.
+_HELD_BY_HOST = "held-by-blockhost"
+_CLIENT_SUFFIXES = ("_client_id", "_client_secret")
+# Any service may have these, so they read as "" while unset.
+_SECRET_SUFFIXES = (
+    *_CLIENT_SUFFIXES,
+    "_api_key",
+    "_author_id",
+    "_bot_token",
+    "_jwt_key",
+    "_password",
+    "_username",
+)
+
+
+class BehaveAs(StrEnum):
+    LOCAL = "local"
+    CLOUD = "cloud"
+
+
+class AppEnvironment(StrEnum):
+    LOCAL = "local"
+    DEVELOPMENT = "dev"
+    PRODUCTION = "prod"
+
+
+class Config(BaseModel):
+    """Settings that are not secret."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    platform_base_url: str = ""
+    frontend_base_url: str = ""
+    behave_as: BehaveAs = BehaveAs.LOCAL
+    app_env: AppEnvironment = AppEnvironment.LOCAL
+    ollama_host: str = "localhost:11434"
+    reddit_user_agent: str = "blockhost"
+    enable_agent_input_subtype_blocks: bool = True
+    enable_example_blocks: bool = False
+    max_file_size_mb: int = 100
+
+    def __init__(self, **values: Any) -> None:
+        variables = _variables()
+        found = {name: variables[name] for name in type(self).model_fields if variables.get(name)}
+        super().__init__(**{**found, **values})
+
+
+class Secrets:
+    """Secret settings as attributes, such as `acme_api_key` for the variable `ACME_API_KEY`."""
+
+    def __init__(self, **values: str) -> None:
+        self._values = {**_variables(), **values}
+        for provider in enabled_providers():
+            for suffix in _CLIENT_SUFFIXES:
+                if not self._values.get(provider + suffix):
+                    self._values[provider + suffix] = _HELD_BY_HOST
+
+    def __getattr__(self, name: str) -> str:
+        if not name.startswith("_") and (name in self._values or name.endswith(_SECRET_SUFFIXES)):
+            return self._values.get(name, "")
+        raise AttributeError(f"There is no setting {name!r}: set the variable {name.upper()}")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+
+    config: Config = Field(default_factory=Config)
+    secrets: Secrets = Field(default_factory=Secrets)
+
+
+def enabled_providers() -> set[str]:
+    """The providers whose OAuth tokens, the operator says, come from the vault."""
+    names = os.environ.get(ENABLE_VARIABLE, "").lower().split(",")
+    return {name.strip() for name in names} - {""}
+
+
+def _variables() -> dict[str, str]:
+    """By lower-case name. The host's own variables, its keys among them, are not for blocks."""
+    entries = [*_dotenv().items(), *os.environ.items()]
+    lowered = {name.lower(): value for name, value in entries if value is not None}
+    return {name: value for name, value in lowered.items() if not name.startswith("blockhost_")}
+
+
+def _dotenv() -> dict[str, str | None]:
+    try:
+        with open(".env", encoding="utf-8-sig", errors="replace") as file:
+            return _parse_dotenv(file.read())
+    except OSError:  # absent, or a folder: virtual environments are often called .env
+        return {}
+
+
+@lru_cache(maxsize=1)
+def _parse_dotenv(text: str) -> dict[str, str | None]:
+    import io
+
+    from dotenv import dotenv_values
+
+    return dict(dotenv_values(stream=io.StringIO(text)))

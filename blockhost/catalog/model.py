@@ -71,6 +71,14 @@ class Source:
     path: str
     text: bytes
     is_package: bool
+    listed: bool = True
+    """False for a module outside the paths, which is here because one inside imports it."""
+    fatal: LoadFailure | None = None
+    """Set when importing it hung or ended the process. It is never executed again."""
+    broken: bool = False
+    """Importing it failed, in whatever way."""
+    refused: frozenset[str] = frozenset()
+    """Its block classes that are not served."""
 
 
 @dataclass(frozen=True)
@@ -80,4 +88,4 @@ class Catalog:
     failures: list[LoadFailure]
     roots: list[str]
     sources: dict[str, Source]
-    """By module name."""
+    """By module name. The top-level `__init__.py` files are `backend.blocks#0`, `#1` and so on."""

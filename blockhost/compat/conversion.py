@@ -1,0 +1,161 @@
+"""`convert` and `type_match`: AutoGPT's forgiving conversions, minus those that invent a value."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from blockhost.compat.json_text import dumps, loads
+
+# Python's own limit for reading an integer. Without it, "1e999999999" would fill the memory.
+_MAX_DIGITS = 4300
+
+
+class ConversionError(ValueError):
+    """The value has no form in the wanted type."""
+
+
+def convert(value: Any, target_type: Any) -> Any:
+    """The value in the given type. Models, plain enums, literals and Any leave it as it is."""
+    try:
+        return _convert(value, target_type)
+    except ConversionError:
+        raise
+    except (ValueError, TypeError, ArithmeticError, RecursionError):
+        # The cause would quote the value, which may be a secret.
+        raise _refusal(value, target_type) from None
+
+
+def type_match(value: Any, target_type: Any) -> Any:
+    """The value itself, or TypeError if it is not of the type."""
+    if not _fits(value, target_type):
+        raise TypeError(f"expected {_name(target_type)}, got {type(value).__name__}")
+    return value
+
+
+def _name(target: Any) -> str:
+    return target.__name__ if isinstance(target, type) else str(target)
+
+
+def _refusal(value: Any, target: Any) -> ConversionError:
+    return ConversionError(f"cannot convert this {type(value).__name__} to {_name(target)}")
+
+
+def _convert(value: Any, target: Any) -> Any:
+    origin, arguments = get_origin(target) or target, get_args(target)
+    if origin is Annotated:
+        return _convert(value, arguments[0])
+    if origin in (Union, UnionType):
+        return _to_union(value, target)
+    if origin in _CONTAINERS:
+        return _convert_members(_CONTAINERS[origin](value), arguments)
+    if origin in _SCALARS:
+        return _SCALARS[origin](value)
+    if isinstance(origin, type) and issubclass(origin, str) and not isinstance(value, origin):
+        return origin(_to_str(value))
+    return value
+
+
+def _to_union(value: Any, target: Any) -> Any:
+    members = get_args(target)
+    if value is None and NoneType in members:
+        return None
+    for member in members:
+        if member is not NoneType:
+            with suppress(ConversionError):
+                return convert(value, member)
+    raise _refusal(value, target)
+
+
+def _convert_members(container: Any, arguments: tuple[Any, ...]) -> Any:
+    if not arguments:
+        return container
+    if isinstance(container, dict):
+        keys, values = arguments
+        return {_convert(key, keys): _convert(item, values) for key, item in container.items()}
+    if isinstance(container, tuple) and arguments[-1] is not ...:
+        return tuple(_convert(*pair) for pair in zip(container, arguments, strict=True))
+    return type(container)(_convert(item, arguments[0]) for item in container)
+
+
+def _to_str(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
+def _to_int(value: Any) -> int:
+    if isinstance(value, str):
+        value = Decimal(value)
+        if value.adjusted() > _MAX_DIGITS:
+            raise OverflowError
+    return int(value)
+
+
+def _to_float(value: Any) -> float:
+    number = float(value)
+    if isinstance(value, str) and not math.isfinite(number):
+        raise OverflowError
+    return number
+
+
+def _to_bool(value: Any) -> bool:
+    return value.lower() in ("true", "1") if isinstance(value, str) else bool(value)
+
+
+def _members(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _to_list(value: Any) -> list[Any]:
+    if isinstance(value, str) and isinstance(parsed := loads(value, fallback=None), list):
+        return parsed
+    return _members(value)
+
+
+def _to_dict(value: Any) -> dict[Any, Any]:
+    parsed = loads(value, fallback=None) if isinstance(value, str) else value
+    if isinstance(parsed, dict):
+        return parsed
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else {"value": value}
+
+
+def _to_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value if isinstance(value, str) else _members(value))
+
+
+_SCALARS: dict[Any, Callable[[Any], Any]] = {
+    str: _to_str,
+    int: _to_int,
+    float: _to_float,
+    bool: _to_bool,
+}
+_CONTAINERS: dict[Any, Callable[[Any], Any]] = {
+    list: _to_list,
+    dict: _to_dict,
+    tuple: _to_tuple,
+    set: lambda value: set(_to_tuple(value)),
+}
+
+
+def _fits(value: Any, target: Any) -> bool:
+    origin, arguments = get_origin(target) or target, get_args(target)
+    if origin is Annotated:
+        return _fits(value, arguments[0])
+    if origin in (Union, UnionType):
+        return any(_fits(value, member) for member in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin is Any or not isinstance(origin, type):
+        return True
+    if not isinstance(value, origin):
+        return False
+    if isinstance(value, dict) and len(arguments) == 2:
+        return all(_fits(k, arguments[0]) and _fits(v, arguments[1]) for k, v in value.items())
+    if isinstance(value, tuple) and arguments and arguments[-1] is not ...:
+        return len(value) == len(arguments) and all(map(_fits, value, arguments))
+    if isinstance(value, list | tuple | set | frozenset) and arguments:
+        return all(_fits(item, arguments[0]) for item in value)
+    return True

@@ -1,0 +1,165 @@
+"""Answers imports of `backend.*` from the table, and shares that name with a user's own package."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from blockhost.compat.table import MODULES, REPLACED, STAND_INS
+
+_BLOCKS = "backend.blocks"
+_OLD_ROOT = "autogpt_server"
+_PLATFORM_ROOTS = {"backend", "autogpt_libs", _OLD_ROOT, "prisma"}
+
+
+def _with_packages(modules: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    complete = dict(modules)
+    for name in modules:
+        while name := name.rpartition(".")[0]:
+            complete.setdefault(name, {})
+    return complete
+
+
+_BACKEND = _with_packages(MODULES)
+del _BACKEND[_BLOCKS]  # The user's files. Only `_base` below it is ours.
+_ELSEWHERE = _with_packages(STAND_INS) | {
+    _OLD_ROOT + name.removeprefix("backend"): names
+    for name, names in _BACKEND.items()
+    if not name.startswith(_BLOCKS)
+}
+_NAMES = _BACKEND | _ELSEWHERE
+_PACKAGES = {name.rpartition(".")[0] for name in _NAMES}
+
+
+def install(own_folders: Sequence[Path] = ()) -> None:
+    """`own_folders` may be the user's `backend` package, should the import path have none."""
+    sys.meta_path[:] = [item for item in sys.meta_path if not isinstance(item, _First | _Last)]
+    sys.meta_path.insert(0, _First(own_folders))
+    sys.meta_path.append(_Last())
+    for name in _BACKEND.keys() & sys.modules.keys():
+        _add_names(sys.modules[name])
+
+
+def explain_missing(module: str, name: str = "") -> str | None:
+    """Why a module of AutoGPT's, or a name in it, is not here. None for any other module."""
+    wanted = f"{module}.{name}" if name else module
+    root = module.partition(".")[0]
+    if root not in _PLATFORM_ROOTS or module.startswith(_BLOCKS) or (name and module not in _NAMES):
+        return None
+    if wanted in REPLACED:
+        return f"{wanted} was removed from AutoGPT's block API: {REPLACED[wanted]}"
+    message = f"{wanted} needs the AutoGPT platform itself; blockhost does not provide it"
+    if root == "backend" and getattr(sys.modules.get(root), "__path__", None):
+        message += ", and neither does your own backend package"
+    parent, _, last = wanted.rpartition(".")
+    known = [f"{holder}.{last}" for holder, names in _BACKEND.items() if last in names]
+    children = [child.rpartition(".")[2] for child in _NAMES if child.rpartition(".")[0] == parent]
+    near = difflib.get_close_matches(last, [*_NAMES.get(parent, ()), *children], 1, 0.85)
+    if name and known:
+        return f"{module} has no name {name!r}; import {known[0]}"
+    return f"{message}. Did you mean {parent}.{near[0]}?" if near else message
+
+
+class _First:
+    """Comes before the import path, since a block must get this host's classes."""
+
+    def __init__(self, own_folders: Sequence[Path]) -> None:
+        self._own_folders = own_folders
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name not in _BACKEND:
+            return None
+        own = None
+        if name == "backend":
+            own = self._own_root()
+        elif not name.startswith(_BLOCKS):
+            own = PathFinder.find_spec(name, path)
+        if own and own.loader:
+            own.loader = _Loader(own.loader)
+            return own
+        spec = _spec(name)
+        if own:  # A folder with no `__init__.py`.
+            spec.submodule_search_locations = list(own.submodule_search_locations or ())
+        return spec
+
+    def _own_root(self) -> ModuleSpec | None:
+        others = [item for item in sys.meta_path if not isinstance(item, _First | _Last)]
+        specs = [item.find_spec("backend", None) for item in others if hasattr(item, "find_spec")]
+        specs += [
+            PathFinder.find_spec("backend", [str(folder.parent)]) for folder in self._own_folders
+        ]
+        found = [spec for spec in specs if spec and not _is_autogpt(spec)]
+        # As in Python, a real package wins over a folder that merely has the name.
+        return min(found, key=lambda spec: spec.loader is None, default=None)
+
+
+class _Last:
+    """Asked only for what is not installed."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name in _ELSEWHERE:
+            return _spec(name)
+        # A block may import inside `run`, where no load failure would explain it.
+        if name.startswith("backend.") and (reason := explain_missing(name)):
+            raise ModuleNotFoundError(reason, name=name)
+        return None
+
+
+def _is_autogpt(spec: ModuleSpec) -> bool:
+    """AutoGPT's own package is left alone: its modules expect its database and services."""
+    return any(
+        Path(folder, "data", "block.py").exists() and Path(folder, "data", "model.py").exists()
+        for folder in spec.submodule_search_locations or ()
+    )
+
+
+def _spec(name: str) -> ModuleSpec:
+    return ModuleSpec(name, _Loader(None), origin="blockhost", is_package=name in _PACKAGES)
+
+
+class _Loader(Loader):
+    def __init__(self, own: Loader | None) -> None:
+        self._own = own
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._own and module.__spec__:
+            module.__loader__ = module.__spec__.loader = self._own
+            self._own.exec_module(module)
+        else:
+            vars(module)["__all__"] = list(_NAMES[module.__name__])
+        _add_names(module)
+
+
+def _add_names(module: ModuleType) -> None:
+    """Gives a module the table's names, each imported on first use. Its own names win."""
+    namespace, names = vars(module), _NAMES[module.__name__]
+    if namespace.setdefault("__blockhost_names__", None) is not None:
+        return
+    namespace["__blockhost_names__"] = names
+    own_getattr = namespace.get("__getattr__")
+
+    def __getattr__(name: str) -> Any:
+        child = f"{module.__name__}.{name}"
+        if name in names:
+            source, _, attribute = names[name].partition(":")
+            value: Any = importlib.import_module(source)
+            return namespace.setdefault(name, getattr(value, attribute) if attribute else value)
+        if child in _NAMES or child == _BLOCKS:
+            return importlib.import_module(child)
+        if own_getattr:
+            return own_getattr(name)
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+    namespace["__getattr__"] = __getattr__
+    namespace.setdefault("__dir__", lambda: sorted({*namespace, *names}))
+    if module.__name__ in _PACKAGES:
+        namespace.setdefault("__path__", [])

@@ -25,7 +25,7 @@ format: $(INSTALLED)
 	$(BIN)/biome check --write
 
 test: build/.compiled
-	node --test build/*.test.js
+	node --test --test-timeout=120000 build/*.test.js
 
 $(INSTALLED): package.json package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund

@@ -1,0 +1,176 @@
+"""Keeps a block that is handed a URL away from the network around the host.
+
+A name is resolved once, and the caller connects to the addresses that were checked:
+resolving it again would let a DNS server answer differently the second time.
+"""
+
+import asyncio
+import os
+import socket
+from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
+
+from blockhost.sdk.urls import URL, normal_host, parse_url, port_of
+
+ALLOW_HOST_VARIABLE = "BLOCKHOST_ALLOW_HOST"
+
+Address = IPv4Address | IPv6Address
+
+_BLOCKED_IPV4 = [
+    IPv4Network(network)
+    for network in (
+        "0.0.0.0/8",
+        "10.0.0.0/8",
+        "100.64.0.0/10",
+        "127.0.0.0/8",
+        "168.63.129.16/32",  # Azure's agent endpoint, which sits in public space.
+        "169.254.0.0/16",
+        "172.16.0.0/12",
+        "192.0.0.0/24",
+        "192.168.0.0/16",
+        "198.18.0.0/15",
+        "224.0.0.0/4",
+        "240.0.0.0/4",
+    )
+]
+# All public IPv6 is in one range, so naming that leaves no special range to forget.
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+
+
+class AddressRefused(ValueError):
+    """The host is not public, and the operator has not allowed it."""
+
+
+def is_blocked(address: Address) -> bool:
+    """Whether `address` is private, local or reserved, or a tunnel to one that is."""
+    if isinstance(address, IPv4Address):
+        return any(address in network for network in _BLOCKED_IPV4)
+    if address in _NAT64:
+        return is_blocked(IPv4Address(address.packed[-4:]))
+    if inner := address.ipv4_mapped or address.sixtofour:
+        return is_blocked(inner)
+    return address not in _GLOBAL_UNICAST or address.teredo is not None
+
+
+class _Rule(NamedTuple):
+    target: str | IPv4Network | IPv6Network
+    port: int | None
+
+
+class AllowList:
+    """The operator's exemptions: `host`, `*.domain` or `*`, each with any `:port`, or a range."""
+
+    def __init__(self, text: str) -> None:
+        self._rules = [_parse_rule(entry) for entry in text.replace(",", " ").split()]
+
+    def names(self, host: str, port: int | None) -> bool:
+        return any(
+            target in ("*", host) or (target.startswith("*.") and f".{host}".endswith(target[1:]))
+            for target in self._targets(port)
+            if isinstance(target, str)
+        )
+
+    def covers(self, address: Address, port: int | None) -> bool:
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        return any(
+            address in target for target in self._targets(port) if not isinstance(target, str)
+        )
+
+    def _targets(self, port: int | None) -> list[str | IPv4Network | IPv6Network]:
+        return [rule.target for rule in self._rules if rule.port in (None, port)]
+
+
+def _parse_rule(entry: str) -> _Rule:
+    wildcard = entry == "*" or entry.startswith(("*.", "*:"))
+    try:
+        if "/" in entry or (entry.count(":") > 1 and not entry.startswith("[")):
+            return _Rule(ip_network(entry, strict=False), None)
+        # The star stands in for one label, so the rest is checked like any other name.
+        url = parse_url(f"http://x{entry[1:]}" if wildcard else f"http://{entry}")
+    except ValueError:
+        raise ValueError(
+            f"{entry!r} in --allow-host ({ALLOW_HOST_VARIABLE}) is not a host, a host:port, "
+            "a *.domain or a range such as 10.0.0.0/8"
+        ) from None
+    host = url.hostname or ""
+    if wildcard:
+        return _Rule(f"*{host[1:]}", url.port)
+    address = _as_address(host)
+    return _Rule(ip_network(address) if address else host, url.port)
+
+
+_parse_allow_list = lru_cache(maxsize=1)(AllowList)
+
+
+def allow_list() -> AllowList:
+    return _parse_allow_list(os.environ.get(ALLOW_HOST_VARIABLE, ""))
+
+
+def permitted(host: str, port: int | None, addresses: list[str], allowed: AllowList) -> list[str]:
+    """Those of a host's addresses that may be contacted. Raises if the host is refused."""
+    if allowed.names(host, port):
+        return addresses
+    # `localhost` is also ::1 on most machines, which must not undo allowing 127.0.0.1.
+    if exempt := [text for text in addresses if allowed.covers(ip_address(text), port)]:
+        return exempt
+    if any(is_blocked(ip_address(text)) for text in addresses):
+        # The addresses are left out, or the message would map the internal network.
+        name = f"[{host}]" if ":" in host else host
+        raise AddressRefused(
+            f"{name} is blocked because it is a private or reserved address. The operator can "
+            f"allow it with --allow-host {name}{f':{port}' if port else ''} "
+            f"(or {ALLOW_HOST_VARIABLE})"
+        )
+    return addresses
+
+
+async def resolve_and_check_blocked(hostname: str, port: int | None = None) -> list[str]:
+    """The checked addresses of `hostname`. Connect to these, not to the name.
+
+    Raises `AddressRefused`, or ValueError if the name does not resolve. Without `port`,
+    the operator's `host:port` exemptions do not apply.
+    """
+    host = normal_host(hostname)
+    addresses = [host] if _as_address(host) else await _look_up(host)
+    return permitted(host, port, addresses, allow_list())
+
+
+async def validate_url_host(
+    url: str, trusted_hostnames: Iterable[str] | None = None
+) -> tuple[URL, bool, list[str]]:
+    """The parsed URL, whether its host is trusted, and if it is not, its checked addresses."""
+    parsed = parse_url(url)
+    if is_trusted(parsed, trusted_hostnames or ()):
+        return parsed, True, []
+    return parsed, False, await resolve_and_check_blocked(parsed.hostname or "", port_of(parsed))
+
+
+def is_trusted(url: URL, origins: Iterable[str]) -> bool:
+    """Whether one of `origins` names the URL's host, and its port if it has one."""
+    for origin in origins:
+        try:
+            trusted = parse_url(origin)
+        except ValueError:
+            continue  # Blocks pass settings here, which may be empty.
+        if trusted.hostname == url.hostname and trusted.port in (None, port_of(url)):
+            return True
+    return False
+
+
+def _as_address(host: str) -> Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+async def _look_up(host: str) -> list[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise ValueError(f"Cannot resolve the host name {host}: {error.strerror}") from error
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))

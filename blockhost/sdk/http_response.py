@@ -1,0 +1,162 @@
+"""What `Requests` gives back: responses, whole or streamed, and its errors."""
+
+import codecs
+import json
+import re
+from collections.abc import AsyncIterator, Mapping
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Union, get_origin
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_CHUNK_BYTES = 64 * 1024
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_UNSET: Any = object()
+
+
+class _StatusError(Exception):
+    def __init__(self, message: str, status_code: int) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.status_code)
+
+
+class HTTPClientError(_StatusError):
+    """The server answered with a 4xx status."""
+
+
+class HTTPServerError(_StatusError):
+    """The server answered with a 5xx status."""
+
+
+class ResponseTooLarge(ValueError):
+    """The body, once decompressed, is over the limit."""
+
+
+class _Head:
+    def __init__(self, raw: "aiohttp.ClientResponse") -> None:
+        self.status: int = raw.status
+        self.reason: str = raw.reason or ""
+        self.headers: Mapping[str, str] = raw.headers
+        self.url: str = str(raw.url)
+        self.content_type: str = raw.content_type
+        self.request_info = raw.request_info
+        self._charset = raw.charset
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.status} {self.reason}>"
+
+
+class Response(_Head):
+    """A response that has been read to its end. `headers` ignores the case of names."""
+
+    def __init__(self, raw: "aiohttp.ClientResponse", content: bytes) -> None:
+        super().__init__(raw)
+        self.content = content
+
+    def text(self, encoding: str | None = None) -> str:
+        """The body in its declared charset, else UTF-8. Bad bytes are replaced."""
+        try:
+            text = self.content.decode(encoding or self._charset or "utf-8", "replace")
+        except (LookupError, UnicodeError):
+            if encoding:
+                raise
+            text = self.content.decode("utf-8", "replace")
+        return text.removeprefix("\ufeff")
+
+    def json(
+        self,
+        encoding: str | None = None,
+        *,
+        fallback: Any = _UNSET,
+        target_type: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The parsed body, or `fallback` if one is given and the body is not JSON.
+
+        A value that is not a `target_type` is a TypeError. Other keywords are ignored.
+        """
+        try:
+            value = json.loads(self.text(encoding))
+        except json.JSONDecodeError:
+            if fallback is _UNSET:
+                raise
+            return fallback
+        origin = get_origin(target_type)
+        expected = target_type if origin in (None, Union, UnionType) else origin
+        if expected not in (None, Any) and not isinstance(value, expected):
+            raise TypeError(f"The response is a {type(value).__name__}, not {target_type}")
+        return value
+
+    def raise_for_status(self) -> None:
+        if self.status >= 400:
+            kind = HTTPServerError if self.status >= 500 else HTTPClientError
+            head = f"HTTP {self.status} {self.reason}".rstrip()
+            raise kind(f"{head}: {self.text()}" if self.content else head, self.status)
+
+
+class StreamedResponse(_Head):
+    """A response whose body is read as it arrives, once, in one of four ways."""
+
+    def __init__(self, raw: "aiohttp.ClientResponse", max_size: int) -> None:
+        super().__init__(raw)
+        self._raw = raw
+        self._max_size = max_size
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """The decompressed body, in pieces."""
+        if self._raw.method != "HEAD" and self.status not in (204, 304):
+            self._check_size(self._raw.content_length or 0)
+        size = 0
+        async for chunk in self._raw.content.iter_chunked(_CHUNK_BYTES):
+            size += len(chunk)
+            self._check_size(size)
+            yield chunk
+
+    async def lines(self) -> AsyncIterator[str]:
+        """The lines of a UTF-8 body, without their endings."""
+        decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        unfinished: list[str] = []
+        after_cr = False
+        async for chunk in self.chunks():
+            text = decoder.decode(chunk)
+            # A CRLF can be split between two chunks.
+            *ended, rest = _LINE_END.split(text.removeprefix("\n") if after_cr else text)
+            after_cr = text.endswith("\r")
+            for line in ended:
+                yield "".join(unfinished) + line
+                unfinished.clear()
+            unfinished.append(rest)
+        if last := "".join(unfinished) + decoder.decode(b"", final=True):
+            yield last
+
+    async def events(self) -> AsyncIterator[str]:
+        """The data of each server-sent event."""
+        data: list[str] = []
+        async for line in self.lines():
+            field, _, value = line.partition(":")
+            if field == "data":
+                data.append(value.removeprefix(" "))
+            elif not line and data:
+                yield "\n".join(data)
+                data.clear()
+        if data:  # Some servers close without the last empty line.
+            yield "\n".join(data)
+
+    async def read(self) -> Response:
+        """The whole response."""
+        return Response(self._raw, b"".join([chunk async for chunk in self.chunks()]))
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_size:
+            raise ResponseTooLarge(
+                f"The response from {self._raw.url.host} is over the size limit of "
+                f"{self._max_size:,} bytes"
+            )

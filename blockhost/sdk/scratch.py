@@ -1,0 +1,157 @@
+"""The scratch folders: one for each `graph_exec_id`, removed when nobody has used it for a while.
+
+Workers create and use the folders, and the front sweeps them. They share no state but the
+file system: a user holds a shared `flock` on the folder, which ends by itself if the worker
+is killed, and the sweeper removes only what it can lock exclusively.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+SCRATCH_DIR_VARIABLE = "BLOCKHOST_SCRATCH_DIR"
+
+_OUR_NAME = re.compile(r"blockhost-exec-[0-9a-f]{32}")
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+_held: set[tuple["asyncio.Task[object]", Path]] = set()
+
+
+class ScratchUnavailable(OSError):
+    """There is nowhere to keep files."""
+
+
+def scratch_root() -> Path:
+    """Where the folders are. It need not exist: nothing is touched until a block needs a file."""
+    if chosen := os.environ.get(SCRATCH_DIR_VARIABLE):
+        return Path(os.path.abspath(chosen))
+    # `tempfile.gettempdir` writes a trial file, and raises on a read-only machine.
+    return Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), f"blockhost-{os.geteuid()}")
+
+
+def exec_folder(graph_exec_id: str) -> Path:
+    """Creates the id's private folder and keeps it from the sweeper until this task ends."""
+    if not graph_exec_id:
+        raise ValueError("Files need a graph_exec_id, which says whose folder they belong to")
+    # The id is the caller's text. A digest cannot name another folder, however it is spelt.
+    digest = hashlib.sha256(str(graph_exec_id).encode(errors="surrogatepass")).hexdigest()
+    root = scratch_root()
+    try:
+        folder = _make_root(root) / f"blockhost-exec-{digest[:32]}"
+        _hold(_lock_folder(folder), folder)
+    except OSError as error:
+        raise unavailable(root, error) from error
+    return folder
+
+
+def unavailable(root: Path, cause: OSError) -> ScratchUnavailable:
+    return ScratchUnavailable(
+        f"Cannot keep files in {root}: {cause.strerror or cause}. The operator can name a "
+        f"writable folder with --scratch-dir (or {SCRATCH_DIR_VARIABLE})"
+    )
+
+
+def _make_root(root: Path) -> Path:
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.environ.get(SCRATCH_DIR_VARIABLE):
+        # Anyone can guess the default name and get there first.
+        _require_private(root.lstat())
+    return root.resolve()
+
+
+def _require_private(status: os.stat_result) -> None:
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o002:
+        raise PermissionError("it is not a private folder of this user")
+
+
+def _lock_folder(folder: Path) -> int:
+    for _ in range(5):
+        with suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+        # The sweeper may remove the folder at any point before the lock is ours.
+        with suppress(FileNotFoundError):
+            descriptor = os.open(folder, _OPEN_FOLDER)
+            try:
+                _require_private(os.fstat(descriptor))
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+                if os.path.samestat(os.fstat(descriptor), folder.lstat()):
+                    return os.dup(descriptor)
+            finally:
+                os.close(descriptor)
+    raise OSError("something keeps removing the folder")
+
+
+def _hold(descriptor: int, folder: Path) -> None:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    if task is None or (task, folder) in _held:
+        _release(descriptor)
+        return
+    _held.add((task, folder))
+
+    def finished(task: "asyncio.Task[object]") -> None:
+        _held.discard((task, folder))
+        _release(descriptor)
+
+    task.add_done_callback(finished)
+
+
+def _release(descriptor: int) -> None:
+    # The folder's age counts from its last use, which may only have read it.
+    with suppress(OSError):
+        os.utime(descriptor)
+    os.close(descriptor)
+
+
+def sweep(root: Path, ttl_seconds: float) -> int:
+    """Removes the folders that have been idle for `ttl_seconds`, and counts them. Never raises."""
+    try:
+        names = [name for name in os.listdir(root) if _OUR_NAME.fullmatch(name)]
+    except OSError:
+        return 0
+    cutoff = time.time() - ttl_seconds
+    return sum(_remove_if_idle(Path(root, name), cutoff) for name in names)
+
+
+def _remove_if_idle(folder: Path, cutoff: float) -> bool:
+    try:
+        descriptor = os.open(folder, _OPEN_FOLDER)
+    except OSError:
+        return False
+    try:
+        if os.fstat(descriptor).st_uid != os.geteuid() or _used_since(folder, cutoff):
+            return False
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # A run may have come and gone between the first look and the lock.
+        if os.fstat(descriptor).st_mtime > cutoff:
+            return False
+        shutil.rmtree(folder, ignore_errors=True)
+        return not folder.exists()
+    except (OSError, RecursionError):
+        return False
+    finally:
+        os.close(descriptor)
+
+
+def _used_since(folder: Path, cutoff: float) -> bool:
+    return folder.lstat().st_mtime > cutoff or any(
+        status.st_mtime > cutoff for status in contents(folder)
+    )
+
+
+def contents(folder: Path) -> Iterator[os.stat_result]:
+    """The status of everything below `folder`. Links are not followed."""
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            with suppress(FileNotFoundError):
+                yield os.lstat(os.path.join(parent, name))

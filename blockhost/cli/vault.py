@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blockhost._errors import UserError
+from blockhost._errors import ConfigError, UserError
 from blockhost.cli import vault_keys
 from blockhost.cli.vault_input import read_fields
 from blockhost.cli.vault_options import open_store, vault_options
@@ -26,7 +26,8 @@ def vault() -> None:
     """Keep credentials in an encrypted file."""
 
 
-@vault.command("set")
+# click's own complaint about an extra argument would print it, and it is likely the secret.
+@vault.command("set", context_settings={"allow_extra_args": True})
 @click.argument("entry_id", metavar="ID")
 @click.option("--provider", required=True, metavar="NAME", help="The service, as blocks name it.")
 @click.option("--type", "kind", required=True, type=click.Choice(TYPES))
@@ -60,6 +61,11 @@ def set_entry(
     The input is the bare key for api_key, or for any type a JSON object of its fields.
     Replacing a credential keeps its title and allowed blocks unless you give new ones.
     """
+    if click.get_current_context().args:
+        raise ConfigError(
+            "`vault set` takes one argument, the id",
+            "pipe the secret in or type it at the prompt; others can see a command's arguments",
+        )
     if allowed and allow_any_block:
         raise click.UsageError("--allow-block and --allow-any-block exclude each other")
     store = open_store(vault_path, key_file, passphrase_file)
@@ -179,7 +185,7 @@ def _warning(entry: Entry) -> str | None:
     if entry.refreshable:
         if entry.expires_at is None:
             return f"{name} has no access_token_expires_at, so it is never refreshed"
-    elif entry.expires_at is not None and entry.expires_at <= time.time():
+    elif entry.has_expired(time.time()):
         return f"{name} has expired"
     elif entry.type == "oauth2" and entry.expires_at is not None:
         return f"{name} will expire: refreshing needs refresh_token, token_url and client_id"
@@ -192,7 +198,7 @@ def _row(entry: Entry) -> tuple[str, ...]:
         expires = datetime.fromtimestamp(entry.expires_at, UTC).strftime("%Y-%m-%d %H:%M UTC")
         if entry.refreshable:
             expires += " (refreshes)"
-        elif entry.expires_at <= time.time():
+        elif entry.has_expired(time.time()):
             expires += " (expired)"
     return (
         entry.id,

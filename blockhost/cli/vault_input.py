@@ -33,10 +33,13 @@ def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
         raise UserError("standard input is larger than 1 MiB, the limit for a credential")
     try:
         text = data.decode() if exact else strip_line_ending(decode_text(data))
+        is_text = exact or "\0" not in text  # UTF-16 with no mark passes for UTF-8.
     except UnicodeDecodeError:
+        is_text = False
+    if not is_text:
         raise UserError(
             "standard input is not UTF-8 text", "encode a binary secret, for example as base64"
-        ) from None
+        )
     if not text.strip():
         raise UserError("standard input is empty", "pipe the secret in, or run this on a terminal")
     if kind != "api_key":

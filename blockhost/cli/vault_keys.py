@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from blockhost.vault.contents import Contents
     from blockhost.vault.keys import Key
 
+_NEW_KEY_HINT = "give --new-key-file FILE, --new-passphrase-file FILE or --new-passphrase"
+
 
 def _new_key_options(command: Command) -> Command:
     options = (
@@ -205,9 +207,6 @@ def remove_slot(
 
 def describe_slots(contents: "Contents") -> list[dict[str, str]]:
     return [{"name": slot.name, "kind": slot.kind} for slot in contents.slots]
-
-
-_NEW_KEY_HINT = "give --new-key-file FILE, --new-passphrase-file FILE or --new-passphrase"
 
 
 def _new_key(

@@ -50,6 +50,9 @@ class Entry:
     def refreshable(self) -> bool:
         return "token_url" in self.fields and "refresh_token" in self.fields
 
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
     def for_worker(self) -> dict[str, Any]:
         """The fields of the credentials object that a block receives."""
         names = (*WORKER_FIELDS[self.type], "is_managed", "metadata")

@@ -96,7 +96,7 @@ def _text(value: object) -> str:
 
 
 def _time(value: object) -> int:
-    if type(value) not in (int, float) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, int | float):
         raise _Unfit("a number: a time in Unix seconds")
     if not 0 <= value < _MAX_UNIX_SECONDS:
         raise _Unfit("a time in Unix seconds (not milliseconds)")

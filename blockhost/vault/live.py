@@ -25,6 +25,8 @@ log = logging.getLogger("blockhost.vault")
 POLL_SECONDS = 0.5
 # How long runs wait for a refresh. The refresh itself goes on.
 WAIT_SECONDS = 10
+# The same, once the issuer has failed and while the old token still works.
+SHORT_WAIT_SECONDS = 2
 # The pause after each failure in a row. One failure may be chance, so it costs none.
 PAUSES = (0, 1, 2, 4, 8, 15, 30)
 MAX_RETRY_AFTER = 120
@@ -116,7 +118,8 @@ class LiveVault:
     async def _attempt(self, entry: Entry) -> None:
         loop = asyncio.get_running_loop()
         wait = self._waits[entry.id]
-        timer = loop.call_later(WAIT_SECONDS, wait.set)
+        patient = not self._setback(entry) or entry.has_expired(time.time())
+        timer = loop.call_later(WAIT_SECONDS if patient else SHORT_WAIT_SECONDS, wait.set)
 
         def on_unsaved(failure: RefreshFailed) -> None:
             loop.call_soon_threadsafe(self._note_failure, entry, failure)
@@ -156,9 +159,8 @@ class LiveVault:
         failure = setback.failure if setback else None
         revoked = failure is not None and failure.outcome == "revoked"
         # A token just issued is the best there is, however short its life.
-        just_issued = entry.fields.get("refreshed_at") != before.fields.get("refreshed_at")
-        valid = entry.expires_at is None or now < entry.expires_at
-        if not revoked and (valid or (just_issued and not failure)):
+        just_issued = not failure and "refreshed_at" in entry.fields and entry != before
+        if not revoked and (just_issued or not entry.has_expired(now)):
             return entry
         raise _refusal(entry, failure, now)
 

@@ -29,7 +29,7 @@ def is_due(entry: Entry, now: float) -> bool:
     if expires_at is None or now < expires_at - MARGIN_SECONDS:
         return False
     if not can_refresh(entry, now):
-        return now >= expires_at
+        return entry.has_expired(now)
     lifetime: float = expires_at - entry.fields.get("refreshed_at", float("-inf"))
     # A token that is born inside the margin would otherwise be refreshed by every run.
     return lifetime > MARGIN_SECONDS or now >= expires_at - lifetime / 2
@@ -105,5 +105,9 @@ def _save(
         else:
             log.warning('credential "%s" was replaced or removed during its refresh', old.id)
     except UserError as error:
-        return RefreshFailed("unsaved", f"the new token could not be saved: {error.message}")
-    return None
+        cause = error.message
+    except Exception as error:  # Whatever went wrong, the token must not go with it.
+        cause = f"an unexpected {type(error).__name__}"
+    else:
+        return None
+    return RefreshFailed("unsaved", f"the new token could not be saved: {cause}")

@@ -1,0 +1,106 @@
+"""What the vault's tests share."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from blockhost._errors import UserError
+from blockhost.cli.vault import vault as vault_group
+from blockhost.cli.vault_options import open_live_vault, open_store
+from blockhost.vault.entry import Entry
+
+SAMPLE = Path(__file__).parent / "v1"
+BLOCKHOST = [sys.executable, "-m", "blockhost"]
+
+
+@dataclass
+class Outcome:
+    status: int
+    text: str
+
+    def json(self):
+        assert self.status == 0, self.text
+        return json.loads(self.text)
+
+
+def cli(*args, stdin=None, env=None):
+    """Runs `blockhost vault ARGS` in this process."""
+    result = CliRunner().invoke(vault_group, list(map(str, args)), input=stdin, env=env)
+    if isinstance(error := result.exception, UserError):
+        return Outcome(error.exit_status, f"{error.message}\n{error.hint}")
+    if result.exception and not isinstance(result.exception, SystemExit):
+        raise result.exception
+    return Outcome(result.exit_code, result.stderr if result.exit_code else result.stdout)
+
+
+class Vault:
+    """A new vault with a key file."""
+
+    def __init__(self, folder):
+        self.path = folder / "secrets.vault"
+        self.key = folder / "vault.key"
+        assert self.cli("init").status == 0
+
+    @property
+    def flags(self):
+        return ["--vault", str(self.path), "--key-file", str(self.key)]
+
+    def cli(self, *args, stdin=None):
+        return cli(*args, *self.flags, stdin=stdin)
+
+    def try_set(self, entry_id, secret, kind="api_key", *flags):
+        stdin = json.dumps(secret) if isinstance(secret, dict) else secret
+        return self.cli("set", entry_id, "--provider", "acme", "--type", kind, *flags, stdin=stdin)
+
+    def set(self, *args):
+        outcome = self.try_set(*args)
+        assert outcome.status == 0, outcome.text
+
+    def swap_in(self, data):
+        """Replaces the file as a tool that knows nothing of the lock would."""
+        draft = self.path.with_name("draft")
+        draft.write_bytes(data)
+        draft.replace(self.path)
+
+    def store(self):
+        return open_store(self.path, self.key, None)
+
+    def entries(self):
+        return self.store().read().entries
+
+    def live(self):
+        return open_live_vault(self.path, self.key, None)
+
+
+def api_key(entry_id, secret="secret"):
+    return Entry(entry_id, "acme", "api_key", {"api_key": secret})
+
+
+def swap_data_link(mount, files):
+    """Publishes `files` in a folder as the kubelet updates a mounted Secret."""
+    version = mount / f"..{time.monotonic_ns()}"
+    version.mkdir(parents=True)
+    for name, data in files.items():
+        (version / name).write_bytes(data)
+        os.utime(version / name, (0, 0))
+        if not (mount / name).is_symlink():
+            (mount / name).symlink_to(f"..data/{name}")
+    (mount / "..data_tmp").symlink_to(version.name)
+    (mount / "..data_tmp").replace(mount / "..data")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+async def eventually(condition):
+    await asyncio.to_thread(wait_until, condition)

@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from blockhost.client import _connection as connection
 from blockhost.client._connection import TLS, Attempts
-from blockhost.client._errors import ClientError, call_error
+from blockhost.client._errors import CallError, ClientError, call_error
 from blockhost.client._frames import BatchReader, RunReader
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
 from blockhost.client._results import BatchResult, Catalog, Output, Result
@@ -150,7 +150,7 @@ class AsyncClient:
         while True:
             call = rpc(request, timeout=attempts.time_left(), metadata=self._metadata)
             try:
-                while (response := await call.read()) is not grpc.aio.EOF:
+                while (response := await _next_response(call)) is not grpc.aio.EOF:
                     for event in reader.read(response):
                         yield event
                 break
@@ -161,6 +161,16 @@ class AsyncClient:
             finally:
                 call.cancel()
         reader.finish()
+
+
+async def _next_response(call: Any) -> Any:
+    try:
+        return await call.read()
+    except asyncio.CancelledError:
+        # gRPC raises this for a closed channel too, which would pass for a cancelled task.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None
 
 
 class AsyncStream:

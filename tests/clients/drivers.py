@@ -22,9 +22,9 @@ COMMANDS = {
     "java": [CLIENTS / "java/target/driver"],
 }
 BUILDS = {
-    "go": ["make", "-C", CLIENTS, "driver-go"],
-    "typescript": ["make", "-C", CLIENTS / "typescript", "driver"],
-    "java": ["make", "-C", CLIENTS / "java", "driver"],
+    "go": (CLIENTS, "driver-go"),
+    "typescript": (CLIENTS / "typescript", "driver"),
+    "java": (CLIENTS / "java", "driver"),
 }
 # A first build downloads and compiles the language's gRPC library.
 BUILT = [pytest.mark.toolchains, pytest.mark.timeout(600)]
@@ -32,13 +32,17 @@ LANGUAGES = [pytest.param(name, marks=BUILT if name in BUILDS else []) for name 
 
 
 @cache
-def build(language):
+def make(folder, *targets):
     """Returns the output of a failed build, so that a failure is not built again for each test."""
     # Test processes run side by side, and two builds in one folder would spoil each other.
-    with open(BUILDS[language][2] / "Makefile") as makefile:
+    with open(folder / "Makefile") as makefile:
         fcntl.flock(makefile, fcntl.LOCK_EX)
-        done = subprocess.run(BUILDS[language], capture_output=True, text=True)
+        done = subprocess.run(["make", "-C", folder, *targets], capture_output=True, text=True)
     return done.stdout + done.stderr if done.returncode else None
+
+
+def build(language):
+    return make(*BUILDS[language])
 
 
 class Driver:

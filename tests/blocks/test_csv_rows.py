@@ -1,0 +1,111 @@
+import base64
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blockhost import BlockExecutionError, BlockInputError
+from blocks.csv_rows import CsvRowsBlock
+from tests.blocks.running import on, outputs
+
+CLEAN = 'name,price,note\nZoë,"1,5",a\nBob,007,\n'
+ROWS = [{"name": "Zoë", "price": "1,5", "note": "a"}, {"name": "Bob", "price": "007", "note": ""}]
+
+
+async def read(source, **inputs):
+    if isinstance(source, bytes):
+        return await outputs(CsvRowsBlock(), data=base64.b64encode(source).decode(), **inputs)
+    return await outputs(CsvRowsBlock(), text=source, **inputs)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace("\n", "\r\r\n") + "\x1a",
+        CLEAN.replace("\n", ",,\n") + ",,,,\n \n",
+        "name;price;note\nZoë;1,5;a\nBob;007\n",
+        "name\tprice\tnote\nZoë\t1,5\ta\nBob\t007\t\n",
+        "name | price | note\nZoë | 1,5 | a\nBob | 007 |\n",
+        'name, price, note\nZoë, "1,5", a\nBob, 007,\n',
+        "sep=:\nname:price:note\nZoë:1,5:a\nBob:007:\n",
+        "Prices,,\n" + CLEAN,
+        "Prices\nAccount,12\n\n" + CLEAN,
+        "Who,,\n\nProduct,,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        *[CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")],
+        b"\xfe\xff" + CLEAN.encode("utf-16-be"),
+    ],
+)
+async def test_a_table_reads_the_same_however_it_was_saved(source):
+    pairs = await read(source)
+    assert on("row", pairs) == ROWS
+    assert pairs[-1] == ("count", 2)
+
+
+@pytest.mark.parametrize(
+    ("source", "inputs", "rows"),
+    [
+        ("", {}, []),
+        (b"", {}, []),
+        ("a,b\n", {}, []),
+        ("price\n1,5\n2,5\n", {}, [{"price": "1,5"}, {"price": "2,5"}]),
+        ("a,b\nx;y;z,1\n", {}, [{"a": "x;y;z", "b": "1"}]),
+        ('a,b\n"x\r\ny",5" nail\n', {}, [{"a": "x\r\ny", "b": '5" nail'}]),
+        (",a,a,a_3\n0,1,2,3\n", {}, [{"column_1": "0", "a": "1", "a_3_": "2", "a_3": "3"}]),
+        ("A,,B,\na,b,c,d\n1,2,3,4\n", {}, [{"a": "1", "b": "2", "c": "3", "d": "4"}]),
+        ("1,2\n", {"header_line": 0}, [{"column_1": "1", "column_2": "2"}]),
+        ("x,y\na,b\n1,2\n", {"header_line": 2}, [{"a": "1", "b": "2"}]),
+        ("a:b\n 1 :2\n", {"delimiter": ":", "trim": False}, [{"a": " 1 ", "b": "2"}]),
+        ("a\n€\n".encode("cp1252"), {"encoding": "cp1252"}, [{"a": "€"}]),
+        pytest.param("a\n" + "x" * 200_000, {}, [{"a": "x" * 200_000}], id="large-cell"),
+    ],
+)
+async def test_shapes_and_options(source, inputs, rows):
+    assert on("row", await read(source, **inputs)) == rows
+
+
+async def test_titles_are_reported_before_the_columns():
+    pairs = await read("Prices,,\n" + CLEAN)
+    assert pairs[:2] == [("skipped", ["Prices"]), ("columns", ["name", "price", "note"])]
+
+
+@pytest.mark.parametrize(
+    ("source", "inputs", "cause"),
+    [
+        ("a,b\n1,2\n3,4,5\n", {}, "Line 3 has 3 cells"),
+        ("sep=,\na,b\n1,2,3\n", {}, "Line 3 has 3 cells"),
+        ('a,b\n1,"open\n2,3\n', {}, "line 2 has a quote"),
+        ("a\n€\n".encode("cp1252"), {}, "Line 2 is not valid utf-8. Set encoding"),
+        (CLEAN.encode("utf-16-le").replace(b"\xeb", b"e"), {}, "utf-16-le"),
+        (b"a", {"encoding": "zip"}, "not a known text encoding"),
+        (b"PK\x03\x04", {}, "Save the sheet as CSV"),
+        (CLEAN, {"header_line": 9}, "no row starts on that line"),
+        (CLEAN, {"delimiter": '"'}, "cannot be a quote"),
+    ],
+)
+async def test_what_cannot_be_read_safely_is_explained(source, inputs, cause):
+    with pytest.raises(BlockExecutionError, match=cause):
+        await read(source, **inputs)
+
+
+async def test_exactly_one_source():
+    for inputs in ({}, {"text": "a", "data": "YQ=="}):
+        with pytest.raises(BlockInputError, match="either as text or as data"):
+            await outputs(CsvRowsBlock(), **inputs)
+
+
+cells = st.text(' ,;|\t"\r\nx1é', max_size=6).map("v{}".format)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(st.lists(st.tuples(cells, cells, cells), max_size=4), st.sampled_from(",;\t|"))
+async def test_what_a_csv_writer_wrote_comes_back(rows, delimiter):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows([("a", "b", "c"), *rows])
+    pairs = await read(file.getvalue(), trim=False)
+    assert on("row", pairs) == [dict(zip("abc", row, strict=True)) for row in rows]

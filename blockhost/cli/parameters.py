@@ -1,0 +1,116 @@
+"""Kinds of option that several commands share."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from blockhost._errors import ConfigError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(path_type=Path, readable=False)
+
+
+class _Quantity(click.ParamType):
+    """A number with an optional unit."""
+
+    def __init__(self, name: str, units: Mapping[str, float], examples: str, least: float) -> None:
+        self.name, self._units, self._examples, self._least = name, units, examples, least
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        match = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)", str(value).strip().lower())
+        if not match or match[2] not in self._units:
+            self.fail(f'"{value}" is not a {self.name}, such as {self._examples}', param, ctx)
+        amount = float(match[1]) * self._units[match[2]]
+        if not self._least <= amount < math.inf:
+            self.fail(f'"{value}" is out of range', param, ctx)
+        return int(amount) if self.name == "size" else amount
+
+
+_SIZES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
+_DURATIONS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+SIZE = _Quantity("size", _SIZES, "512MiB or 2GB", least=1)
+DURATION = _Quantity("duration", _DURATIONS, "30, 500ms or 2h", least=0)
+
+
+class _Listed(click.types.StringParamType):
+    """In a variable, the values of a repeatable option are separated by commas or spaces."""
+
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        return rv.replace(",", " ").split()
+
+
+def option(flag: str, text: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that can also be set by its BLOCKHOST_ variable."""
+    if settings.get("multiple"):
+        settings["type"] = _Listed()
+    variable = "BLOCKHOST_" + flag.removeprefix("--").upper().replace("-", "_")
+    return click.option(flag, envvar=variable, help=text, show_default=True, **settings)
+
+
+def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+block_options = combine(
+    option(
+        "--pass-env",
+        "Let blocks see this variable, or those that match a pattern such as 'AWS_*'.",
+        multiple=True,
+        metavar="NAME",
+    ),
+    option(
+        "--allow-host",
+        "Let blocks reach this private host, host:port or CIDR range.",
+        multiple=True,
+        metavar="HOST",
+    ),
+    option(
+        "--enable-provider",
+        "Enable the blocks that want this provider's OAuth client settings.",
+        multiple=True,
+        metavar="NAME",
+    ),
+    option(
+        "--import-timeout",
+        "How long one file may take to import.",
+        type=DURATION,
+        default="30s",
+    ),
+)
+"""How blocks are loaded. `block_environment` takes the first three."""
+
+
+def block_environment(
+    pass_env: Sequence[str], allow_host: Sequence[str], enable_provider: Sequence[str]
+) -> dict[str, str]:
+    """The whole environment of a process that loads or runs blocks."""
+    from blockhost.worker.environment import worker_environment
+
+    if allow_host:
+        from blockhost.sdk.address_guard import AllowList
+
+        try:
+            AllowList(",".join(allow_host))
+        except ValueError as error:
+            raise ConfigError(f"--allow-host: {error}") from None
+    patterns = [pattern for value in pass_env for pattern in value.split(",")]
+    settings = {"BLOCKHOST_ALLOW_HOST": allow_host, "BLOCKHOST_ENABLE_PROVIDER": enable_provider}
+    chosen = {name: ",".join(values) for name, values in settings.items() if values}
+    return worker_environment(os.environ, patterns) | chosen

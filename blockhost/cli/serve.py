@@ -1,0 +1,158 @@
+"""`blockhost serve`."""
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from blockhost._errors import ConfigError
+from blockhost.cli.parameters import (
+    DURATION,
+    FILE,
+    SIZE,
+    block_environment,
+    block_options,
+    combine,
+    option,
+)
+from blockhost.cli.vault_options import open_live_vault, vault_options
+
+_COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
+_FILE = {"type": FILE, "metavar": "FILE"}
+# Each worker that is never needed still costs memory; the pool grows when blocks stall it.
+_MAX_DEFAULT_WORKERS = 8
+# Beyond this, protobuf cannot carry a message.
+_MAX_REQUEST_SIZE = 2**31 - 2**23
+
+_listening = combine(
+    option(
+        "--listen",
+        "HOST:PORT or unix:PATH. Port 0 picks a free one. Repeatable.",
+        multiple=True,
+        default=["127.0.0.1:50051"],
+        metavar="ADDR",
+    ),
+    option("--socket-mode", "The mode of unix sockets.", default="0660", metavar="MODE"),
+    option("--admin-listen", "Serve /healthz, /readyz and /metrics here.", metavar="HOST:PORT"),
+    option("--token-file", "Callers must send one of this file's lines as a token.", **_FILE),
+    option("--tls-cert", "Serve TCP with TLS: the certificate chain.", **_FILE),
+    option("--tls-key", "Its private key.", **_FILE),
+    option("--tls-client-ca", "Callers need a certificate from this authority.", **_FILE),
+    option("--allow-unauthenticated", "Serve beyond loopback with neither.", is_flag=True),
+)
+_workers = combine(
+    option("--workers", "Workers kept running.  [default: the CPUs, up to 8]", **_COUNT),
+    option("--max-workers", "The most that the pool grows to.  [default: 16 or more]", **_COUNT),
+    option(
+        "--worker-idle", "Extra workers end after idling so long.", type=DURATION, default="30s"
+    ),
+    option("--worker-memory", "The memory limit of each worker.", type=SIZE),
+    option(
+        "--isolation",
+        "Whether runs share workers.",
+        type=click.Choice(["shared", "exclusive"]),
+        default="shared",
+    ),
+    option("--exclusive", "This block never shares a worker.", multiple=True, metavar="BLOCK"),
+    option(
+        "--preload", "Import this module once, for all workers.", multiple=True, metavar="MODULE"
+    ),
+    option("--kill-grace", "How long a cancelled block has to stop.", type=DURATION, default="2s"),
+)
+_limits = combine(
+    option("--max-runs", "The most runs at once.", default=1024, **_COUNT),
+    option("--max-request-size", "The largest request.", type=SIZE, default="64MiB"),
+    option("--max-output-size", "The largest output value.", type=SIZE, default="256MiB"),
+    option("--no-require-approval", "Run sensitive actions without approval.", is_flag=True),
+    option("--token-rates", "Credits per million tokens, by model, as JSON.", **_FILE),
+    option("--scratch-dir", "Where media files go.", type=FILE, metavar="DIR"),
+    option("--file-ttl", "How long unused media files are kept.", type=DURATION, default="1h"),
+)
+_lifecycle = combine(
+    option(
+        "--drain-seconds", "How long runs may go on after SIGTERM.", type=DURATION, default="20"
+    ),
+    option("--exit-with-stdin", "Drain and exit when standard input closes.", is_flag=True),
+    option("--reload", "Pick up edited blocks.", is_flag=True),
+    option("--strict", "Refuse to start if anything fails to load.", is_flag=True),
+    option(
+        "--log-level",
+        "The least level to log.",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+    ),
+    option(
+        "--log-format",
+        "With auto, text on a terminal and JSON lines off it.",
+        type=click.Choice(["auto", "json", "text"]),
+        default="auto",
+    ),
+)
+
+
+@click.command()
+@click.argument(
+    "paths", nargs=-1, metavar="[PATH]...", envvar="BLOCKHOST_BLOCKS", type=click.Path()
+)
+@_listening
+@vault_options
+@_workers
+@block_options
+@_limits
+@_lifecycle
+def serve(**flags: Any) -> None:
+    """Serve blocks over gRPC.
+
+    PATH is a folder or a .py file; with none, the starter blocks are served. When the host is
+    ready it prints one line of JSON. Each flag has a variable: --key-file is BLOCKHOST_KEY_FILE.
+    """
+    from blockhost.server import startup
+    from blockhost.server.config import Config
+
+    take = flags.pop
+    open_vault = functools.partial(
+        open_live_vault, take("vault_path"), take("key_file"), take("passphrase_file")
+    )
+    environment = block_environment(take("pass_env"), take("allow_host"), take("enable_provider"))
+    preload, log_format = take("preload"), take("log_format")
+    config = Config(**_resolved(flags))
+    environment["BLOCKHOST_SCRATCH_DIR"] = str(config.scratch_dir)
+    startup.serve(config, environment, preload, open_vault, log_format)
+
+
+def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
+    from blockhost.sdk.scratch import scratch_root
+    from blockhost.server.addresses import Address
+    from blockhost.server.config import read_token_rates
+    from blockhost.worker.system import usable_cpus
+
+    if flags["max_request_size"] > _MAX_REQUEST_SIZE:
+        raise ConfigError("--max-request-size is more than protobuf can carry", "use 2GB or less")
+    ceiling = flags["max_workers"] or _MAX_DEFAULT_WORKERS
+    workers = flags["workers"] or min(usable_cpus(), _MAX_DEFAULT_WORKERS, ceiling)
+    admin = flags["admin_listen"]
+    renamed = {
+        "require_approval": not flags.pop("no_require_approval"),
+        "worker_idle_seconds": flags.pop("worker_idle"),
+    }
+    return {
+        **flags,
+        **renamed,
+        "listen": tuple(map(Address.parse, flags["listen"])),
+        "admin_listen": Address.parse(admin) if admin else None,
+        "socket_mode": _mode(flags["socket_mode"]),
+        "workers": workers,
+        "max_workers": flags["max_workers"] or max(16, 4 * workers),
+        "token_rates": read_token_rates(flags["token_rates"]),
+        "scratch_dir": Path(flags["scratch_dir"] or scratch_root()).absolute(),
+        "log_level": logging.getLevelNamesMapping()[flags["log_level"].upper()],
+    }
+
+
+def _mode(text: str) -> int:
+    digits = text.removeprefix("0o")
+    if not digits or digits.strip("01234567") or int(digits, 8) > 0o777:
+        raise ConfigError(f'--socket-mode "{text}" is not a file mode', "write it as 0660 or 0666")
+    return int(digits, 8)

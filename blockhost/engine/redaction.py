@@ -1,0 +1,142 @@
+"""Removes known secrets from text, in the spellings that accidents produce."""
+
+import base64
+import binascii
+import functools
+import html
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MASK = "[REDACTED]"
+# Shorter secrets would match ordinary words and numbers.
+MIN_SECRET_LENGTH = 8
+
+_SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
+# Characters that no JSON, repr or URL encoder changes.
+_PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
+_PARTS = re.compile(rf"{_PLAIN.pattern}|\\+|.", re.DOTALL)
+_BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+
+
+def secrets_of(credential: Mapping[str, Any]) -> Iterator[str]:
+    """The texts to hide, given a credential's plain fields. User names are left alone."""
+    values = [credential.get(name) for name in _SECRET_FIELDS]
+    for header in (credential.get("headers") or {}).values():
+        values += [header, header.partition(" ")[2]]  # "Bearer TOKEN" also hides TOKEN.
+    for value in values:
+        if value and len(value) >= MIN_SECRET_LENGTH:
+            yield value
+
+
+class Redactor:
+    def __init__(self, secrets: tuple[str, ...]) -> None:
+        # Logs are handled by the line, so each line of a PEM key is a secret too.
+        lines = {
+            line.strip()
+            for secret in secrets
+            for line in secret.splitlines()
+            if len(line.strip()) >= MIN_SECRET_LENGTH
+        }
+        # Longest first, or a secret that contains another would be left half visible.
+        ordered = sorted({*secrets, *lines}, key=len, reverse=True)
+        self._secrets = [_secret(text) for text in ordered]
+        self._needles = [
+            needle.encode() for secret in self._secrets for needle in (secret.needle, *secret.cores)
+        ]
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = secret.remove(text)
+        return text
+
+    def json(self, encoded: bytes) -> bytes:
+        """Redacts strings and keys. Returns the same object if there was nothing to hide."""
+        if not self._suspect(encoded):
+            return encoded
+        clean = _JSON_STRING.sub(self._string, encoded)
+        return encoded if clean == encoded else clean
+
+    def _suspect(self, encoded: bytes) -> bool:
+        return any(map(encoded.__contains__, self._needles))
+
+    def _string(self, match: re.Match[bytes]) -> bytes:
+        if not self._suspect(match[0]):
+            return match[0]
+        text = json.loads(match[0])
+        clean = self.text(text)
+        return match[0] if clean == text else json.dumps(clean, ensure_ascii=False).encode()
+
+
+@functools.lru_cache(maxsize=256)
+def redactor_for(secrets: tuple[str, ...]) -> Redactor:
+    return Redactor(secrets)
+
+
+class _Secret:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._bytes = text.encode("utf-8", "surrogatepass")
+        # Present in every spelling, so that a substring search rules most text out.
+        self.needle: str = max(_PLAIN.findall(text), key=len, default="")
+        self.cores = _base64_cores(self._bytes) if len(text) >= MIN_SECRET_LENGTH else []
+
+    @functools.cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("".join(map(_spellings, _PARTS.findall(self._text))))
+
+    def remove(self, text: str) -> str:
+        if self.needle in text:
+            text = text.replace(self._text, MASK)
+            if self.needle != self._text:
+                text = self._pattern.sub(MASK, text)
+        if any(core in text for core in self.cores):
+            text = _BASE64_RUN.sub(self._remove_from_base64, text)
+        return text
+
+    def _remove_from_base64(self, match: re.Match[str]) -> str:
+        if not any(core in match[0] for core in self.cores):
+            return match[0]
+        if match[0] != match.string:
+            return MASK  # Such as the token of an HTTP Basic header.
+        # The whole text may be a `bytes` value, which has to stay decodable.
+        try:
+            data = base64.b64decode(match[0], validate=True)
+        except binascii.Error:
+            return MASK
+        if self._bytes not in data:
+            return MASK
+        return base64.b64encode(data.replace(self._bytes, MASK.encode())).decode()
+
+
+_secret = functools.lru_cache(maxsize=1024)(_Secret)
+
+
+def _base64_cores(data: bytes) -> list[str]:
+    """The characters of a base64 text that depend on `data` alone, for each alignment."""
+    cores = []
+    for offset, skip in enumerate((0, 2, 3)):
+        encoded = base64.b64encode(bytes(offset) + data).decode()
+        cores.append(encoded[skip : (offset + len(data)) * 8 // 6])
+    return cores
+
+
+def _spellings(part: str) -> str:
+    """A pattern for one part of a secret. Encoders disagree on what to escape, so each
+    character may be spelt in any way, and escaped twice, as in the repr of a JSON text."""
+    if _PLAIN.fullmatch(part):
+        return re.escape(part)
+    if part[0] == "\\":
+        return rf"(?:\\|%5[Cc]){{{len(part)},{4 * len(part)}}}"
+    data = part.encode("utf-8", "surrogatepass")
+    escapes = {json.dumps(part)[1:-1], ascii(part)[1:-1], repr(data)[2:-1], f"\\u{ord(part):04x}"}
+    forms = [re.escape(form).replace("\\\\", r"\\{1,2}") for form in sorted(escapes)]
+    forms.append("".join(f"%(?:25)?{byte:02x}" for byte in data))
+    forms.append(re.escape(html.escape(part)))
+    if part == " ":
+        forms.append(r"\+")
+    # Longer spellings first, or a secret that ends in "%" would leave "25" behind.
+    forms.sort(key=len, reverse=True)
+    return rf"(?:(?i:{'|'.join(forms)})|\\{{0,3}}{re.escape(part)})"

@@ -1,0 +1,249 @@
+"""One call of a block: checks the input, runs it, checks each output, and notes how it ended.
+
+The server, `blockhost run`, fixtures and `blockhost.testing` all come through here.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from time import monotonic
+from typing import Any
+
+from blockhost.engine.faults import failure_of, invalid_output, publishable
+from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.engine.redaction import Redactor, redactor_for
+from blockhost.sdk.block import Block, BlockType
+from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
+from blockhost.sdk.context import ExecutionContext
+from blockhost.sdk.costs import TokenRates, costs_of, credits_for
+from blockhost.sdk.credentials import parse_credentials
+from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
+from blockhost.sdk.inputs import input_reader, parse_input
+from blockhost.sdk.outputs import output_encoder
+from blockhost.sdk.schema import BlockSchema
+
+_MAX_PIN_NAME = 1024
+# Masking a shorter secret input would garble every message.
+_MIN_MASKED_INPUT = 4
+_REFERENCE_KEYS = ("id", "provider", "type", "title")
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What the operator holds every run to."""
+
+    max_output_size: int = 256 * 2**20
+    require_approval: bool = True
+    token_rates: TokenRates = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Call:
+    input: str | dict[str, Any]
+    """JSON text, or what it would parse to."""
+    context: tuple[str, int, str, str, str, str, str]
+    """graph_id, graph_version, node_id, graph_exec_id, node_exec_id, user_id, user_timezone."""
+    credentials: Mapping[str, Any]
+    """By keyword: a credentials object, or its plain fields."""
+    secrets: tuple[str, ...] = ()
+    """To be redacted."""
+    approved: bool = False
+    validate_only: bool = False
+    fixture: bool = False
+    """Ignores unknown keys, and takes the input's credential references as they are."""
+
+
+class Run(ABC):
+    """A subclass says where outputs go. After `execute`, `failure` and `usage` tell the rest."""
+
+    failure: Failure | None = None
+    block_started = False
+    cancelled = False
+    """Set this before cancelling the task, or the CancelledError is taken for the block's own."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.usage = Usage()
+        self._policy = policy
+        self._hidden: tuple[str, ...] = ()
+
+    @abstractmethod
+    def on_output(
+        self, name: str, value: object, encoded: bytes, redacted: bool
+    ) -> Awaitable[None] | None:
+        """Takes a checked value. The block is paused until the result, if any, is done."""
+
+    def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:  # noqa: B027
+        """Called before the block runs, with the texts to hide in its logs."""
+
+    def on_exception(self, error: BaseException) -> None:  # noqa: B027
+        """Called with whatever ended the run, for a caller in the same process."""
+
+    async def execute(self, make_block: Callable[[], Block], call: Call) -> None:
+        """Raises nothing, whatever the block does."""
+        began = monotonic()
+        block, data, text = None, {}, call.input
+        self._hidden = call.secrets
+        try:
+            data = parse_input(text) if isinstance(text, str) else dict(text)
+            block = make_block()
+            model, keywords = self._admit(block, data, call)
+            if not (call.validate_only or self.cancelled):
+                self.block_started = True
+                await self._relay(block, open_run(block, model, keywords), call.secrets)
+        except BaseException as error:
+            self._fail(error)
+        if self.cancelled:
+            self.failure = Failure(ErrorCode.INTERNAL, "the run was cancelled")
+        self.usage.wall_time = monotonic() - began
+        if block is not None and self.block_started:
+            self._account(block, data, text)
+
+    def _admit(self, block: Block, data: dict[str, Any], call: Call) -> tuple[Any, dict[str, Any]]:
+        schema = block.input_schema
+        reader = input_reader(schema)
+        references, has_automatic = _credential_fields(schema)
+        keywords = _context_keywords(call)
+        for name, given in call.credentials.items():
+            keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
+        for name in () if call.fixture else references:
+            # Only the host says what a credential is, whatever the caller wrote.
+            data.pop(name, None)
+            if name in keywords:
+                data[name] = {key: getattr(keywords[name], key) for key in _REFERENCE_KEYS}
+        if reader.has_secrets:
+            self._hide_inputs(reader.secret_values(data))
+        model = reader.read(data, ignore_unknown=call.fixture)
+        if has_automatic:
+            try:
+                fill_automatic_credentials(schema, data, keywords)
+            except BlockExecutionError as error:
+                raise InvalidInput(str(error)) from None
+        approved = call.approved or call.validate_only or not self._policy.require_approval
+        if block.is_sensitive_action and not approved:
+            message = f'block "{block.name}" is a sensitive action; run it with `approved` set'
+            raise Refused(Failure(ErrorCode.APPROVAL_REQUIRED, message))
+        return model, keywords
+
+    def _hide_inputs(self, values: list[str]) -> None:
+        if secrets := tuple(str(value) for value in values if len(value) >= _MIN_MASKED_INPUT):
+            self._hidden += secrets
+            self.on_secret_inputs(secrets)
+
+    async def _relay(
+        self, block: Block, outputs: AsyncGenerator[Any, None], secrets: tuple[str, ...]
+    ) -> None:
+        encode = output_encoder(block.output_schema, block.block_type is BlockType.STANDARD).encode
+        redactor = redactor_for(secrets) if secrets else None
+        usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
+        try:
+            async for item in outputs:
+                if self.cancelled:
+                    break
+                name, value = item if type(item) is tuple and len(item) == 2 else _as_pair(item)
+                if type(name) is not str or name == "error" or len(name) > _MAX_PIN_NAME:
+                    name = _as_pin(name, value)
+                try:
+                    encoded = encode(name, value)
+                except InvalidOutput as error:
+                    raise invalid_output(error) from None
+                if len(encoded) > limit:
+                    raise _too_large(name, len(encoded), limit)
+                if redactor:
+                    pause = self._emit_redacted(name, value, encoded, redactor)
+                else:
+                    pause = emit(name, value, encoded, False)
+                if pause is not None:
+                    await pause
+                usage.output_count += 1
+        except BaseException as error:
+            # The first fault stands, whatever the block's clean-up raises.
+            self._fail(error)
+        await outputs.aclose()
+
+    def _emit_redacted(
+        self, name: str, value: object, encoded: bytes, redactor: Redactor
+    ) -> Awaitable[None] | None:
+        clean = redactor.json(encoded)
+        return self.on_output(redactor.text(name), value, clean, clean is not encoded)
+
+    def _fail(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.on_exception(error)
+            if isinstance(error, MemoryError):
+                error.__traceback__ = None  # Its frames may hold what has used the memory up.
+            failure = failure_of(error, block_started=self.block_started)
+            self.failure = publishable(failure, Redactor(self._hidden) if self._hidden else None)
+
+    def _account(self, block: Block, data: dict[str, Any], text: object) -> None:
+        usage, stats = self.usage, vars(block).get("execution_stats")
+        try:
+            if stats is not None:
+                _copy_stats(stats, usage)
+            if costs_of(block):
+                usage.credits = int(
+                    credits_for(
+                        block,
+                        data,
+                        input_size=len(text.encode()) if isinstance(text, str) else 0,
+                        wall_time=usage.wall_time,
+                        stats=stats,
+                        token_rates=self._policy.token_rates,
+                    )
+                )
+        except Exception as error:
+            problem = f"the block's usage cannot be counted: {type(error).__name__}: {error}"
+            self._fail(Refused(Failure(ErrorCode.BLOCK_EXCEPTION, problem)))
+
+
+@cache
+def _credential_fields(schema: type[BlockSchema]) -> tuple[tuple[str, ...], bool]:
+    return tuple(schema.get_credentials_fields()), bool(schema.get_auto_credentials_fields())
+
+
+def _context_keywords(call: Call) -> dict[str, Any]:
+    graph, version, node, graph_exec, node_exec, user, timezone = call.context
+    keywords: dict[str, Any] = {
+        "graph_id": graph,
+        "graph_version": version,
+        "node_id": node,
+        "graph_exec_id": graph_exec,
+        "node_exec_id": node_exec,
+        "user_id": user,
+    }
+    keywords["execution_context"] = ExecutionContext(**keywords, user_timezone=timezone)
+    return keywords
+
+
+def _as_pair(item: object) -> tuple[Any, Any]:
+    if isinstance(item, tuple | list) and len(item) == 2:
+        return item[0], item[1]
+    kind = type(item).__name__ + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
+    message = f'the block yielded a {kind} instead of a pair; write `yield "pin", value`'
+    raise Refused(Failure(ErrorCode.INVALID_OUTPUT, message))
+
+
+def _as_pin(name: object, value: object) -> str:
+    if not isinstance(name, str):
+        message = f"the block yielded a pin name of type {type(name).__name__}; it must be a string"
+    elif len(name) > _MAX_PIN_NAME:
+        message = f"the block yielded a pin name of over {_MAX_PIN_NAME} characters"
+    elif name == "error":
+        raise Refused(Failure(ErrorCode.BLOCK_FAILED, error_text(value)))
+    else:
+        return str.__str__(name)  # A string enum's value.
+    raise Refused(Failure(ErrorCode.INVALID_OUTPUT, message))
+
+
+def _too_large(name: str, size: int, limit: int) -> Refused:
+    message = f'the value on "{name}" has {size:,} bytes; --max-output-size is {limit:,}'
+    return Refused(Failure(ErrorCode.RESOURCE_LIMIT, message))
+
+
+def _copy_stats(stats: Any, usage: Usage) -> None:
+    usage.tokens = tuple(int(getattr(stats, f"{kind}_token_count") or 0) for kind in _TOKEN_KINDS)
+    if stats.provider_cost is not None and math.isfinite(stats.provider_cost):
+        usage.provider_cost = float(stats.provider_cost)
+    usage.provider_cost_type = bounded(str(stats.provider_cost_type or ""), 256)

@@ -1,0 +1,51 @@
+"""The addresses that a host listens on."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass
+
+from blockhost._errors import ConfigError
+
+_FORMS = "write HOST:PORT, such as 127.0.0.1:50051 or [::1]:0, or unix:PATH"
+# What fits in `sun_path` on Linux.
+_MAX_SOCKET_PATH = 107
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str = ""
+    port: int = 0
+    path: str = ""
+    """Set for a unix socket."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        if text.startswith("unix:"):
+            path = text.removeprefix("unix:").removeprefix("//")
+            if not 0 < len(path.encode(errors="replace")) <= _MAX_SOCKET_PATH:
+                raise ConfigError(
+                    f'"{text}" cannot name a socket', f"use a path of 1 to {_MAX_SOCKET_PATH} bytes"
+                )
+            return cls(path=path)
+        host, colon, port = text.rpartition(":")
+        if not (colon and port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
+            raise ConfigError(f'"{text}" is not an address', _FORMS)
+        return cls(host.strip("[]") or "0.0.0.0", int(port))
+
+    def __str__(self) -> str:
+        if self.path:
+            return f"unix:{self.path}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def resolve(self) -> list[tuple[socket.AddressFamily, str]]:
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(f'cannot resolve "{self.host}": {error}', _FORMS) from None
+        return [(family, str(address[0])) for family, _, _, _, address in found]
+
+    def is_local(self) -> bool:
+        """Whether only this machine can connect."""
+        return bool(self.path) or all(
+            ipaddress.ip_address(ip).is_loopback for _, ip in self.resolve()
+        )

@@ -1,0 +1,63 @@
+"""The admin port: probes and metrics over plain HTTP.
+
+It answers from the host's own event loop, so a probe that succeeds proves that the loop turns.
+"""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from http import HTTPStatus
+
+from blockhost._errors import ConfigError
+from blockhost.server.addresses import Address
+from blockhost.server.host import Host
+from blockhost.server.metrics import Metrics
+
+_REQUEST_SECONDS = 10
+_MAX_REQUEST_BYTES = 16 * 1024
+_TEXT = "text/plain; charset=utf-8"
+_METRICS = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Admin:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._metrics = host.metrics = Metrics(host)
+
+    async def start(self, address: Address, cleanup: contextlib.AsyncExitStack) -> Address:
+        try:
+            server = await asyncio.start_server(
+                self._serve, address.resolve()[0][1], address.port, limit=_MAX_REQUEST_BYTES
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"cannot listen on {address}: {error.strerror}", "choose another --admin-listen"
+            ) from None
+        cleanup.callback(server.close)
+        return replace(address, port=server.sockets[0].getsockname()[1])
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        broken = (OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)
+        with contextlib.suppress(*broken), contextlib.closing(writer):
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                head = await reader.readuntil(b"\r\n\r\n")
+                method, target, *_ = *head.split(b" ", 2), b""
+                status, kind, body = self._respond(method, target.partition(b"?")[0])
+                writer.write(
+                    f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\n"
+                    f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode()
+                    + (b"" if method == b"HEAD" else body)
+                )
+                await writer.drain()
+
+    def _respond(self, method: bytes, path: bytes) -> tuple[HTTPStatus, str, bytes]:
+        if path not in (b"/healthz", b"/readyz", b"/metrics"):
+            return HTTPStatus.NOT_FOUND, _TEXT, b"try /healthz, /readyz or /metrics\n"
+        if method not in (b"GET", b"HEAD"):
+            return HTTPStatus.METHOD_NOT_ALLOWED, _TEXT, b"use GET\n"
+        if path == b"/metrics":
+            return HTTPStatus.OK, _METRICS, self._metrics.text()
+        if path == b"/readyz" and not self._host.ready:
+            reason = b"draining\n" if self._host.draining else b"workers cannot start\n"
+            return HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, reason
+        return HTTPStatus.OK, _TEXT, b"ok\n"

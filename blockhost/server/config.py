@@ -1,0 +1,88 @@
+"""The settings of `serve`, checked and with their defaults resolved."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from blockhost._errors import ConfigError
+from blockhost._secret_files import decode_text
+from blockhost.server.addresses import Address
+
+_RATE_NAMES = ("input", "output", "cache_read", "cache_creation")
+
+
+@dataclass(frozen=True)
+class Config:
+    paths: tuple[str, ...]
+    listen: tuple[Address, ...]
+    admin_listen: Address | None
+    socket_mode: int
+    token_file: Path | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_client_ca: Path | None
+    allow_unauthenticated: bool
+    workers: int
+    max_workers: int
+    worker_idle_seconds: float
+    worker_memory: int | None
+    isolation: str
+    exclusive: tuple[str, ...]
+    kill_grace: float
+    drain_seconds: float
+    import_timeout: float
+    max_runs: int
+    max_request_size: int
+    max_output_size: int
+    require_approval: bool
+    token_rates: dict[str, dict[str, float]]
+    scratch_dir: Path
+    file_ttl: float
+    reload: bool
+    strict: bool
+    exit_with_stdin: bool
+    log_level: int
+
+    def __post_init__(self) -> None:
+        if self.max_workers < self.workers:
+            raise ConfigError(
+                f"--max-workers {self.max_workers} is below --workers {self.workers}",
+                "raise the one or lower the other",
+            )
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ConfigError(
+                "TLS needs a certificate and its key", "give --tls-cert and --tls-key"
+            )
+        if self.tls_client_ca and not self.tls_cert:
+            raise ConfigError("--tls-client-ca needs TLS", "add --tls-cert and --tls-key")
+        if self.admin_listen and self.admin_listen.path:
+            raise ConfigError("--admin-listen takes a TCP address", "such as 127.0.0.1:9090")
+        if not (self.token_file or self.tls_client_ca or self.allow_unauthenticated):
+            for address in self.listen:
+                if not address.is_local():
+                    raise ConfigError(
+                        f"anyone who can reach {address} could run blocks with your credentials",
+                        "add --token-file or --tls-client-ca, or --allow-unauthenticated if "
+                        "something else guards the port",
+                    )
+
+
+def read_token_rates(path: Path | None) -> dict[str, dict[str, float]]:
+    if path is None:
+        return {}
+    hint = 'it holds credits per million tokens: {"MODEL": {"input": 150, "output": 600}}'
+    try:
+        rates = json.loads(decode_text(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot read token rates from {path}: {error}", hint) from None
+    if not isinstance(rates, dict) or not all(isinstance(row, dict) for row in rates.values()):
+        raise ConfigError(f"{path} is not an object of models", hint)
+    for model, row in rates.items():
+        for name, rate in row.items():
+            if name not in _RATE_NAMES:
+                known = ", ".join(_RATE_NAMES)
+                raise ConfigError(f'{path}: "{model}" has an unknown rate "{name}"', f"use {known}")
+            if type(rate) not in (int, float) or not 0 <= rate < math.inf:
+                raise ConfigError(f'{path}: "{name}" of "{model}" is not a number from 0 up', hint)
+    return rates

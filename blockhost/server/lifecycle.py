@@ -1,0 +1,257 @@
+"""A host from start to exit: binds, announces itself, serves, and drains."""
+
+import asyncio
+import contextlib
+import gc
+import json
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+
+from blockhost._errors import ConfigError
+from blockhost.catalog.model import Catalog
+from blockhost.sdk.scratch import sweep
+from blockhost.server import listeners, service, upkeep
+from blockhost.server.host import Host
+from blockhost.server.router import Router
+from blockhost.server.startup import Startup
+from blockhost.server.tokens import Tokens
+
+if TYPE_CHECKING:
+    from blockhost.server.tracing import Tracing
+
+log = logging.getLogger("blockhost.server")
+
+_FILE_POLL_SECONDS = 1.0
+# gRPC's own limit lies this far above ours, so that a near miss is refused by the flag's name.
+_REQUEST_SLACK = 4 * 2**20
+# For final frames to reach callers who are still reading.
+_FAREWELL_SECONDS = 1.0
+
+
+class Lifecycle:
+    def __init__(self, startup: Startup) -> None:
+        self._startup = startup
+        self._config = startup.config
+        self._cleanup = contextlib.AsyncExitStack()
+        self._stop = asyncio.Event()
+        self._hurry = False
+        self._health = health.aio.HealthServicer()
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def run(self) -> None:
+        async with self._cleanup:
+            tracing = _tracing()
+            if tracing:
+                self._cleanup.callback(_within, 5, tracing.close)
+            startup = self._startup
+            catalog = startup.catalog()
+            host = self._host = Host(
+                self._config, startup.forker, startup.vault, startup.log, tracing
+            )
+            self._cleanup.callback(host.pool.close)
+            host.use(catalog)
+            self._check(catalog)
+            ready_line = await self._listen()
+            self._start_upkeep()
+            self._watch_for_stop()
+            # What start-up built lives for good, so no collection needs to look at it again.
+            gc.freeze()
+            print(json.dumps(ready_line), flush=True)
+            log.info(
+                "serving %d blocks on %s", len(catalog.blocks), ", ".join(ready_line["listen"])
+            )
+            await self._stop.wait()
+            await self._drain()
+
+    def _check(self, catalog: Catalog) -> None:
+        if self._config.strict and catalog.failures:
+            first = catalog.failures[0]
+            raise ConfigError(
+                f"{len(catalog.failures)} failed to load, and --strict is set; "
+                f"{first.path}:{first.line}: {first.message}",
+                "mend them, or start without --strict to serve the rest",
+            )
+        for name in self._config.exclusive:
+            if name not in self._host.registry:
+                raise ConfigError(f'--exclusive names no block: "{name}"', "see `blockhost list`")
+
+    async def _listen(self) -> dict[str, Any]:
+        config, host = self._config, self._host
+        server = self._server = grpc.aio.server(handlers=[self._router()], options=self._options())
+        tls = self._tls()
+        bound = [
+            listeners.bind(server, address, tls, config.socket_mode, self._cleanup)
+            for address in config.listen
+        ]
+        await host.pool.wait_until_ready()
+        ready_line = {
+            "ready": True,
+            "listen": [str(address) for address in bound],
+            "blocks": len(host.registry.catalog.blocks),
+            "pid": os.getpid(),
+        }
+        if config.admin_listen:
+            from blockhost.server.admin import Admin
+
+            ready_line["admin"] = str(await Admin(host).start(config.admin_listen, self._cleanup))
+        host.on_health = lambda: self._spawn(self._publish_health())
+        await self._publish_health()
+        await server.start()
+        return ready_line
+
+    def _options(self) -> list[tuple[str, Any]]:
+        return [
+            ("grpc.max_receive_message_length", self._config.max_request_size + _REQUEST_SLACK),
+            ("grpc.so_reuseport", 0),
+            # By default gRPC cancels part of a burst of over 1,000 calls.
+            ("grpc.server.max_pending_requests", 100_000),
+            ("grpc.server.max_pending_requests_hard_limit", 100_000),
+            # By default it also drops clients that ping through a silent run.
+            ("grpc.http2.max_ping_strikes", 0),
+            ("grpc.http2.min_ping_interval_without_data_ms", 100),
+            ("grpc.keepalive_permit_without_calls", 1),
+            # Finds a caller that vanished without closing, so that its runs are cancelled.
+            ("grpc.keepalive_time_ms", 60_000),
+            ("grpc.enable_channelz", 0),
+        ]
+
+    def _router(self) -> Router:
+        tokens = Tokens(self._config.token_file) if self._config.token_file else None
+        if tokens:
+            self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, tokens.reload))
+        blocks = service.Service(self._host)
+        router: Any = Router(blocks, tokens)
+        router.add_registered_method_handlers(service.NAME, blocks.handlers())
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, router)
+        mirror = reflection.aio.ReflectionServicer(
+            (service.NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        )
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(mirror, router)
+        return router  # type: ignore[no-any-return]
+
+    def _tls(self) -> grpc.ServerCredentials | None:
+        config = self._config
+        if not (config.tls_cert and config.tls_key):
+            return None
+        from blockhost.server.tls import Certificates
+
+        certificates = Certificates(config.tls_cert, config.tls_key, config.tls_client_ca)
+        self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, certificates.reload))
+        return certificates.credentials
+
+    async def _publish_health(self) -> None:
+        status = health_pb2.HealthCheckResponse
+        for name in ("", service.NAME):
+            await self._health.set(name, status.SERVING if self._host.ready else status.NOT_SERVING)
+
+    def _start_upkeep(self) -> None:
+        config, startup = self._config, self._startup
+        interval = max(0.5, min(config.file_ttl / 4, 60))
+        self._spawn(
+            upkeep.repeat(
+                interval, lambda: sweep(config.scratch_dir, config.file_ttl), at_once=True
+            )
+        )
+        if startup.vault:
+            self._cleanup.push_async_callback(startup.vault.close)
+            self._spawn(startup.vault.watch())
+        if config.reload:
+            self._spawn(upkeep.follow_edits(self._host, startup.forker, startup.fingerprint))
+        if os.getpid() == 1:
+            self._spawn(upkeep.repeat(1.0, upkeep.reap_orphans))
+        self._cleanup.callback(self._cancel_tasks)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _watch_for_stop(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._on_signal)
+
+        def read_to_end() -> None:
+            with contextlib.suppress(OSError):
+                while os.read(0, 4096):
+                    pass
+            with contextlib.suppress(RuntimeError):  # The loop may have closed already.
+                loop.call_soon_threadsafe(self._stop.set)
+
+        if self._config.exit_with_stdin:
+            threading.Thread(target=read_to_end, name="stdin", daemon=True).start()
+
+    def _on_signal(self) -> None:
+        self._hurry = self._host.draining
+        self._stop.set()
+
+    async def _drain(self) -> None:
+        host, config = self._host, self._config
+        host.draining = True
+        await self._publish_health()
+        log.info("draining: %d runs have %g s to finish", len(host.runs), config.drain_seconds)
+
+        def is_idle() -> bool:
+            return not host.runs and not host.slots_taken
+
+        await _wait(lambda: is_idle() or self._hurry, config.drain_seconds)
+        host.stop_runs()
+        await _wait(lambda: not host.runs, config.kill_grace + 0.5)
+        for run in list(host.runs):
+            run.end(host.stop_reason, block_started=True)
+        # The unbegun items of a large batch still need their final frames.
+        await _wait(is_idle, _FAREWELL_SECONDS if self._hurry else 5 * _FAREWELL_SECONDS)
+        await self._wait_for_quiet()
+        await self._server.stop(_FAREWELL_SECONDS)
+        log.info("stopped")
+
+    async def _wait_for_quiet(self) -> None:
+        """A call that arrives as gRPC closes gets no trailer, and so cannot be retried safely.
+        Balancers that watch health need a moment to move away."""
+        seen = 0
+        for _ in range(10):
+            if seen == self._host.calls_seen or self._hurry:
+                return
+            seen = self._host.calls_seen
+            await asyncio.sleep(0.1)
+
+
+async def _wait(done: Callable[[], bool], seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not done():
+                await asyncio.sleep(0.01)
+
+
+def _within(seconds: float, work: Callable[[], None]) -> None:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(seconds)
+
+
+def _tracing() -> "Tracing | None":
+    get = os.environ.get
+    endpoint = get("OTEL_EXPORTER_OTLP_ENDPOINT") or get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    exporters = get("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
+    if "otlp" not in exporters or get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    try:
+        from blockhost.server.tracing import Tracing
+
+        return Tracing()
+    except ImportError as error:
+        # A platform may set these variables for every container, so this is no reason to stop.
+        log.warning("no traces will be sent: %s; install blockhost with its `otel` extra", error)
+        return None

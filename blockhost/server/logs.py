@@ -1,0 +1,106 @@
+"""The host's log: JSON lines on standard error, or readable ones on a terminal.
+
+A thread does the writing, because a parent that does not read its child's standard error would
+otherwise freeze the host. Lines about runs skip the logging module, which would cost a tenth of
+a tiny run.
+"""
+
+import atexit
+import contextlib
+import logging
+import os
+import select
+import threading
+import time
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from blockhost.engine.outcome import bounded
+
+_MAX_PENDING_BYTES = 16 * 2**20
+_GATHER_SECONDS = 0.02
+_COLOURS = {"debug": 2, "info": 36, "warning": 33, "error": 31}
+# Control characters from a block or a caller could forge lines or drive the terminal.
+_ESCAPES = {n: f"\\x{n:02x}" for n in (*range(32), *range(127, 160)) if n != 9} | {10: "\n    "}
+
+
+def level_name(level: int) -> str:
+    if level < logging.WARNING:
+        return "debug" if level < logging.INFO else "info"
+    return "warning" if level < logging.ERROR else "error"
+
+
+class Log(logging.Handler):
+    def __init__(self, level: int, log_format: str) -> None:
+        super().__init__(level)
+        terminal = os.isatty(2)
+        self._readable = log_format == "text" or (log_format == "auto" and terminal)
+        self._coloured = terminal and not os.environ.get("NO_COLOR")
+        self._json = msgspec.json.Encoder(enc_hook=str).encode
+        self._pending: deque[bytes] = deque()
+        self._queued = self._written = self._dropped = 0
+        self._wake = threading.Event()
+        threading.Thread(target=self._write_forever, name="log", daemon=True).start()
+
+    def install(self) -> None:
+        """Takes over what the rest of the process logs."""
+        logging.root.handlers = [self]
+        logging.root.setLevel(max(self.level, logging.WARNING))
+        logging.getLogger("blockhost").setLevel(self.level)
+        atexit.register(self.flush)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.write(record.levelno, bounded(self.format(record), 16384), {"logger": record.name})
+
+    def write(self, level: int, message: str, fields: dict[str, Any]) -> None:
+        """Writes whatever the level: the caller checks `self.level`, before it builds fields."""
+        if self._queued - self._written > _MAX_PENDING_BYTES:
+            self._dropped += 1
+            return
+        line = self._line(level_name(level), message, fields)
+        self._pending.append(line)
+        self._queued += len(line)
+        if not self._wake.is_set():
+            self._wake.set()
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + 1
+        while (self._pending or self._written < self._queued) and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _line(self, level: str, message: str, fields: dict[str, Any]) -> bytes:
+        if not self._readable:
+            head = {"time": datetime.now(UTC), "level": level, "message": message}
+            return self._json(head | fields) + b"\n"
+        label = f"{level:<7}"
+        if self._coloured:
+            label = f"\x1b[{_COLOURS[level]}m{label}\x1b[0m"
+        shown = {k: v for k, v in fields.items() if k not in ("logger", "traceback") and v != ""}
+        text = " ".join([message, *(f"{name}={value}" for name, value in shown.items())])
+        if trace := fields.get("traceback"):
+            text += "\n" + trace.rstrip()
+        return f"{time.strftime('%H:%M:%S')} {label} {text.translate(_ESCAPES)}\n".encode()
+
+    def _write_forever(self) -> None:
+        while True:
+            self._wake.wait()
+            time.sleep(_GATHER_SECONDS)
+            self._wake.clear()
+            data = b"".join([self._pending.popleft() for _ in range(len(self._pending))])
+            with contextlib.suppress(OSError):
+                _write_all(memoryview(data))
+            self._written += len(data)
+            if self._dropped:
+                count, self._dropped = self._dropped, 0
+                self.write(logging.ERROR, "standard error was not read in time", {"dropped": count})
+
+
+def _write_all(data: memoryview) -> None:
+    while data:
+        try:
+            data = data[os.write(2, data) :]
+        except BlockingIOError:  # A parent may hand over a non-blocking pipe.
+            select.select([], [2], [])

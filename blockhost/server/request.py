@@ -1,0 +1,97 @@
+"""What a caller asked for, read once and shared by all the items of a batch."""
+
+import logging
+import os
+
+from google.protobuf.duration_pb2 import Duration
+
+from blockhost.catalog.model import BlockDescription
+from blockhost.server.refusal import invalid
+from blockhost.v1 import blockhost_pb2 as pb
+
+_LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
+_MIN_HEARTBEAT_SECONDS = 0.01
+# The context is copied into each log line of its run.
+_MAX_CONTEXT_BYTES = 8 * 1024
+_NO_CONTEXT = ("", 0, "", "", "", "", "")
+
+RunContext = tuple[str, int, str, str, str, str, str]
+"""The fields of the proto's RunContext, in order."""
+
+
+class Request:
+    __slots__ = (
+        "_context",
+        "approved",
+        "block",
+        "credentials",
+        "heartbeat",
+        "log_level",
+        "schema_digest",
+        "timeout",
+        "trace_headers",
+        "validate_only",
+    )
+
+    def __init__(self, message: pb.RunRequest, block: BlockDescription) -> None:
+        self.block = block
+        self.credentials = dict(message.credentials) if message.credentials else {}
+        self.approved = message.approved
+        self.validate_only = message.validate_only
+        self.schema_digest = message.schema_digest
+        self.log_level = _LEVELS[max(0, min(message.log_level, 4))]
+        self.timeout = self.heartbeat = 0.0
+        self.trace_headers: dict[str, str] = {}
+        self._context: RunContext = _NO_CONTEXT
+        if message.HasField("timeout"):
+            self.timeout = _seconds("timeout", message.timeout)
+        if message.HasField("heartbeat_interval"):
+            interval = _seconds("heartbeat_interval", message.heartbeat_interval)
+            self.heartbeat = interval and max(interval, _MIN_HEARTBEAT_SECONDS)
+        if message.HasField("context"):
+            self._context = _context(message.context)
+
+    def new_ids(self) -> tuple[str, RunContext]:
+        """A run id, and the context with its missing ids filled in."""
+        # Six version 4 UUIDs for the price of one: they differ only in their last digit.
+        h = os.urandom(15).hex()
+        stem = f"{h[:8]}-{h[8:12]}-4{h[12:15]}-a{h[15:18]}-{h[18:29]}"
+        graph, version, node, graph_exec, node_exec, user, timezone = self._context
+        return stem + "0", (
+            graph or stem + "1",
+            version or 1,
+            node or stem + "2",
+            graph_exec or stem + "3",
+            node_exec or stem + "4",
+            user or stem + "5",
+            timezone or "UTC",
+        )
+
+    def given_ids(self) -> dict[str, str]:
+        """The ids that the caller chose, for the log."""
+        if self._context is _NO_CONTEXT:
+            return {}
+        graph, _, node, graph_exec, node_exec, user, _ = self._context
+        names = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")
+        ids = zip(names, (graph, node, graph_exec, node_exec, user), strict=True)
+        return {name: value for name, value in ids if value}
+
+
+def _seconds(name: str, duration: Duration) -> float:
+    if duration.seconds < 0 or duration.nanos < 0:
+        raise invalid(f"{name} is negative")
+    return duration.seconds + duration.nanos / 1e9
+
+
+def _context(given: pb.RunContext) -> RunContext:
+    if given.ByteSize() > _MAX_CONTEXT_BYTES:
+        raise invalid(f"context is larger than {_MAX_CONTEXT_BYTES} bytes")
+    return (
+        given.graph_id,
+        given.graph_version,
+        given.node_id,
+        given.graph_exec_id,
+        given.node_exec_id,
+        given.user_id,
+        given.user_timezone,
+    )

@@ -1,0 +1,152 @@
+"""The RPCs of BlockService. Requests come in and responses go out as bytes."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from blockhost.server.batch import DEFAULT_CONCURRENCY, MAX_INPUTS, Batch
+from blockhost.server.credentials import objection
+from blockhost.server.host import Host
+from blockhost.server.paging import page
+from blockhost.server.refusal import Context, Refusal, invalid
+from blockhost.server.request import Request
+from blockhost.server.run import Run
+from blockhost.server.stream import Stream
+from blockhost.v1 import blockhost_pb2 as pb
+from blockhost.vault.entry import Entry
+
+NAME = "blockhost.v1.BlockService"
+M = TypeVar("M", bound=Message)
+Handler = Callable[[bytes, Context], Awaitable[bytes]]
+
+
+class Service:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def handlers(self) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
+        """The streaming RPCs are registered as unary too, which is the same on the wire.
+
+        A unary handler may `write` like any other, and what it returns leaves together with the
+        status. That saves a round trip through gRPC's completion queue on every call.
+        """
+        methods = {
+            "ListBlocks": self._answer(pb.ListBlocksRequest, self._list_blocks),
+            "GetBlock": self._answer(pb.GetBlockRequest, self._get_block),
+            "ListCredentials": self._answer(pb.ListCredentialsRequest, self._list_credentials),
+            "Run": self._run,
+            "RunBatch": self._run_batch,
+        }
+        return {name: grpc.unary_unary_rpc_method_handler(call) for name, call in methods.items()}
+
+    async def refuse(self, refusal: Refusal, context: Context) -> NoReturn:
+        if self._host.metrics:
+            self._host.metrics.refusals[refusal.status.name] += 1
+        await refusal.send(context)
+
+    async def _run(self, data: bytes, context: Context) -> bytes:
+        host = self._host
+        try:
+            message = self._parse(pb.RunRequest, data)
+            request = self._request(message, context)
+            host.take_slot()
+        except Refusal as refusal:
+            await self.refuse(refusal, context)
+        stream = Stream(batched=False)
+        run = Run(host, request, stream, batched=False)
+        try:
+            run.begin(message.input_json)
+            del message, data
+            while True:
+                response = await stream.next()
+                if run.ended and not run.frames:
+                    return response
+                await context.write(response)
+        finally:
+            host.slots_taken -= 1
+            stream.close()
+            if not run.ended:
+                run.abandon()
+
+    async def _run_batch(self, data: bytes, context: Context) -> bytes:
+        host = self._host
+        try:
+            message = self._parse(pb.RunBatchRequest, data)
+            _check_batch(message)
+            request = self._request(message.run, context)
+            wanted = min(message.concurrency or DEFAULT_CONCURRENCY, len(message.inputs_json))
+            slots = host.take_batch_slots(wanted)
+        except Refusal as refusal:
+            await self.refuse(refusal, context)
+        try:
+            if not message.inputs_json:
+                return b""
+            return await Batch(host, request, message.inputs_json, slots).serve(context)
+        finally:
+            host.slots_taken -= slots
+
+    def _request(self, message: pb.RunRequest, context: Context) -> Request:
+        request = Request(message, self._host.registry.find(message.block))
+        if self._host.tracing:
+            metadata: Any = context.invocation_metadata() or ()
+            request.trace_headers = {k: v for k, v in metadata if isinstance(v, str)}
+        return request
+
+    def _parse(self, kind: type[M], data: bytes) -> M:
+        limit = self._host.config.max_request_size
+        if len(data) > limit:
+            message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
+            raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        try:
+            return kind.FromString(data)
+        except DecodeError:
+            problem = f"the request is not a {kind.__name__}, or has text that is not UTF-8"
+            raise invalid(problem) from None
+
+    def _answer(self, kind: type[M], respond: Callable[[M], Message]) -> Handler:
+        async def handle(data: bytes, context: Context) -> bytes:
+            try:
+                return respond(self._parse(kind, data)).SerializeToString()
+            except Refusal as refusal:
+                await self.refuse(refusal, context)
+
+        return handle
+
+    def _list_blocks(self, request: pb.ListBlocksRequest) -> Message:
+        return self._host.registry.list_blocks(request)
+
+    def _get_block(self, request: pb.GetBlockRequest) -> Message:
+        return pb.GetBlockResponse(block=self._host.registry.message(request.block))
+
+    def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message:
+        vault = self._host.vault
+        entries = sorted(vault.entries.values(), key=lambda entry: entry.id) if vault else []
+        if request.block:
+            block = self._host.registry.find(request.block)
+            fields = block.credential_fields
+            entries = [e for e in entries if any(not objection(block, f, e) for f in fields)]
+        infos = ((entry.id, _credential_info(entry)) for entry in entries)
+        chosen, token = page("credentials", infos, request.page_size, request.page_token)
+        return pb.ListCredentialsResponse(credentials=chosen, next_page_token=token)
+
+
+def _credential_info(entry: Entry) -> pb.CredentialInfo:
+    return pb.CredentialInfo(
+        id=entry.id,
+        provider=entry.provider,
+        type=entry.type,
+        title=entry.title or "",
+        scopes=entry.scopes,
+    )
+
+
+def _check_batch(message: pb.RunBatchRequest) -> None:
+    if message.run.input_json:
+        raise invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
+    if message.concurrency < 0:
+        raise invalid("concurrency is negative")
+    if (count := len(message.inputs_json)) > MAX_INPUTS:
+        problem = f"the batch has {count:,} inputs and the limit is {MAX_INPUTS:,}; split it"
+        raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, problem)

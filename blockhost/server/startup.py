@@ -1,0 +1,96 @@
+"""What has to happen before gRPC is imported, in the order that keeps start-up short.
+
+The zygote starts first: it then never holds the vault's key, and it warms up and finds the
+blocks on one CPU while the front imports gRPC on another.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from blockhost.catalog.model import Catalog
+from blockhost.server.config import Config
+from blockhost.worker.forker import Forker
+
+if TYPE_CHECKING:
+    from blockhost.vault.live import LiveVault
+
+
+class Startup:
+    def __init__(
+        self,
+        config: Config,
+        forker: Forker,
+        open_vault: "Callable[[], LiveVault | None]",
+        log_format: str,
+    ) -> None:
+        self.config = config
+        self.forker = forker
+        self.fingerprint: object = None
+        if config.reload:
+            from blockhost.catalog.sources import fingerprint
+
+            self.fingerprint = fingerprint(config.paths)
+        self._catalog: Future[Catalog] = Future()
+        threading.Thread(target=self._discover, name="discovery", daemon=True).start()
+
+        from blockhost.server.logs import Log
+
+        self.log = Log(config.log_level, log_format)
+        self.log.install()
+        self.vault = open_vault()
+
+    def _discover(self) -> None:
+        try:
+            found = self.forker.discover(self.config.paths, self.config.import_timeout)
+        except Exception as error:
+            self._catalog.set_exception(error)
+        else:
+            self._catalog.set_result(found)
+
+    def catalog(self) -> Catalog:
+        """Waits for discovery."""
+        return self._catalog.result()
+
+
+def serve(
+    config: Config,
+    environment: Mapping[str, str],
+    preload: Sequence[str],
+    open_vault: "Callable[[], LiveVault | None]",
+    log_format: str,
+) -> None:
+    """Serves until it is told to stop."""
+    _raise_descriptor_limit()
+    # Before it is ready there is nothing to drain. Process 1 would otherwise ignore these.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
+    # gRPC's own lines are not JSON, and the errors among them are reported by us too.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with contextlib.closing(Forker(environment, preload)) as forker:
+        startup = Startup(config, forker, open_vault, log_format)
+
+        import uvloop
+
+        from blockhost.server.lifecycle import Lifecycle
+
+        try:
+            uvloop.run(Lifecycle(startup).run())
+        finally:
+            startup.log.flush()
+            sys.stdout.flush()
+
+
+def _raise_descriptor_limit() -> None:
+    """A thousand runs may each hold a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,108 @@
+"""OpenTelemetry: a span for each run, and the export of the spans that blocks make.
+
+Imported only when the standard variables ask for traces.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opentelemetry import propagate, trace
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from blockhost._errors import ConfigError
+from blockhost._version import __version__
+from blockhost.catalog.model import BlockDescription
+from blockhost.engine.outcome import Failure
+
+
+class RunSpan:
+    def __init__(self, span: trace.Span) -> None:
+        self._span = span
+        context = span.get_span_context()
+        self.trace_id = f"{context.trace_id:032x}"
+        self.traceparent = f"00-{self.trace_id}-{context.span_id:016x}-{context.trace_flags:02x}"
+
+    def end(self, outcome: str, failure: Failure | None) -> None:
+        self._span.set_attribute("blockhost.outcome", outcome)
+        if failure:
+            self._span.set_attribute("error.type", failure.exception_type or outcome)
+            self._span.set_status(StatusCode.ERROR, failure.message)
+        self._span.end()
+
+
+class Tracing:
+    def __init__(self) -> None:
+        ours = Resource.create({SERVICE_NAME: "blockhost", "service.version": __version__})
+        self._resource = ours.merge(OTELResourceDetector().detect())
+        self._processor = BatchSpanProcessor(_exporter())
+        self._provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(self._processor)
+        self._tracer = self._provider.get_tracer("blockhost", __version__)
+
+    def start(
+        self, block: BlockDescription, headers: Mapping[str, str], ids: Mapping[str, str]
+    ) -> RunSpan:
+        attributes = {f"blockhost.{name}": value for name, value in ids.items()}
+        parent = propagate.extract(headers)
+        span = self._tracer.start_span(f"run {block.name}", parent, SpanKind.SERVER, attributes)
+        return RunSpan(span)
+
+    def export(self, data: dict[str, Any], redact: Callable[[str], str]) -> None:
+        """Takes a span from `worker.spans`."""
+        data = _redacted(data, redact)
+        trace_id, (code, description) = data["trace_id"], data["status"]
+        span = ReadableSpan(
+            name=data["name"],
+            context=_context(trace_id, data["span_id"]),
+            parent=_context(trace_id, data["parent_id"]) if data["parent_id"] else None,
+            resource=self._resource,
+            attributes=data["attributes"],
+            events=[Event(*event) for event in data["events"]],
+            links=[Link(_context(*ids), attributes) for *ids, attributes in data["links"]],
+            kind=SpanKind(data["kind"]),
+            status=Status(StatusCode(code), description),
+            start_time=data["start"],
+            end_time=data["end"],
+            instrumentation_scope=InstrumentationScope(*data["scope"]),
+        )
+        self._processor.on_end(span)
+
+    def close(self) -> None:
+        """Blocks until the last spans are sent, or the exporter gives up."""
+        self._provider.shutdown()
+
+
+def _exporter() -> SpanExporter:
+    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
+        "OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"
+    )
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+        return over_grpc.OTLPSpanExporter()
+    if protocol == "http/protobuf":
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+        return over_http.OTLPSpanExporter()
+    raise ConfigError(
+        f'the OTLP protocol "{protocol}" is not supported', "use http/protobuf or grpc"
+    )
+
+
+def _context(trace_id: int, span_id: int) -> SpanContext:
+    return SpanContext(trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {redact(key): _redacted(item, redact) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item, redact) for item in value]
+    return value

@@ -1,0 +1,55 @@
+"""What a host does in the background."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Callable
+
+from blockhost._errors import UserError
+from blockhost.catalog.sources import fingerprint
+from blockhost.server.host import Host
+from blockhost.worker.forker import Forker
+
+log = logging.getLogger("blockhost.server")
+
+_RELOAD_POLL_SECONDS = 0.25
+
+
+async def repeat(seconds: float, chore: Callable[[], object], *, at_once: bool = False) -> None:
+    """Runs the chore in a thread, since a slow disk must not hold up calls."""
+    if not at_once:
+        await asyncio.sleep(seconds)
+    while True:
+        try:
+            await asyncio.to_thread(chore)
+        except Exception:
+            log.exception("a background task failed")
+        await asyncio.sleep(seconds)
+
+
+def reap_orphans() -> None:
+    """Process 1 inherits every orphan of its container, such as those of an exec probe."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+async def follow_edits(host: Host, forker: Forker, seen: object) -> None:
+    """`serve --reload`. `seen` is the fingerprint from before the blocks were first read."""
+    config = host.config
+    while True:
+        await asyncio.sleep(_RELOAD_POLL_SECONDS)
+        try:
+            current = await asyncio.to_thread(fingerprint, config.paths)
+            if current == seen:
+                continue
+            seen = current
+            catalog = await asyncio.to_thread(
+                forker.discover, config.paths, config.import_timeout, host.registry.catalog
+            )
+        except UserError as error:
+            log.error("could not reload: %s; the last good blocks go on serving", error.message)
+            continue
+        host.use(catalog)
+        log.info("reloaded: %d blocks, %d failures", len(catalog.blocks), len(catalog.failures))

@@ -1,0 +1,108 @@
+"""Turns a block's prints and logging into log records that carry their job's id.
+
+Text goes to the front by the line, so that a secret printed in two writes is whole when the
+front redacts it.
+"""
+
+import io
+import logging
+import sys
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+from blockhost.worker import attribution, protocol
+from blockhost.worker.protocol import MAX_LINE
+from blockhost.worker.uplink import Uplink
+
+
+def _job() -> int:
+    owner = attribution.current.get()
+    return owner.id if owner else 0
+
+
+class _Lines(io.RawIOBase):
+    """What lies under `sys.stdout` or `sys.stderr`."""
+
+    def __init__(self, uplink: Uplink, fd: int, name: str, level: int) -> None:
+        self._uplink, self._fd, self.name, self._level = uplink, fd, name, level
+        self._lock = threading.RLock()
+        self.unfinished: dict[int, bytes] = {}
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._fd
+
+    def close(self) -> None:
+        """Other runs share this stream, so no block may close it."""
+
+    def write(self, data: Any) -> int:
+        job = _job()
+        with self._lock:
+            *lines, rest = (self.unfinished.pop(job, b"") + data).split(b"\n")
+            if rest:
+                self.unfinished[job] = rest[:MAX_LINE]
+        for line in lines:
+            self._send(job, line)
+        return len(data)
+
+    def finish(self, job: int) -> None:
+        if rest := self.unfinished.pop(job, b""):
+            self._send(job, rest)
+
+    def _send(self, job: int, line: bytes) -> None:
+        text = line[:MAX_LINE].decode(errors="replace").removesuffix("\r")
+        record = (self._level, text, len(line) >= MAX_LINE, time.time(), self.name)
+        self._uplink.send_data(protocol.LOG, job, record)
+
+
+class _Handler(logging.Handler):
+    def __init__(self, uplink: Uplink) -> None:
+        super().__init__()
+        self._uplink = uplink
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = self.format(record)
+        except Exception as error:
+            text = f"{record.msg!r} could not be formatted: {error}"
+        cut = len(text) > MAX_LINE
+        data = (int(record.levelno), text[:MAX_LINE], cut, record.created, str(record.name))
+        self._uplink.send_data(protocol.LOG, _job(), data)
+
+
+class Capture:
+    def __init__(self, uplink: Uplink, host_level: int) -> None:
+        self._stdout = _Lines(uplink, 1, "stdout", logging.INFO)
+        self._stderr = _Lines(uplink, 2, "stderr", logging.WARNING)
+        sys.stdout, sys.stderr = _text(self._stdout), _text(self._stderr)
+        self._handler = _Handler(uplink)
+        # The lowest level that anyone listens to decides what is worth formatting.
+        self._listeners = Counter({min(host_level, logging.WARNING): 1})
+        logging.root.handlers = [self._handler]
+        logging.root.setLevel(min(self._listeners))
+
+    def listen(self, level: int, change: int) -> None:
+        self._listeners[level] += change
+        lowest = min(+self._listeners)
+        if lowest != logging.root.level:
+            logging.root.setLevel(lowest)
+
+    def finish(self, job: int) -> None:
+        """Sends what the job printed without a final line break."""
+        if self._stdout.unfinished or self._stderr.unfinished:
+            self._stdout.finish(job)
+            self._stderr.finish(job)
+
+    def release(self) -> None:
+        """For a process that a block forked, which must not write to the worker's pipe."""
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        logging.root.removeHandler(self._handler)
+        logging.root.addHandler(logging.StreamHandler())
+
+
+def _text(lines: _Lines) -> io.TextIOWrapper:
+    return io.TextIOWrapper(lines, "utf-8", "backslashreplace", write_through=True)

@@ -1,0 +1,108 @@
+"""Reading and writing the records of `protocol` on pipes."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Callable
+
+from blockhost.worker.protocol import HEADER
+
+_READ_BYTES = 256 * 1024
+_HEADER_BYTES = HEADER.size
+
+
+class RecordReader:
+    """Hands each whole record of a non-blocking pipe to `handle`."""
+
+    def __init__(self, fd: int, handle: Callable[[int, int, bytes], None]) -> None:
+        os.set_blocking(fd, False)
+        self._fd = fd
+        self._handle = handle
+        # Reading into one buffer saves allocating, and then shrinking, a large one each time.
+        self._buffer = memoryview(bytearray(_READ_BYTES))
+        self._rest = b""
+        self._header = (0, 0)
+        self._chunks: list[bytes] = []
+        self._missing = 0
+
+    def read(self) -> int:
+        """Reads once and returns how many records that completed. Raises BlockingIOError if
+        there is nothing to read, and EOFError if there never will be."""
+        if self._missing:
+            return self._read_remainder()
+        count = os.readv(self._fd, (self._buffer,))
+        if not count:
+            raise EOFError
+        data = self._rest + self._buffer[:count]
+        unpack, handle = HEADER.unpack_from, self._handle
+        position, end, records = 0, len(data), 0
+        while (start := position + _HEADER_BYTES) <= end:
+            kind, job, size = unpack(data, position)
+            position = start + size
+            if position > end:
+                self._header, self._chunks = (kind, job), [data[start:]]
+                self._missing = position - end
+                break
+            handle(kind, job, data[start:position])
+            records += 1
+        self._rest = data[position:]
+        return records
+
+    def _read_remainder(self) -> int:
+        chunk = os.read(self._fd, min(self._missing, 4 * _READ_BYTES))
+        if not chunk:
+            raise EOFError
+        self._chunks.append(chunk)
+        self._missing -= len(chunk)
+        if self._missing:
+            return 0
+        payload, self._chunks = b"".join(self._chunks), []
+        self._handle(*self._header, payload)
+        return 1
+
+
+class RecordWriter:
+    """Never blocks. Records sent in one turn of the event loop leave in one write."""
+
+    def __init__(self, fd: int) -> None:
+        os.set_blocking(fd, False)
+        self._fd = fd
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[bytes | memoryview] = deque()
+        self._waiting = False
+
+    def send(self, kind: int, job: int, payload: bytes = b"") -> None:
+        if self._fd < 0:
+            return
+        if not self._queue:
+            self._loop.call_soon(self._flush)
+        self._queue += (HEADER.pack(kind, job, len(payload)), payload)
+
+    def _flush(self) -> None:
+        queue = self._queue
+        try:
+            while queue:
+                parts = queue if len(queue) <= 512 else [queue[n] for n in range(512)]
+                written = os.writev(self._fd, parts)  # type: ignore[arg-type]
+                while queue and written >= len(queue[0]):
+                    written -= len(queue.popleft())
+                if written:
+                    queue[0] = memoryview(queue[0])[written:]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            queue.clear()  # The worker is dead, as the zygote will report.
+        self._wait_for_room(bool(queue))
+
+    def _wait_for_room(self, wait: bool) -> None:
+        if wait and not self._waiting:
+            self._loop.add_writer(self._fd, self._flush)
+        elif self._waiting and not wait:
+            self._loop.remove_writer(self._fd)
+        self._waiting = wait
+
+    def close(self) -> None:
+        self._queue.clear()
+        self._wait_for_room(False)
+        os.close(self._fd)
+        self._fd = -1

@@ -1,0 +1,232 @@
+"""A worker process: takes jobs from the front and runs them on one event loop."""
+
+import asyncio
+import contextlib
+import contextvars
+import faulthandler
+import marshal
+import os
+import pickle
+import resource
+import sys
+import threading
+import traceback
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+from typing import Any
+
+from blockhost.catalog import importer
+from blockhost.engine.run import Call, Policy
+from blockhost.worker import attribution, protocol, system
+from blockhost.worker.capture import Capture
+from blockhost.worker.channel import RecordReader
+from blockhost.worker.child_run import ChildRun
+from blockhost.worker.protocol import BLOCK_MASK, HANDLED, TICKET, Setup, WorkerFds
+from blockhost.worker.uplink import Uplink
+
+# asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.
+_THREADS = 64
+# How long a single call may have to wait behind the start of a batch's items.
+_BATCH_TURN_SECONDS = 0.002
+
+
+def serve(fds: WorkerFds) -> None:
+    for target in (1, 2):
+        os.dup2(fds.output, target)
+    os.close(fds.output)
+    faulthandler.enable(2, all_threads=False)
+    system.volunteer_for_oom_kill()
+    loop = asyncio.SelectorEventLoop()
+    asyncio.set_event_loop(loop)
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+    worker = _Worker(loop, fds)
+    while True:
+        # asyncio lets these two escape from a task that a block made, and a block may stop
+        # the loop. The task keeps its exception, so only the loop has to go on.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+        if loop.is_closed() or worker.forked:
+            return
+
+
+class _Tickets:
+    """The right to begin a job; see `protocol`."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._held = 0
+
+    def claim(self, job_id: int) -> bool:
+        if not self._held:
+            try:
+                (self._held,) = TICKET.unpack(os.read(self._fd, TICKET.size))
+            except BlockingIOError:
+                return False
+        # A later job's ticket means that the front took this one back.
+        if self._held != job_id:
+            return False
+        self._held = 0
+        return True
+
+
+class _Worker:
+    def __init__(self, loop: asyncio.AbstractEventLoop, fds: WorkerFds) -> None:
+        self.forked = False
+        self._loop = loop
+        self._fds = fds
+        self._pulse = protocol.open_pulse(fds.pulse)
+        self._uplink = Uplink(fds.events)
+        self._reader = RecordReader(fds.commands, self._handle)
+        self._tickets, self._batch_tickets = _Tickets(fds.tickets), _Tickets(fds.batch_tickets)
+        self._classes: dict[int, Any] = {}
+        self._runs: dict[int, ChildRun] = {}
+        self._backlog: deque[tuple[ChildRun, bytes]] = deque()
+        self._batch_step = 1
+        self._batch_turn_due = False
+        self._spans: Any = None
+        loop.add_reader(fds.commands, self._read)
+
+    def _read(self) -> None:
+        try:
+            self._reader.read()
+        except BlockingIOError:
+            pass
+        except EOFError:
+            os._exit(0)
+        except BaseException as error:
+            _abandon(error)
+
+    def _handle(self, kind: int, job_id: int, payload: bytes) -> None:
+        if kind in (protocol.RUN, protocol.RUN_BATCHED):
+            run = self._runs[job_id] = ChildRun(job_id, self._uplink, self._policy)
+            if kind == protocol.RUN:
+                self._start(run, payload, self._tickets)
+            else:
+                self._backlog.append((run, payload))
+                self._plan_batch_turn(0.0)
+            return
+        self._pulse[HANDLED] += 1
+        if kind == protocol.SETUP:
+            self._set_up(pickle.loads(payload))
+        elif kind == protocol.LOAD:
+            self._load(*marshal.loads(payload))
+        elif known := self._runs.get(job_id):
+            if kind == protocol.CANCEL:
+                known.cancel()
+            else:
+                known.credit(marshal.loads(payload))
+
+    def _set_up(self, setup: Setup) -> None:
+        limits = setup.limits
+        self._policy = Policy(limits.max_output_size, limits.require_approval, limits.token_rates)
+        self._capture = Capture(self._uplink, setup.log_level)
+        attribution.install(self._pulse, self._loop)
+        os.register_at_fork(after_in_child=self._disown)
+        importer.install(setup.roots, setup.sources)
+        if setup.tracing:
+            from blockhost.worker.spans import SpanRelay
+
+            self._spans = SpanRelay(self._uplink)
+        self._uplink.send_data(protocol.READY, 0, _limit_memory(limits.memory))
+
+    def _disown(self) -> None:
+        """A process that a block forks is no worker, and must not speak as one."""
+        if not self.forked:
+            self.forked = True
+            self._capture.release()
+            with open(os.devnull, "rb") as nothing:
+                for fd in self._fds[1:5]:
+                    os.dup2(nothing.fileno(), fd, inheritable=False)
+
+    def _load(self, number: int, module: str, name: str, in_thread: bool) -> None:
+        def load() -> None:
+            problem = ""
+            try:
+                asyncio.set_event_loop(self._loop)
+                self._classes[number] = importer.load_class(module, name)
+            except BaseException as error:
+                problem = f"{type(error).__name__}: {error}"
+            self._uplink.send_data(protocol.LOADED, 0, (number, problem))
+
+        if in_thread:
+            threading.Thread(target=load, daemon=True).start()
+        else:
+            load()
+
+    def _plan_batch_turn(self, began: float) -> None:
+        if not self._batch_turn_due:
+            self._batch_turn_due = True
+            self._loop.call_soon(self._batch_turn, began)
+
+    def _batch_turn(self, began: float) -> None:
+        """Starts about as many items as fit in a turn, judged by how long the last took."""
+        self._batch_turn_due = False
+        now = monotonic()
+        if began:
+            fit = int(self._batch_step * _BATCH_TURN_SECONDS / max(now - began, 1e-6))
+            self._batch_step = max(1, min(fit, 2 * self._batch_step, 32))
+        if self._backlog:
+            for _ in range(min(self._batch_step, len(self._backlog))):
+                self._start(*self._backlog.popleft(), self._batch_tickets)
+            self._plan_batch_turn(now)
+
+    def _start(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
+        context = contextvars.Context()
+        context.run(attribution.current.set, run.owner)
+        run.task = asyncio.Task(self._run(run, payload, tickets), loop=self._loop, context=context)
+        run.task.add_done_callback(_never_began, context=context)
+
+    async def _run(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
+        job_id = run.owner.id
+        try:
+            assert run.task
+            run.task.remove_done_callback(_never_began)
+            self._pulse[HANDLED] += 1
+            if tickets.claim(job_id):
+                log_level, traceparent, *call = marshal.loads(payload)
+                del payload
+                if log_level:
+                    self._capture.listen(log_level, 1)
+                if traceparent:
+                    self._spans.enter(traceparent)
+                await run.perform(self._classes[job_id & BLOCK_MASK], Call(*call))
+                if self.forked:
+                    os._exit(0)
+                self._capture.finish(job_id)
+                if log_level:
+                    self._capture.listen(log_level, -1)
+                run.report()
+            del self._runs[job_id]
+            run.task = None
+        except BaseException as error:
+            _abandon(error)
+
+
+def _limit_memory(limit: int | None) -> str:
+    if limit is None or sys.platform != "linux":
+        return ""
+    state = system.process_state(os.getpid())
+    if state and state.resident_bytes > limit:
+        needed = state.resident_bytes // 2**20 + 1
+        return f"--worker-memory is too low: an idle worker already uses {needed} MiB"
+    # Thread stacks count against the limit in full, however little of them is used.
+    threading.stack_size(2**20)
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    soft = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+    resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+    return ""
+
+
+def _never_began(_: object) -> None:
+    _abandon(RuntimeError("a block cancelled tasks that were not its own"))
+
+
+def _abandon(error: BaseException) -> None:
+    """The worker's own code failed, so it may owe a final frame. Dying makes the front send it."""
+    if isinstance(error, MemoryError):
+        os._exit(protocol.EXIT_OUT_OF_MEMORY)
+    try:
+        os.write(2, "".join(traceback.format_exception(error)).encode(errors="replace"))
+    finally:
+        os._exit(1)

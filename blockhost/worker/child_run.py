@@ -1,0 +1,115 @@
+"""One job inside a worker: the engine's events become records, at the pace the client reads."""
+
+import asyncio
+import contextlib
+import pickle
+from collections.abc import Awaitable
+from time import monotonic
+
+from blockhost.engine.outcome import OUT_OF_MEMORY
+from blockhost.engine.run import Call, Policy, Run
+from blockhost.sdk.block import Block
+from blockhost.worker import frames, protocol
+from blockhost.worker.attribution import Owner
+from blockhost.worker.protocol import CREDIT_BYTES
+from blockhost.worker.uplink import Uplink
+
+# A block that yields without ever awaiting still lets its neighbours run this often.
+_TURN_SECONDS = 0.002
+# From this size on, a value is written where it lies instead of being copied behind its header.
+_LARGE_BYTES = 32 * 1024
+
+
+class ChildRun(Run):
+    def __init__(self, job_id: int, uplink: Uplink, policy: Policy) -> None:
+        super().__init__(policy)
+        self.owner = Owner(job_id)
+        self.task: asyncio.Task[None] | None = None
+        self._id = job_id
+        self._uplink = uplink
+        self._begun = False
+        self._untaken = 0
+        self._credit: asyncio.Future[None] | None = None
+        self._turn_ends = 0.0
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        # A task cancelled before its first step would never report.
+        if self._begun and self.task:
+            self.task.cancel()
+
+    def credit(self, taken: int) -> None:
+        self._untaken = max(0, self._untaken - taken)
+        if self._credit and not self._credit.done() and self._untaken < CREDIT_BYTES:
+            self._credit.set_result(None)
+
+    async def perform(self, block: type[Block], call: Call) -> None:
+        self._begun = True
+        self._turn_ends = monotonic() + _TURN_SECONDS
+        await self.execute(block, call)
+        if self.cancelled:
+            self._clear_away()
+        elif self.failure and self.failure.message == OUT_OF_MEMORY:
+            self._uplink.send_data(protocol.RETIRE, self._id, "ran out of memory")
+
+    def report(self) -> None:
+        usage = frames.usage(self.usage)
+        if self.failure is None:
+            self._uplink.send(protocol.DONE, self._id, usage)
+        else:
+            outcome = (self.failure, self.block_started, usage)
+            self._uplink.send(protocol.FAILED, self._id, pickle.dumps(outcome))
+
+    def _clear_away(self) -> None:
+        with contextlib.suppress(OSError):
+            self.owner.kill_processes()
+        if self.owner.has_threads():
+            # Only the end of the process stops a thread.
+            self._uplink.send_data(protocol.RETIRE, self._id, "left a thread running")
+
+    def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
+        self._uplink.send_data(protocol.SECRETS, self._id, secrets)
+
+    def on_output(
+        self, name: str, value: object, encoded: bytes, redacted: bool
+    ) -> Awaitable[None] | None:
+        size = len(encoded)
+        if size >= _LARGE_BYTES:
+            return self._send_large(name, encoded, redacted)
+        frame = frames.output_head(name, size, False, redacted) + encoded
+        self._uplink.send(protocol.OUTPUT, self._id, frame)
+        self._untaken += len(frame) + 1
+        if self._untaken >= CREDIT_BYTES or monotonic() > self._turn_ends:
+            return self._pause()
+        return None
+
+    async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
+        for piece, partial in frames.pieces(encoded):
+            head = frames.output_head(name, len(piece), partial, redacted)
+            kind = protocol.PIECE if partial else protocol.OUTPUT
+            self._uplink.send_large(kind, self._id, head, piece)
+            self._untaken += len(head) + len(piece)
+            await self._pause()
+
+    async def _pause(self) -> None:
+        """Waits for the client, or at least for one turn of the loop."""
+        assert self.task
+        interruptions = 0
+        while True:
+            try:
+                if self._untaken >= CREDIT_BYTES:
+                    self._credit = asyncio.get_running_loop().create_future()
+                    await self._credit
+                else:
+                    await asyncio.sleep(0)
+                break
+            except asyncio.CancelledError:
+                if self.cancelled:
+                    raise
+                interruptions += 1
+        if interruptions:
+            # The block's own `asyncio.timeout` fired around a yield. That is for the block to
+            # handle, at its next await.
+            self.task.uncancel()
+            self.task.cancel()
+        self._turn_ends = monotonic() + _TURN_SECONDS

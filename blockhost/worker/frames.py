@@ -1,0 +1,116 @@
+"""Encodes the proto's `Frame` by hand.
+
+A worker may not import protobuf, since blocks pin their own version. Encoding here also lets
+the front pass a value on without reading it. Each function returns a length-prefixed `Frame`;
+the sender adds the tag of the repeated field that it goes into.
+"""
+
+import functools
+import struct
+from collections.abc import Iterator
+
+from blockhost.engine.outcome import Failure, Usage
+
+# Leaves a response, with its other frames, under a default client's limit of 4 MiB.
+MAX_PIECE_BYTES = 3 * 1024 * 1024
+
+_SMALL = [bytes([n]) for n in range(128)]
+_PARTIAL, _REDACTED = b"\x18\x01", b"\x20\x01"
+_INT64_MAX = 2**63 - 1
+
+
+def varint(n: int) -> bytes:
+    if n < 128:
+        return _SMALL[n]
+    if n < 16384:
+        return bytes((n & 127 | 128, n >> 7))
+    return bytes((n & 127 | 128,)) + varint(n >> 7)
+
+
+def field(number: int, data: bytes) -> bytes:
+    return b"%c%b%b" % (number << 3 | 2, varint(len(data)), data)
+
+
+def _number(number: int, value: int) -> bytes:
+    if not value:
+        return b""
+    clamped = max(-_INT64_MAX, min(value, _INT64_MAX))
+    return _SMALL[number << 3] + varint(clamped & (2**64 - 1))
+
+
+def _seconds(number: int, seconds: float) -> bytes:
+    """A Duration or a Timestamp, which are laid out alike."""
+    whole = int(seconds)
+    nanos = b"\x10" + varint(int((seconds - whole) * 1e9))
+    return field(number, _number(1, whole) + nanos if whole else nanos)
+
+
+def _frame(kind: int, body: bytes) -> bytes:
+    data = field(kind, body)
+    return varint(len(data)) + data
+
+
+HEARTBEAT = _frame(4, b"")
+
+
+def started(run_id: str, block_id: str) -> bytes:
+    return _frame(1, field(1, run_id.encode()) + field(2, block_id.encode()))
+
+
+@functools.lru_cache(maxsize=4096)
+def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
+    """All of an output frame that comes before its `size` bytes of JSON."""
+    flags = _PARTIAL * partial + _REDACTED * redacted
+    body = field(1, name.encode()) + flags + b"\x12" + varint(size)
+    data = b"\x12" + varint(len(body) + size) + body
+    return varint(len(data) + size) + data
+
+
+def pieces(value: bytes) -> Iterator[tuple[memoryview, bool]]:
+    """Splits UTF-8 on character boundaries. The flag says that more follows."""
+    view, start = memoryview(value), 0
+    while len(value) - start > MAX_PIECE_BYTES:
+        end = start + MAX_PIECE_BYTES
+        while value[end] & 0xC0 == 0x80:
+            end -= 1
+        yield view[start:end], True
+        start = end
+    yield view[start:], False
+
+
+def log(level: int, message: str, time: float) -> bytes:
+    return _frame(3, _number(1, level) + field(2, message.encode()) + _seconds(3, time))
+
+
+def usage(used: Usage) -> bytes:
+    """A `Usage` message, for `done` and `error`."""
+    data = _seconds(1, used.wall_time) + b"\x10" + varint(used.output_count)
+    if used.credits:
+        data += _number(3, used.credits)
+    for number, count in enumerate(used.tokens, 4):
+        data += _number(number, count)
+    if used.provider_cost is not None:
+        data += b"\x41" + struct.pack("<d", used.provider_cost)
+    if used.provider_cost_type:
+        data += field(9, used.provider_cost_type.encode())
+    return data
+
+
+def done(encoded_usage: bytes) -> bytes:
+    return _frame(6, field(1, encoded_usage))
+
+
+def error(failure: Failure, block_started: bool, encoded_usage: bytes) -> bytes:
+    parts = [
+        _number(1, failure.code),
+        field(2, failure.message.encode()),
+        field(3, failure.exception_type.encode()),
+        *(
+            field(4, field(1, path.encode()) + field(2, message.encode()))
+            for path, message in failure.violations
+        ),
+        _number(5, failure.retryable),
+        _number(6, block_started),
+        field(7, encoded_usage),
+    ]
+    return _frame(5, b"".join(parts))

@@ -1,0 +1,187 @@
+"""The process that workers are forked from.
+
+Forking a process that has started gRPC aborts the child, and starting Python afresh takes half
+a second. So this process loads blockhost and pydantic once, imports no block and forks on
+request. It reports each child's exit, and kills what a dead child leaves behind.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import select
+import signal
+import socket
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from blockhost._errors import ConfigError, UserError
+from blockhost.worker import protocol, system
+from blockhost.worker.protocol import CONTROL, WorkerFds
+
+# What every worker needs. Loaded here, it is loaded once and its memory is shared.
+_WARM = (
+    "blockhost.catalog.discovery",
+    "blockhost.catalog.lookup",
+    "blockhost.catalog.probe",
+    "blockhost.worker.child",
+)
+
+
+def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
+    # Until the control socket is being watched, only the kernel notices a dead front.
+    system.die_with_parent()
+    gc.disable()
+    for module in _WARM:
+        importlib.import_module(module)
+    problem = _preload(preload)
+    # A collection in a child would otherwise touch, and so copy, every shared page.
+    gc.freeze()
+    gc.enable()
+    system.die_with_parent(False)
+    system.adopt_orphans()
+    _Zygote(socket.socket(fileno=control_fd), problem).serve()
+
+
+def _preload(modules: Sequence[str]) -> ConfigError | None:
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except BaseException as error:
+            return ConfigError(
+                f'--preload could not import "{module}": {type(error).__name__}: {error}',
+                "install it beside blockhost, or put its folder on PYTHONPATH",
+            )
+    return None
+
+
+class _Zygote:
+    def __init__(self, control: socket.socket, problem: ConfigError | None) -> None:
+        self._control = control
+        self._problem = problem
+        self._tokens: dict[int, int] = {}
+        self._wakeup, self._wakeup_writer = os.pipe()
+        os.set_blocking(self._wakeup_writer, False)
+        signal.set_wakeup_fd(self._wakeup_writer, warn_on_full_buffer=False)
+        # The front decides when to stop; closing the control socket is its only signal.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+
+    def serve(self) -> NoReturn:
+        with contextlib.suppress(ConnectionError, EOFError):
+            while True:
+                ready, _, _ = select.select([self._control, self._wakeup], [], [])
+                if self._wakeup in ready:
+                    os.read(self._wakeup, 4096)
+                    self._reap()
+                if self._control in ready:
+                    self._obey()
+        for pid in self._tokens:
+            _kill_group(pid)
+        self._tokens.clear()
+        self._kill_strays()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
+                self._kill_strays()
+        os._exit(0)
+
+    def _obey(self) -> None:
+        data, fds, _, _ = socket.recv_fds(self._control, CONTROL.size, len(WorkerFds._fields))
+        if not data:
+            raise EOFError
+        what, token, _ = CONTROL.unpack(data)
+        if what == protocol.KILL:
+            for pid in [pid for pid, known in self._tokens.items() if known == token]:
+                _kill_group(pid)
+            return
+        self._fork(what, token, fds)
+        for fd in fds:
+            os.close(fd)
+
+    def _fork(self, what: int, token: int, fds: list[int]) -> None:
+        parent = os.getpid()
+        try:
+            pid = os.fork()
+        except OSError as error:
+            os.write(fds[0], f"cannot fork: {error}\n".encode())
+            self._control.sendall(CONTROL.pack(protocol.EXITED, token, 1))
+            return
+        if pid == 0:
+            self._become_child(what, fds, parent)
+        self._tokens[pid] = token
+        self._control.sendall(CONTROL.pack(protocol.FORKED, token, pid))
+
+    def _become_child(self, what: int, fds: list[int], parent: int) -> NoReturn:
+        try:
+            self._detach(parent)
+            for fd in fds:
+                os.set_inheritable(fd, False)
+            if what == protocol.FORK_WORKER:
+                from blockhost.worker.child import serve
+
+                serve(WorkerFds(*fds))
+            else:
+                self._discover(fds[0])
+            os._exit(0)
+        except MemoryError:
+            os._exit(protocol.EXIT_OUT_OF_MEMORY)
+        except BaseException:
+            os.write(2, traceback.format_exc().encode(errors="replace"))
+        finally:
+            os._exit(1)
+
+    def _detach(self, parent: int) -> None:
+        # A session of its own lets one signal reach all that a block starts.
+        os.setsid()
+        system.die_with_parent()
+        if os.getppid() != parent:
+            os._exit(1)
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        self._control.close()
+        os.close(self._wakeup)
+        os.close(self._wakeup_writer)
+
+    def _discover(self, fd: int) -> None:
+        from blockhost.catalog.discovery import discover
+
+        with socket.socket(fileno=fd) as peer, peer.makefile("rwb") as stream:
+            paths, timeout, previous = pickle.load(stream)
+            try:
+                result = self._problem or discover(paths, import_timeout=timeout, previous=previous)
+            except UserError as error:
+                result = error
+            pickle.dump(result, stream)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = child
+                if (token := self._tokens.pop(pid, None)) is not None:
+                    with contextlib.suppress(OSError):
+                        os.killpg(pid, signal.SIGKILL)
+                    self._kill_strays()
+                    code = os.waitstatus_to_exitcode(status)
+                    self._control.sendall(CONTROL.pack(protocol.EXITED, token, code))
+
+    def _kill_strays(self) -> None:
+        """Kills the orphans that had left their worker's process group."""
+        me = os.getpid()
+        system.kill_trees(
+            process.pid
+            for process in system.processes()
+            if process.parent == me
+            and process.pid not in self._tokens
+            and process.session not in self._tokens
+        )
+
+
+def _kill_group(pid: int) -> None:
+    # The pid too: a child that was only just forked has no group of its own yet.
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)

@@ -1,0 +1,51 @@
+"""Follows a client's README in a fresh copy of its sources, as a new user would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.clients.drivers import CLIENTS
+
+# The example prints these in each language. The items of a batch end in any order.
+EXAMPLE_LINES = [
+    "item one",
+    "index 0",
+    "item 9007199254740993",
+    "index 1",
+    "words 4",
+    "input 0: 3",
+    "input 1: INVALID_INPUT",
+    "INVALID_INPUT at /items",
+]
+
+
+def fresh_copy(language, clone):
+    """Copies one client and the proto, without what a build has left. Returns the client."""
+    built = shutil.ignore_patterns("node_modules", "dist", "build", "target", "*.tgz")
+    shutil.copytree(CLIENTS.parent / "proto", clone / "proto")
+    return shutil.copytree(CLIENTS / language, clone / "clients" / language, ignore=built)
+
+
+def readme_code(language, kind):
+    readme = (CLIENTS / language / "README.md").read_text(encoding="utf-8")
+    [code] = re.findall(rf"^```{kind}\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)
+    return code
+
+
+def shell(script, folder, **variables):
+    """Returns the lines that the script printed. It finds `blockhost` on PATH."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, **{name: str(value) for name, value in variables.items()}}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    # Debian's Maven writes colour codes even into a pipe.
+    return done.stdout.replace("\x1b[0m", "").splitlines()
+
+
+def assert_example_output(lines):
+    assert [*lines[:5], *sorted(lines[5:7]), *lines[7:]] == EXAMPLE_LINES

@@ -233,5 +233,6 @@ def _checked_output(block: Block, pin: str, value: Any) -> Any:
     if block.block_type is BlockType.STANDARD:
         if isinstance(value, GeneratorType):
             value = list(value)  # the check would use it up
-        output_encoder(block.output_schema, True).encode(pin, value)
+        pins: type[BlockSchema] = block.output_schema
+        output_encoder(pins, True).encode(pin, value)
     return value

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from blockhost.sdk.context import UserContext
 from blockhost.sdk.encoding import to_jsonable
-from blockhost.sdk.errors import BlockExecutionError
+from blockhost.sdk.errors import BlockExecutionError, printable
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block
@@ -58,8 +58,9 @@ def error_text(value: object) -> str:
     try:
         plain = to_jsonable(value)
     except ValueError:
-        return str(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+        plain = str(value)
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return printable(text, len(text))
 
 
 def fill_automatic_credentials(

@@ -1,6 +1,7 @@
 """What a run costs, in credits."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import StrEnum
 from fractions import Fraction
 from functools import cache
@@ -8,6 +9,7 @@ from math import ceil, isfinite
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import SchemaValidator, core_schema
 
 from blockhost.sdk.encoding import to_jsonable
 from blockhost.sdk.registry import AutoRegistry
@@ -21,6 +23,9 @@ BlockClass = TypeVar("BlockClass", bound="type[Block]")
 TokenRates = Mapping[str, Mapping[str, float]]
 
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+_NUMBER_OR_BOOL = SchemaValidator(
+    core_schema.union_schema([core_schema.float_schema(), core_schema.bool_schema()])
+)
 
 
 class BlockCostType(StrEnum):
@@ -96,7 +101,7 @@ def costs_of(block: "Block | type[Block]") -> list[BlockCost]:
     declared = _declared.get(block if isinstance(block, type) else type(block))
     if declared is not None:
         return declared
-    schema = (block() if isinstance(block, type) else block).input_schema
+    schema: type[BlockSchema] = (block() if isinstance(block, type) else block).input_schema
     for name in _provider_names(schema):
         provider = AutoRegistry.get_provider(name)
         if provider and provider.base_costs:
@@ -178,6 +183,9 @@ def _given(block: "Block", input_data: dict[str, Any], key: str) -> Any:
 def _matches(wanted: Any, given: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(given, dict):
         return all(_matches(value, given.get(key)) for key, value in wanted.items())
+    if isinstance(wanted, int | float) and isinstance(given, str):
+        with suppress(ValueError):  # the block read "yes" as True and "5" as 5
+            given = _NUMBER_OR_BOOL.validate_python(given)
     return bool(wanted == given) if wanted else not given
 
 

@@ -2,11 +2,11 @@
 
 import base64
 import dataclasses
-import ipaddress
 import numbers
 import re
 from collections import deque
 from collections.abc import Callable, Mapping, Set, ValuesView
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -18,7 +18,7 @@ from typing import Any
 from uuid import UUID
 
 import pydantic_core
-from pydantic import AnyUrl, BaseModel, NameEmail, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, core_schema
 
 from blockhost.sdk.core_schemas import Node, build, core_schema_of, rewrite
@@ -29,18 +29,9 @@ from blockhost.sdk.json_text import MAX_DEPTH, TOO_DEEP
 
 _UNCHANGED = frozenset({str, int, bool, type(None)})
 _SEQUENCES = (list, tuple, Set, deque, GeneratorType, ValuesView, range)
-_AS_TEXT = (
-    UUID,
-    PurePath,
-    AnyUrl,
-    pydantic_core.Url,
-    NameEmail,
-    ipaddress.IPv4Address,
-    ipaddress.IPv6Address,
-    ipaddress.IPv4Network,
-    ipaddress.IPv6Network,
-    BlockSecret,
-)
+_AS_TEXT = (UUID, PurePath, pydantic_core.Url, BlockSecret)
+# Addresses and URLs. Known by module, so that a worker which meets none need not import them.
+_TEXT_MODULES = frozenset({"ipaddress", "pydantic.networks"})
 
 
 class NotEncodable(ValueError):
@@ -130,7 +121,7 @@ class Encoding:
             return value.isoformat()
         if isinstance(value, numbers.Real | Decimal):
             return _number(value)
-        if isinstance(value, _AS_TEXT):
+        if isinstance(value, _AS_TEXT) or type(value).__module__ in _TEXT_MODULES:
             return str(value)
         if isinstance(value, re.Pattern):
             return value.pattern
@@ -177,8 +168,9 @@ def _container(value: Any) -> dict[Any, Any] | list[Any]:
         return list(value)
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(type(value), "keys") and hasattr(type(value), "__getitem__"):
-        return dict(value)
+    with suppress(TypeError):
+        if callable(getattr(value, "keys", None)):  # a database row, for one
+            return dict(value)
     try:
         return dict(vars(value))
     except TypeError:
@@ -190,12 +182,13 @@ def _dump_model(model: Any) -> Any:
     token = masking.set(True)
     try:
         if getattr(kind, "model_dump", BaseModel.model_dump) is not BaseModel.model_dump:
-            return model.model_dump(mode="json", by_alias=True)
+            keep_all = {"exclude_none": False, "exclude_unset": False, "exclude_defaults": False}
+            return model.model_dump(mode="json", by_alias=True, **keep_all)
         # No warnings: they quote values, and the pin's schema judges the result anyway.
         return _serializer(kind).to_python(
             model, mode="json", by_alias=True, warnings=False, fallback=_IN_MODEL.plain
         )
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RuntimeError) as error:
         cause = printable(str(error).rpartition("Error calling function ")[2])
         raise NotEncodable(f"{kind.__name__} cannot be encoded: {cause}") from None
     finally:

@@ -37,7 +37,11 @@ def _split(text: str, default_scheme: str) -> tuple[str, str, int | None]:
         raise ValueError("no clear host")
     host = parts.hostname.removesuffix(".")
     if not host.isascii():
-        host = host.encode("idna").decode()
+        encoded = host.encode("idna")
+        # Editions of IDNA disagree about letters such as ß, and would reach different hosts.
+        if encoded.decode("idna") != host:
+            raise ValueError("no clear host")
+        host = encoded.decode()
     return parts.scheme, host, parts.port
 
 

@@ -1,8 +1,7 @@
 """A caller's input to an instance of the block's `Input`."""
 
 import base64
-import binascii
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -129,19 +128,19 @@ class InputReader(Generic[Model]):
 
     def _explain(self, error: ValidationError, data: dict[str, Any]) -> list[Violation]:
         """Validation stops at a collection's first bad item; this looks for the next ones."""
-        secrets = self.secret_values(data)
+        mask = self._masker(data)
         found: list[Violation] = []
         try:
             sample = Sample(data, _MAX_FAULTS_EXAMINED)
             self._thorough.validate_python(sample.data)
         except ValidationError as more:
             genuine = filter(sample.is_genuine, more.errors(include_url=False))
-            found = from_errors(genuine, sample.data, secrets)
+            found = from_errors(genuine, sample.data, mask)
         except Exception:  # a validator that the first pass never reached; its faults will do
             pass
         if error.error_count() <= _MAX_FAULTS_EXAMINED:
             paths = {violation.path for violation in found}
-            first = from_errors(error.errors(include_url=False), data, secrets)
+            first = from_errors(error.errors(include_url=False), data, mask)
             found += [violation for violation in first if violation.path not in paths]
         return found or [Violation("", f"{error.error_count()} values are invalid")]
 
@@ -149,14 +148,22 @@ class InputReader(Generic[Model]):
     def _thorough(self) -> SchemaValidator:
         return _validator(self._schema, fail_fast=False)
 
+    def _masker(self, data: dict[str, Any]) -> Callable[[str], str]:
+        secrets = cache(lambda: self.secret_values(data))  # most messages need no masking
+        return lambda message: without_secrets(message, secrets())
+
     def _complaint(self, message: object, data: dict[str, Any]) -> Violation:
-        masked = without_secrets(str(message), self.secret_values(data))
-        return Violation("", printable(masked, 1000))
+        return Violation("", printable(self._masker(data)(str(message)), 1000))
 
 
-@cache
+_readers: dict[type, InputReader[Any]] = {}
+
+
 def input_reader(schema_class: type[Model]) -> InputReader[Model]:
-    return InputReader(schema_class)
+    """The schema's reader, built once."""
+    if schema_class not in _readers:
+        _readers[schema_class] = InputReader(schema_class)
+    return _readers[schema_class]
 
 
 def _refusal(violations: list[Violation]) -> InvalidInput:
@@ -179,6 +186,8 @@ def _validator(schema: Node, fail_fast: bool) -> SchemaValidator:
             node["allow_inf_nan"] = False
         elif fail_fast and kind in ("list", "tuple", "set", "frozenset", "dict"):
             node["fail_fast"] = True
+        elif kind == "union":  # in `bytes | str`, a word such as "test" is not meant as base64
+            node["choices"] = sorted(node["choices"], key=_reads_base64)
         elif kind == "bytes":
             ref = node.pop("ref", None)
             return dict(core_schema.no_info_before_validator_function(_from_base64, node, ref=ref))
@@ -187,10 +196,15 @@ def _validator(schema: Node, fail_fast: bool) -> SchemaValidator:
     return build(SchemaValidator, rewrite(schema, wire_rule))
 
 
+def _reads_base64(choice: Node | tuple[Node, str]) -> bool:
+    node = choice[0] if isinstance(choice, tuple) else choice
+    return node.get("function") == {"type": "no-info", "function": _from_base64}
+
+
 def _from_base64(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
         return base64.b64decode(value, validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise PydanticCustomError("base64", "Input should be padded standard base64") from None

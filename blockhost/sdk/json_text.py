@@ -1,6 +1,8 @@
 """JSON text to plain values, exactly and within limits. No pydantic here."""
 
 import codecs
+import re
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -12,8 +14,9 @@ TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 # Keeps integers of any size, and refuses NaN, 1e999 and lone surrogates.
 _decode = msgspec.json.Decoder().decode
-_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1, as signed bytes
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_LONE_HIGH_SURROGATE = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])", re.IGNORECASE)
 _TYPE_NAMES: dict[type, str] = {
     dict: "object",
     list: "array",
@@ -48,7 +51,7 @@ def parse_input(text: bytes | str) -> dict[str, Any]:
 
 def json_type(value: object) -> str:
     """JSON Schema's name for the type of a plain value."""
-    return _TYPE_NAMES[type(value)]
+    return _TYPE_NAMES.get(type(value), type(value).__name__)
 
 
 def _refusal(reason: str) -> InvalidInput:
@@ -56,6 +59,9 @@ def _refusal(reason: str) -> InvalidInput:
 
 
 def _describe_syntax_error(detail: str, raw: bytes) -> str:
+    # Near the end of the text, the parser reports a missing second half as truncation.
+    if "surrogate" in detail or ("truncated" in detail and _LONE_HIGH_SURROGATE.search(raw[-12:])):
+        return "a string holds a lone surrogate"
     reason = f"not valid JSON: {detail.removeprefix('JSON is malformed: ')}"
     position = detail.rpartition("(byte ")[2].removesuffix(")")
     if position.isdigit() and raw.startswith((b"NaN", b"Infinity", b"-Infinity"), int(position)):
@@ -70,13 +76,6 @@ def _is_too_deep(raw: bytes) -> bool:
     if b"\\" in raw:
         raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Dropping quotes in pairs keeps every bracket on its side of a string's boundary.
-    marks = raw.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
-    if b"[" * (MAX_DEPTH + 1) in brackets:
-        return True
-    for _ in range(MAX_DEPTH):
-        outer = brackets.replace(b"[]", b"")  # takes off one level
-        if len(outer) == len(brackets):
-            return False
-        brackets = outer
-    return b"[]" in brackets
+    marks = raw.translate(_AS_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    steps = b"".join(marks.split(b'"')[::2])
+    return len(steps) > MAX_DEPTH and MAX_DEPTH + 1 in accumulate(memoryview(steps).cast("b"))

@@ -1,10 +1,11 @@
 """Checking a plain value against a JSON Schema, with no coercion and without quoting the value."""
 
 import json
+from collections.abc import Iterator, Set
 from functools import cached_property
 from typing import Any, NoReturn
 
-from blockhost.sdk.errors import Violation, pointer, printable
+from blockhost.sdk.errors import InvalidOutput, Violation, pointer, printable
 from blockhost.sdk.flatten import Schema
 from blockhost.sdk.json_text import json_type
 
@@ -19,19 +20,16 @@ _PYTHON_TYPES: dict[str, set[type]] = {
 }
 _EVERY_TYPE = frozenset[type]().union(*_PYTHON_TYPES.values())
 # Every keyword that can refuse a value, but for `type` and `anyOf`, and the types it applies to.
-_LIMITS: dict[str, frozenset[type]] = {
-    keyword: frozenset(types)
-    for types, keywords in [
-        ({str}, "minLength maxLength pattern"),
-        ({int, float}, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf"),
-        ({list}, "items prefixItems minItems maxItems uniqueItems contains unevaluatedItems"),
-        ({dict}, "properties patternProperties additionalProperties unevaluatedProperties"),
-        ({dict}, "required propertyNames minProperties maxProperties"),
-        ({dict}, "dependencies dependentRequired dependentSchemas"),
-        (_EVERY_TYPE, "enum const allOf oneOf not if $ref $dynamicRef"),
-    ]
-    for keyword in keywords.split()
-}
+_KEYWORDS: list[tuple[Set[type], str]] = [
+    ({str}, "minLength maxLength pattern"),
+    ({int, float}, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf"),
+    ({list}, "items prefixItems minItems maxItems uniqueItems contains unevaluatedItems"),
+    ({dict}, "properties patternProperties additionalProperties unevaluatedProperties"),
+    ({dict}, "required propertyNames minProperties maxProperties"),
+    ({dict}, "dependencies dependentRequired dependentSchemas"),
+    (_EVERY_TYPE, "enum const allOf oneOf not if $ref $dynamicRef"),
+]
+_LIMITS = {keyword: types for types, keywords in _KEYWORDS for keyword in keywords.split()}
 _OPEN_KEYWORDS = ("items", "additionalProperties")
 
 
@@ -39,10 +37,7 @@ def accepted_types(schema: Schema | bool) -> frozenset[type]:
     """The Python types of which every plain value fits `schema`, so that none needs a check."""
     if isinstance(schema, bool):
         return _EVERY_TYPE if schema else frozenset()
-    types = _EVERY_TYPE
-    if "type" in schema:
-        names = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
-        types &= {kind for name in names for kind in _PYTHON_TYPES.get(name, ())}
+    types = _declared_types(schema)
     if "anyOf" in schema:
         types &= {kind for member in schema["anyOf"] for kind in accepted_types(member)}
     for keyword in schema.keys() & _LIMITS.keys():
@@ -51,76 +46,100 @@ def accepted_types(schema: Schema | bool) -> frozenset[type]:
     return types
 
 
+def _declared_types(schema: Schema) -> frozenset[type]:
+    if "type" not in schema:
+        return _EVERY_TYPE
+    names = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+    return frozenset(kind for name in names for kind in _PYTHON_TYPES.get(name, ()))
+
+
 class PinCheck:
+    """One schema, compiled when a value first needs more than a look at its type."""
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._accepted = accepted_types(schema)
+        self._inner_checks: dict[int, PinCheck] = {}
+
+    def fits(self, value: Any) -> bool:
+        return type(value) in self._accepted or bool(self._validator.is_valid(value))
 
     def fault(self, value: Any) -> Violation | None:
-        """The first way in which `value` does not fit."""
-        if type(value) in self._accepted or self._validator.is_valid(value):
+        """The first way in which `value` does not fit.
+
+        The validator's own errors would quote the value, and under a union it lists every fault
+        of a long array before it reports one.
+        """
+        if self.fits(value):
             return None
-        return _explain(self._schema, self._validator, value)
+        for steps, schema, part in self._parts(value):
+            if isinstance(schema, dict) and (fault := self._inner(schema).fault(part)):
+                return Violation(pointer(steps) + fault.path, fault.message)
+        return self._own_fault(value)
 
     @cached_property
     def _validator(self) -> Any:
         return _compile(self._schema)
 
+    def _inner(self, schema: Schema) -> "PinCheck":
+        if id(schema) not in self._inner_checks:
+            self._inner_checks[id(schema)] = self._standalone(schema)
+        return self._inner_checks[id(schema)]
+
+    def _standalone(self, schema: Schema) -> "PinCheck":
+        return PinCheck({**schema, "$defs": self._schema.get("$defs", {})})
+
+    def _parts(self, value: Any) -> Iterator[tuple[list[object], Any, Any]]:
+        """The inner schemas that must hold, each with a path and the value found there."""
+        schema = self._schema
+        if "$ref" in schema:
+            yield [], schema.get("$defs", {}).get(schema["$ref"].rpartition("/")[2]), value
+        # When one member alone has the value's type, as in `Model | None`, that one was meant.
+        meant = [member for member in _members(schema) if type(value) in _declared_types(member)]
+        if len(meant) == 1:
+            yield [], meant[0], value
+        if isinstance(value, list):
+            first = schema.get("prefixItems", [])
+            for index, item in enumerate(value):
+                yield [index], first[index] if index < len(first) else schema.get("items"), item
+        elif isinstance(value, dict):
+            others = None if "patternProperties" in schema else schema.get("additionalProperties")
+            for key, item in value.items():
+                yield [key], schema.get("properties", {}).get(key, others), item
+
+    def _own_fault(self, value: Any) -> Violation:
+        schema, kind = self._schema, json_type(value)
+        forms = _members(schema) or [schema]
+        if not any(type(value) in _declared_types(form) for form in forms):
+            expected = " or ".join(dict.fromkeys(str(form["type"]) for form in forms))
+            return Violation("", f"expected {expected}, got {kind}")
+        for name in schema.get("required", ()) if isinstance(value, dict) else ():
+            if name not in value:
+                return Violation(pointer([name]), "Field required")
+        if _members(schema):
+            return Violation("", f"this {kind} fits no single one of the allowed forms")
+        for keyword, limit in schema.items():
+            if keyword in _LIMITS and not self._standalone({keyword: limit}).fits(value):
+                return Violation("", f"does not satisfy {keyword}: {printable(json.dumps(limit))}")
+        return Violation("", f"this {kind} does not fit the schema")
+
+
+def _members(schema: Schema) -> list[Schema]:
+    members = schema.get("anyOf") or schema.get("oneOf") or []
+    return [member for member in members if isinstance(member, dict)]
+
 
 def _compile(schema: Schema) -> Any:
     import jsonschema_rs  # here, because most workers never meet a pin that needs it
 
-    return jsonschema_rs.Draft202012Validator(schema, validate_formats=False, retriever=_no_fetch)
+    try:
+        return jsonschema_rs.Draft202012Validator(
+            schema, validate_formats=False, retriever=_no_fetch
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        reason = printable(str(error).partition("\n")[0])
+        raise InvalidOutput(f"A pin's schema is not valid JSON Schema: {reason}") from None
 
 
 def _no_fetch(uri: str) -> NoReturn:
     raise ValueError("a block's schema may not refer to another document")
-
-
-def _explain(schema: Schema, validator: Any, value: Any) -> Violation:
-    import jsonschema_rs
-
-    try:
-        validator.validate(value)
-    except jsonschema_rs.ValidationError as error:
-        place, rule = error.instance_path, error.schema_path
-    for step in place:
-        value = value[int(step) if isinstance(value, list) else str(step)]
-    keyword, limit = rule[-1] if rule else "", _look_up(schema, rule)
-
-    if keyword in ("anyOf", "oneOf") and isinstance(limit, list):
-        # When one member alone has the value's type, as in `Model | None`, that one was meant.
-        meant = [m for m in limit if m.get("type", json_type(value)) == json_type(value)]
-        if len(meant) == 1:
-            inner = PinCheck({**meant[0], "$defs": schema.get("$defs", {})}).fault(value)
-            if inner:
-                return Violation(pointer(place) + inner.path, inner.message)
-        if not meant:
-            keyword, limit = "type", [member["type"] for member in limit]
-    if keyword == "required" and isinstance(limit, list):
-        missing = next(name for name in limit if name not in value)
-        return Violation(pointer([*place, missing]), "Field required")
-    return Violation(pointer(place), _describe(str(keyword), limit, value))
-
-
-def _describe(keyword: str, limit: Any, value: Any) -> str:
-    if keyword == "type" and limit:
-        expected = " or ".join(map(str, limit)) if isinstance(limit, list) else limit
-        return f"expected {expected}, got {json_type(value)}"
-    if keyword in ("anyOf", "oneOf"):
-        return f"this {json_type(value)} does not fit exactly one of the allowed forms"
-    return f"does not satisfy {keyword}: {printable(json.dumps(limit))}"
-
-
-def _look_up(schema: Schema, rule: list[Any]) -> Any:
-    """The value of the keyword at `rule`, a path through the schema."""
-    node: Any = schema
-    try:
-        for step in rule:
-            if step == "$ref":
-                node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-            else:
-                node = node[int(step) if isinstance(node, list) else str(step)]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node

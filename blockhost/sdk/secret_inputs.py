@@ -56,7 +56,7 @@ class SecretFinder:
         return [node["schema"]] if node.get("type") == "definitions" else children(node)
 
 
-def field_keys(name: str, field: Node) -> list[str]:
+def _field_keys(name: str, field: Node) -> list[str]:
     """The keys under which a field's value may arrive, its aliases first."""
     alias = field.get("validation_alias", [])
     if isinstance(alias, str):
@@ -78,7 +78,7 @@ def _is_secret(node: Node) -> bool:
 
 def _parts(node: Node, child: Node, value: Any) -> list[Any]:
     """The parts of `value` that `child` describes."""
-    if "fields" in node and "cls" not in node:
+    if node.get("type") in ("model-fields", "typed-dict", "dataclass-args"):
         return _field_values(node["fields"], child, value)
     if isinstance(value, _ARRAYS) and "items_schema" in node:
         return list(value)
@@ -92,7 +92,7 @@ def _field_values(fields: Any, field: Node, value: Any) -> list[Any]:
     if not isinstance(entries, Mapping):
         return []
     names = [n for n in fields if fields[n] is field] if type(fields) is dict else []
-    keys = [key for name in names or [field.get("name", "")] for key in field_keys(name, field)]
+    keys = [key for name in names or [field.get("name", "")] for key in _field_keys(name, field)]
     given = [entries[key] for key in keys if entries.get(key) is not None]
     return given or [field.get("schema", {}).get("default")]
 

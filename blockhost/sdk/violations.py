@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, get_args
 
 from pydantic_core import ErrorDetails
@@ -11,12 +11,15 @@ from pydantic_core.core_schema import ErrorType
 from blockhost.sdk.errors import MAX_VIOLATIONS, Violation, pointer, printable
 
 _MAX_MESSAGE = 1000
+_MAX_SECRETS_SOUGHT = 1000
 # Pydantic's own wording never repeats the input, except in these.
 _QUOTING = {"value_error", "assertion_error", "union_tag_invalid", "uuid_parsing"}
 _NEVER_QUOTING = frozenset(get_args(ErrorType)) - _QUOTING
 
 
-def from_errors(errors: Iterable[ErrorDetails], data: Any, secrets: list[str]) -> list[Violation]:
+def from_errors(
+    errors: Iterable[ErrorDetails], data: Any, mask: Callable[[str], str]
+) -> list[Violation]:
     """One violation for each path. A union fails once for each member; those are joined."""
     messages: dict[str, dict[str, None]] = {}
     for error in errors:
@@ -25,7 +28,7 @@ def from_errors(errors: Iterable[ErrorDetails], data: Any, secrets: list[str]) -
             break
         message = error["msg"]
         if error["type"] not in _NEVER_QUOTING:
-            message = without_secrets(message.removeprefix("Value error, "), secrets)
+            message = mask(message.removeprefix("Value error, "))
         messages.setdefault(path, {})[message] = None
     return [
         Violation(path, printable(", or: ".join(texts), _MAX_MESSAGE) or "Invalid value")
@@ -34,6 +37,8 @@ def from_errors(errors: Iterable[ErrorDetails], data: Any, secrets: list[str]) -
 
 
 def without_secrets(message: str, secrets: list[str]) -> str:
+    if len(secrets) > _MAX_SECRETS_SOUGHT:
+        return "Invalid value (the reason is withheld, since it may quote a secret)"
     forms = {
         form
         for secret in secrets

@@ -4,10 +4,11 @@ import copy
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
-from pydantic.json_schema import GenerateJsonSchema, NoDefault
-from pydantic_core import core_schema
+from pydantic import PydanticInvalidForJsonSchema
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError, core_schema
 
-from blockhost.sdk.core_schemas import Node, core_schema_of, descendants, map_children
+from blockhost.sdk.core_schemas import Node, core_schema_of, map_children
 from blockhost.sdk.encoding import Encoding, NotEncodable
 from blockhost.sdk.flatten import Schema, flatten
 
@@ -28,7 +29,10 @@ def output_schema(schema_class: "type[BlockSchema]") -> Schema:
     if schema_class._overrides("jsonschema") or schema_class._overrides("model_json_schema"):
         return copy.deepcopy(schema_class.jsonschema())
     pins: Any = _as_bare_values(core_schema_of(schema_class), schema_class)
-    return flatten(_Generator().generate(pins, mode="serialization"))
+    try:
+        return flatten(_Generator().generate(pins, mode="serialization"))
+    except PydanticInvalidForJsonSchema:  # a custom type that describes only what it reads
+        return copy.deepcopy(schema_class.jsonschema())
 
 
 def declared_schema(schema_class: "type[BlockSchema]") -> Schema:
@@ -45,14 +49,19 @@ def _as_bare_values(node: Node, root: type) -> Node:
     if node.get("type") in ("model", "dataclass") and node["cls"] is not root:
         return node
     node = map_children(node, lambda child: _as_bare_values(child, root))
-    for key in ("serialization", "serialization_exclude", "serialization_alias", "computed_fields"):
+    for key in ("serialization_exclude", "serialization_alias", "computed_fields"):
         node.pop(key, None)
+    if node.get("type") != "function-plain":  # which has no other record of its type
+        node.pop("serialization", None)
     if isinstance(node.get("validation_alias"), str):
         node["serialization_alias"] = node["validation_alias"]
     return node
 
 
 class _Generator(GenerateJsonSchema):
+    # A default with no JSON form is left out, which is no reason to print a warning.
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
     def bytes_schema(self, schema: core_schema.BytesSchema) -> Schema:
         result: Schema = {"type": "string", "format": "binary", "contentEncoding": "base64"}
         for limit, keyword in (("min_length", "minLength"), ("max_length", "maxLength")):
@@ -65,14 +74,11 @@ class _Generator(GenerateJsonSchema):
         # needs both forms, which is what a new generator's validation mode gives.
         return GenerateJsonSchema().decimal_schema(schema)
 
-    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
-        """The default as it would travel. One with no JSON form is left out."""
-        default = super().get_default_value(schema)
-        if default is NoDefault or callable(default):
-            return NoDefault
-        has_bytes = any(node.get("type") == "bytes" for node in descendants(dict(schema)))
+    def encode_default(self, dft: Any) -> Any:
+        if callable(dft):
+            raise PydanticSerializationError("a class or a function is not a value")
         try:
-            plain = Encoding(for_wire=True, in_model=True, declared_bytes=has_bytes).plain(default)
-        except NotEncodable:
-            return NoDefault
-        return sorted(plain, key=str) if isinstance(default, set | frozenset) else plain
+            plain = Encoding(for_wire=True, in_model=True, declared_bytes=True).plain(dft)
+        except NotEncodable as error:
+            raise PydanticSerializationError(str(error)) from None
+        return sorted(plain, key=str) if isinstance(dft, set | frozenset) else plain

@@ -152,3 +152,11 @@ async def exchange(
         # aiohttp's own has no text, or quotes the URL with its query.
         error.args = (f"The request to {request.url.netloc} timed out",)
         raise
+    except aiohttp.ClientHttpProxyError as error:
+        # aiohttp's own quotes the proxy's URL, password included, and callers read errors.
+        address = yarl.URL(proxy).origin()
+        no_headers: Any = {}
+        info = aiohttp.RequestInfo(address, "CONNECT", no_headers, address)
+        raise aiohttp.ClientHttpProxyError(
+            info, (), status=error.status, message=error.message
+        ) from None

@@ -34,7 +34,11 @@ def scratch_root() -> Path:
     if chosen := os.environ.get(SCRATCH_DIR_VARIABLE):
         return Path(os.path.abspath(chosen))
     # `tempfile.gettempdir` writes a trial file, and raises on a read-only machine.
-    return Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), f"blockhost-{os.geteuid()}")
+    return Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), _default_name())
+
+
+def _default_name() -> str:
+    return f"blockhost-{os.geteuid()}"
 
 
 def exec_folder(graph_exec_id: str) -> Path:
@@ -61,7 +65,7 @@ def unavailable(root: Path, cause: OSError) -> ScratchUnavailable:
 
 def _make_root(root: Path) -> Path:
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not os.environ.get(SCRATCH_DIR_VARIABLE):
+    if root.name == _default_name():
         # Anyone can guess the default name and get there first.
         _require_private(root.lstat())
     return root.resolve()

@@ -28,10 +28,14 @@ async def test_a_response_is_read_whole(serve):
     assert response.headers["x-TRACE"] == "t"
     assert repr(response.json()) == "{'id': 9007199254740993, 'x': 1.0}"
     assert response.url == f"{site.url}/a/?next=/b/&p=%26"
+    assert response.json(target_type=dict[str, float])
+    with pytest.raises(TypeError, match="is a dict"):
+        response.json(target_type=list)
     assert response.request_info.method == "POST"
     (seen,) = site.seen
     assert (seen.target, json.loads(seen.body)) == ("/a/?next=/b/&p=%26", {"n": 1})
     assert seen.headers["content-type"] == "application/json"
+    assert "content-disposition" not in seen.headers
     assert seen.headers["host"] == f"127.0.0.1:{site.port}"
     assert seen.headers["user-agent"] == http.DEFAULT_USER_AGENT
 
@@ -188,6 +192,9 @@ async def test_loopback_is_refused_however_it_is_spelt(serve, monkeypatch, host)
 async def test_a_trusted_origin_skips_the_guard_on_its_port_only(serve, monkeypatch):
     site, other = serve(), serve()
     monkeypatch.delenv("BLOCKHOST_ALLOW_HOST")
+    # A trusted name goes to the system's resolver, which would also offer ::1.
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: look_up("127.0.0.1", *rest))
     requests = Requests(trusted_origins=[f"localhost:{site.port}"])
     assert (await requests.get(f"http://localhost:{site.port}")).ok
     with pytest.raises(AddressRefused):
@@ -245,6 +252,16 @@ async def test_proxy_variables_apply_only_to_hosts_allowed_by_name(serve, names,
     assert (await Requests().get(url)).text() == "proxied"
     monkeypatch.setenv("NO_PROXY", "api.test")
     assert (await Requests().get(url)).text() == "direct"
+
+
+async def test_a_refusal_does_not_quote_the_proxys_password(serve, monkeypatch):
+    site, proxy = serve(), serve(reply(407))
+    monkeypatch.setenv("HTTPS_PROXY", f"http://user:hunter2@127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("BLOCKHOST_ALLOW_HOST", "api.test")
+    with pytest.raises(aiohttp.ClientHttpProxyError, match="407") as raised:
+        await Requests().get(f"https://api.test:{site.port}/")
+    assert proxy.seen[0].headers["proxy-authorization"] == "Basic dXNlcjpodW50ZXIy"
+    assert "hunter2" not in str(raised.value)
 
 
 async def test_a_blocks_own_proxy_must_pass_the_guard(serve, monkeypatch):

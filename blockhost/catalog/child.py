@@ -1,6 +1,7 @@
 """A forked child that runs code which may do anything, and leaves nothing behind."""
 
 import faulthandler
+import fcntl
 import os
 import pickle
 import resource
@@ -140,6 +141,10 @@ def _run(work: Work, parent: int, messages: int, output: int, stacks: int) -> No
         leave(status)
 
     try:
+        # A caller with closed standard streams has left their numbers to the pipes.
+        messages, output, stacks = (
+            fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, 3) for writer in (messages, output, stacks)
+        )
         _detach(parent, output)
         faulthandler.enable(stacks)
         os._exit = traced_exit

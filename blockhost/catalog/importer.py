@@ -3,6 +3,7 @@
 import importlib
 import io
 import linecache
+import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -122,14 +123,15 @@ class _Finder:
         if source := self.sources.get(name):
             spec = ModuleSpec(name, _Loader(name, source, self.watcher), origin=source.path)
             spec.has_location = True
-            if source.is_package:
-                spec.submodule_search_locations = list(self._folders[name])
-            return spec
+        elif name in self._folders:
+            # As if it had an empty `__init__.py`, which lets `importlib.resources` find its files.
+            empty = Source(str(Path(next(iter(self._folders[name])), "__init__.py")), b"", True)
+            spec = ModuleSpec(name, _Loader(name, empty, nullcontext))
+        else:
+            return self._from_disk(name, path)
         if name in self._folders:
-            spec = ModuleSpec(name, None)
             spec.submodule_search_locations = list(self._folders[name])
-            return spec
-        return self._from_disk(name, path)
+        return spec
 
     def _package_spec(self) -> ModuleSpec:
         inits = {key: source for key, source in self.sources.items() if is_init(key)}
@@ -143,12 +145,19 @@ class _Finder:
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
         file = Path(spec.loader.path)
-        for root in self._walked:
-            if root in file.parents and not any(map(is_passed_over, file.relative_to(root).parts)):
-                raise ModuleNotFoundError(f"{file} is newer than the loaded blocks", name=name)
-        source = Source(str(file), file.read_bytes(), file.stem == "__init__", listed=False)
+        source = Source(str(file), self._text_of(file, name), file.stem == "__init__")
         spec.loader = _Loader(name, source, nullcontext)
         return spec
+
+    def _text_of(self, file: Path, name: str) -> bytes:
+        real = os.path.realpath(file)
+        for source in self.sources.values():
+            if os.path.realpath(source.path) == real:  # A link gives it a second name.
+                return source.text
+        for root in self._walked:
+            if root in file.parents and not any(map(is_passed_over, file.relative_to(root).parts)):
+                raise ImportError(f"{file} was not among the files that were loaded", name=name)
+        return file.read_bytes()
 
 
 class _Loader(SourceFileLoader):

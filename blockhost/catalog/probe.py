@@ -1,5 +1,6 @@
 """Runs in discovery's disposable child: imports the files and describes their blocks."""
 
+import gc
 import inspect
 import os
 import re
@@ -26,6 +27,8 @@ _CLASS_STATEMENT = re.compile(rb"(\s*)class\s+([^\s:(\[]+)")
 def probe(
     roots: list[str], sources: dict[str, Source], keys: list[str], send: Callable[[Report], None]
 ) -> None:
+    # Importing makes many objects and little garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     prober = _Prober(sources, send)
     importer.install(roots, sources, prober.executing)
     for key in keys:

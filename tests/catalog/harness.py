@@ -6,6 +6,7 @@ import textwrap
 import traceback
 
 from blockhost._errors import UserError
+from blockhost.catalog.model import Catalog
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -89,6 +90,11 @@ def run(name):
 def in_worker(catalog, code, **variables):
     """As `fresh`, with the catalogue installed. `run(name)` gives a block's value."""
     return fresh(_WORKER + textwrap.dedent(code), catalog=catalog, **variables)
+
+
+def with_backend(code, **variables):
+    """As `fresh`, with `backend.*` importable and no blocks."""
+    return in_worker(Catalog([], [], [], {}), code, **variables)
 
 
 def value_of(catalog, name):

@@ -79,7 +79,7 @@ def test_a_hang_or_a_slow_failure_is_waited_for_once(tmp_path):
     assert "timed out" in found["z_spins.py"].message
     assert (found["builds.py"].block, found["builds.py"].line) == ("Stuck", 7)
     assert (tmp_path / "spins.py.runs").read_text() == "x"
-    # Once in each of the three children at most, and not once for each importer as well.
+    # Once before the hangs, and once in the child that follows them.
     assert len((tmp_path / "slow.py.runs").read_text()) <= 2
 
 
@@ -97,7 +97,7 @@ def test_a_file_is_not_blamed_for_a_thread_that_another_left(tmp_path):
     assert (names(catalog), catalog.failures) == (["B"], [])
 
 
-def test_a_class_of_another_file_survives_a_changed_folder_and_a_fork(tmp_path):
+def test_a_file_that_forks_or_changes_folder_harms_no_other(tmp_path):
     files = {
         "a.py": block("A", before="import os; os.chdir('/'); os.fork()\n"),
         "b.py": block("B", before=f"import os; assert os.getcwd() == {os.getcwd()!r}\n"),
@@ -175,3 +175,14 @@ def test_discovery_writes_no_file(tmp_path):
     """
     catalog = fresh(code, path=str(tmp_path))
     assert (names(catalog), failures(catalog)["b.py"].line) == (["A"], 1)
+
+
+def test_the_caller_needs_no_standard_streams(tmp_path):
+    write(tmp_path, {"a.py": block("A", before="print('noise')\n")})
+    code = """
+        import os
+        from blockhost.catalog.discovery import discover
+        os.closerange(0, 3)
+        result = discover([path])
+    """
+    assert names(fresh(code, path=str(tmp_path))) == ["A"]

@@ -59,7 +59,7 @@ def test_later_edits_change_neither_the_code_nor_its_tracebacks(tmp_path):
     )
     assert f"{tmp_path}/helper.py\", line 2, in fail\n    raise KeyError('first')" in trace
     assert source.startswith("class A(Block):")
-    assert "newer than the loaded blocks" in added
+    assert "not among the files that were loaded" in added
     assert not list(tmp_path.rglob("__pycache__"))
 
 
@@ -158,3 +158,10 @@ def test_a_cycle_that_works_from_one_end_loads_from_both(tmp_path):
         "b.py": block("B", before="from .a import X\nY = 2\n", value="X + Y"),
     }
     assert value_of(find(write(tmp_path, files)), "B") == 3
+
+
+def test_a_linked_file_can_be_imported_under_either_name(tmp_path):
+    user = block("User", before="from .config import X\n", value="X")
+    write(tmp_path, {"a/config.py": "X = 1", "b/user.py": user})
+    (tmp_path / "b/config.py").symlink_to("../a/config.py")
+    assert value_of(find(tmp_path), "User") == 1

@@ -1,0 +1,1 @@
+raise RuntimeError("the host supplies this module, so this file never runs")

@@ -1,0 +1,7 @@
+from backend.sdk.registry import AutoRegistry
+
+from .tickets import OpenTicketBlock
+
+AutoRegistry.patch_integrations()
+
+__all__ = ["OpenTicketBlock"]

@@ -1,0 +1,223 @@
+"""One test for each row of the table of differences in docs/autogpt.md, named after it."""
+
+import re
+from datetime import timedelta
+from typing import Any, Literal
+
+import pytest
+from pydantic import BaseModel, field_validator
+
+from blockhost import (
+    APIKeyCredentials,
+    Block,
+    BlockCost,
+    BlockCostType,
+    BlockError,
+    BlockInputError,
+    BlockManualWebhookConfig,
+    BlockOutputError,
+    BlockSchemaInput,
+    BlockSchemaOutput,
+    ExecutionContext,
+    HostScopedCredentials,
+    SchemaField,
+    cost,
+)
+from blockhost.compat import tokens
+from blockhost.compat.chat_history import compress_context
+from blockhost.compat.conversion import ConversionError, convert
+from blockhost.compat.json_text import dumps
+from blockhost.sdk.costs import credits_for
+from blockhost.sdk.inputs import input_reader
+from blockhost.sdk.outputs import output_encoder
+from blockhost.sdk.webhooks import update_webhook
+from tests.catalog.harness import block, failures, find, names, write
+from tests.compat.test_docs import rows
+
+
+def test_each_row_has_its_test():
+    topics = {re.sub(r"\W+", "_", row[0].strip("`").lower()) for row in rows("Differences")}
+    tests = {name.removeprefix("test_") for name in globals() if name.startswith("test_")}
+    assert topics == tests - {"each_row_has_its_test"}
+
+
+@cost(BlockCost(2, BlockCostType.BYTE))
+class Echo(Block):
+    class Input(BlockSchemaInput):
+        payload: dict | None = SchemaField()
+        count: int = SchemaField(default=0)
+        flag: bool = SchemaField(default=False)
+        pin: Literal["1234"] = SchemaField(default="1234", secret=True)
+
+        @field_validator("count")
+        @classmethod
+        def lucky(cls, count):
+            if count == 13:
+                raise ValueError("unlucky")
+            return count
+
+    class Output(BlockSchemaOutput):
+        value: Any = SchemaField()
+        raw: bytes = SchemaField()
+
+    def __init__(self, **options):
+        super().__init__(input_schema=self.Input, output_schema=self.Output, **options)
+
+    async def run(self, input_data, **kwargs):
+        if input_data.count < 0:
+            raise KeyError("k")
+        yield "value", input_data
+
+
+async def echo(instance=None, context=None, **data):
+    outputs = (instance or Echo()).execute({"payload": {}, **data}, execution_context=context)
+    [(_, value)] = [output async for output in outputs]
+    return value
+
+
+def encoded(value, pin="value"):
+    return output_encoder(Echo.Output, True).encode(pin, value).decode()
+
+
+@pytest.fixture(scope="module")
+def catalog(tmp_path_factory):
+    loose = """
+        from backend.sdk import BlockSchemaInput, ProviderBuilder, CredentialsMetaInput
+        class Input(BlockSchemaInput):
+            flag: bool
+            credentials: CredentialsMetaInput = ProviderBuilder("odd").build().credentials_field()
+            other_credentials: __import__("blockhost").CredentialsMetaInput
+    """
+    files = {
+        "bad.py": "1 / 0",
+        "examples/loose.py": block("Loose", before=loose, arguments="input_schema=Input"),
+        **{name: block("Skipped") for name in ("a_test.py", "test/a.py", "tests/a.py")},
+    }
+    return find(write(tmp_path_factory.mktemp("blocks"), files))
+
+
+def test_a_bad_file(catalog):
+    assert (list(failures(catalog)), len(catalog.blocks)) == (["bad.py"], 1)
+
+
+def test_style_rules(catalog):
+    [loose] = catalog.blocks
+    assert (loose.name, loose.id, loose.input_schema["required"][0]) == ("Loose", "loose", "flag")
+
+
+def test_which_files(catalog):
+    assert names(catalog) == ["Loose"]
+
+
+def test_unknown_provider(catalog):
+    fields = catalog.blocks[0].credential_fields
+    assert [(field.providers, field.types) for field in fields] == [(["odd"], []), ([], [])]
+
+
+async def test_webhook_blocks():
+    hook = Echo(webhook_config=BlockManualWebhookConfig(provider="acme", webhook_type="any"))
+    assert not hook.disabled
+    assert (await echo(hook, payload={"a": 1})).payload == {"a": 1}
+    with pytest.raises(NotImplementedError, match="AutoGPT platform"):
+        await update_webhook("id")
+
+
+async def test_sensitive_actions():
+    with pytest.raises(BlockError, match="sensitive action"):
+        await echo(
+            Echo(is_sensitive_action=True), ExecutionContext(sensitive_action_safe_mode=True)
+        )
+
+
+async def test_input_coercion():
+    value = await echo(count="5", flag="yes")
+    assert (value.count, value.flag) == (5, True)
+    with pytest.raises(BlockInputError, match="/count"):
+        await echo(count=3.9)
+
+
+async def test_unknown_inputs():
+    data = {"payload": {}, "payload_#_key": 1}
+    assert (await echo(**data)).payload == {}
+    with pytest.raises(BlockInputError, match="Unknown input"):
+        input_reader(Echo.Input).read(data)
+
+
+async def test_null():
+    assert (await echo(payload=None)).payload is None
+
+
+async def test_input_errors():
+    with pytest.raises(BlockInputError, match="unlucky") as raised:
+        await echo(pin="hunter2", count=13)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_unforeseen_exceptions():
+    with pytest.raises(BlockError, match=r"^KeyError: 'k'$"):
+        await echo(count=-1)
+
+
+def test_schemas():
+    class Node(BaseModel):
+        children: list["Node"]
+
+    class Input(BlockSchemaInput):
+        tree: Node = SchemaField()
+        query: dict = SchemaField(default={"$gt": 1})
+
+    schema = Input.jsonschema()
+    assert (list(schema["$defs"]), schema["properties"]["query"]["default"]) == (
+        ["Node"],
+        {"$gt": 1},
+    )
+
+
+def test_credentials_as_values():
+    key = APIKeyCredentials(provider="acme", api_key="hunter2")
+    assert all('"api_key":"**********"' in text for text in (encoded(key), dumps(key)))
+
+
+def test_bytes():
+    assert [encoded(b"hi"), encoded(b"\xff"), encoded(b"hi", "raw")] == ['"hi"', '"/w=="', '"aGk="']
+
+
+def test_nan_as_an_output():
+    assert dumps(float("nan")) == "null"
+    with pytest.raises(BlockOutputError):
+        encoded(float("nan"))
+
+
+def test_timedelta_as_an_output():
+    assert (encoded(timedelta(seconds=5)), dumps(timedelta(seconds=5))) == ('"PT5S"', "5.0")
+
+
+def test_json_dumps():
+    assert dumps({1: 2**70, "_sample": 1}) == f'{{"1":{2**70},"_sample":1}}'
+
+
+def test_convert():
+    assert convert([str(2**70 + 1)] * 3, tuple[int, ...]) == (2**70 + 1,) * 3
+    for value in ("many", [1, 2]):
+        with pytest.raises(ConversionError):
+            convert(value, int)
+
+
+async def test_compress_context(monkeypatch):
+    monkeypatch.setattr(tokens, "_encoding", lambda model: None)
+    history = [{"role": "user", "content": "word " * 50}] * 40
+    result = await compress_context(history, 500, client=object(), reserve=0)
+    assert (result.messages_summarized, result.messages_dropped) == (0, 33)
+
+
+def test_host_scoped_credentials():
+    def matches(host, url):
+        return HostScopedCredentials(provider="http", host=host).matches_url(url)
+
+    assert not matches("a.example", "http://a.example")
+    assert matches("http://a.example", "http://a.example")
+    assert matches("localhost", "http://localhost")
+
+
+def test_prices():
+    assert credits_for(Echo(), {}, input_size=10, wall_time=0, stats=None, token_rates={}) == 20

@@ -47,6 +47,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # gRPC's own lines are neither JSON nor meant for users, and we report the same failures.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         cli(prog_name="blockhost")
     except UserError as error:

@@ -18,6 +18,7 @@ from blockhost.cli.parameters import (
     option,
 )
 from blockhost.cli.vault_options import open_live_vault, vault_options
+from blockhost.server.addresses import DEFAULT_ADDRESS, Address
 
 _COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
 _FILE = {"type": FILE, "metavar": "FILE"}
@@ -31,7 +32,7 @@ _listening = combine(
         "--listen",
         "HOST:PORT or unix:PATH. Port 0 picks a free one. Repeatable.",
         multiple=True,
-        default=["127.0.0.1:50051"],
+        default=[DEFAULT_ADDRESS],
         metavar="ADDR",
     ),
     option("--socket-mode", "The mode of unix sockets.", default="0660", metavar="MODE"),
@@ -124,7 +125,6 @@ def serve(**flags: Any) -> None:
 
 def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     from blockhost.sdk.scratch import scratch_root
-    from blockhost.server.addresses import Address
     from blockhost.server.config import read_token_rates
     from blockhost.worker.system import usable_cpus
 

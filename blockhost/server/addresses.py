@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from blockhost._errors import ConfigError
 
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
 _FORMS = "write HOST:PORT, such as 127.0.0.1:50051 or [::1]:0, or unix:PATH"
 # What fits in `sun_path` on Linux.
 _MAX_SOCKET_PATH = 107

@@ -4,6 +4,7 @@ import difflib
 import functools
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import grpc
@@ -45,16 +46,21 @@ class Registry:
     def message(self, key: str) -> pb.Block:
         return self._listed[self.find(key).name].message
 
+    def search(self, category: str, query: str) -> Iterator[tuple[str, pb.Block]]:
+        """Names and messages, in order of name."""
+        words = set(query.casefold().split())
+        for name, listed in sorted(self._listed.items()):
+            if _matches(listed.block, category.upper(), words):
+                yield name, listed.message
+
+    def failures(self) -> list[pb.LoadFailure]:
+        return _failure_messages(self.catalog.failures)
+
     def list_blocks(self, request: pb.ListBlocksRequest) -> pb.ListBlocksResponse:
-        response = pb.ListBlocksResponse()
-        if not request.page_token:
-            response.load_failures.extend(_failure_messages(self.catalog.failures))
-        category, words = request.category.upper(), set(request.query.casefold().split())
-        matches = (
-            (name, listed.message)
-            for name, listed in sorted(self._listed.items())
-            if _matches(listed.block, category, words)
+        response = pb.ListBlocksResponse(
+            load_failures=[] if request.page_token else self.failures()
         )
+        matches = self.search(request.category, request.query)
         room = PAGE_BYTES - response.ByteSize()
         blocks, token = page("blocks", matches, request.page_size, request.page_token, room)
         response.blocks.extend(blocks)

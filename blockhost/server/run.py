@@ -81,7 +81,7 @@ class Run(Job):
             raise Refused(Failure(ErrorCode.SCHEMA_MISMATCH, message))
         if not (block.credential_fields or request.credentials):
             return self._submit(input_json, {})
-        grants = Grants(self._host.vault, block, self._write_log)
+        grants = Grants(self._host.vault, block, self._audit)
         if grants.check(references(block, request.credentials, input_json)):
             self._refresh = asyncio.create_task(self._submit_refreshed(input_json, grants))
         else:
@@ -217,6 +217,11 @@ class Run(Job):
             if self._dropped_logs:
                 fields["dropped_log_frames"] = self._dropped_logs
             self._write_log(level, "run ended", fields)
+
+    def _audit(self, level: int, message: str, fields: dict[str, Any]) -> None:
+        # An operator who silences routine lines still wants to know who used a credential.
+        if self._host.log.level <= logging.WARNING:
+            self._write_log(level, message, fields)
 
     def _ids(self) -> dict[str, str]:
         if self._fields is None:

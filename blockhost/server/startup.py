@@ -71,8 +71,6 @@ def serve(
     # Before it is ready there is nothing to drain. Process 1 would otherwise ignore these.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
-    # gRPC's own lines are not JSON, and the errors among them are reported by us too.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     with contextlib.closing(Forker(environment, preload)) as forker:
         startup = Startup(config, forker, open_vault, log_format)
 

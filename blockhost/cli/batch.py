@@ -1,0 +1,109 @@
+"""`blockhost run --batch`: JSON Lines in, JSON Lines out."""
+
+import codecs
+import contextlib
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from blockhost._errors import ConfigError, UserError
+from blockhost.cli.results import batch_line
+
+if TYPE_CHECKING:
+    from blockhost.client import BatchResult, Client, RunOptions
+
+# A file of any length goes as several calls, each well inside the host's limits.
+_CALL_LINES, _CALL_CHARACTERS = 10_000, 2**20
+
+Line = tuple[int, str]
+
+
+@contextlib.contextmanager
+def open_lines(name: str) -> Iterator[TextIO]:
+    try:
+        file = open(0 if name == "-" else name, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise ConfigError(f"cannot read {name}: {error.strerror}", "check the path") from None
+    wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # A byte that is not UTF-8 becomes a lone surrogate, for which the host refuses that line.
+    codec = ("utf-16", "surrogatepass") if wide else ("utf-8-sig", "surrogateescape")
+    with io.TextIOWrapper(file, *codec) as text:
+        yield text
+
+
+def run_batch(
+    client: "Client", block: str, file: TextIO, concurrency: int, options: "RunOptions"
+) -> None:
+    done = failed = 0
+    with _progress(block, file) as advance:
+        for lines in _calls(file):
+            items = client.batch(block, [t for _, t in lines], concurrency=concurrency, **options)
+            for item in _in_order(items, advance):
+                print(batch_line(item, done + item.index, lines[item.index][0]), flush=True)
+                failed += item.error is not None
+            done += len(lines)
+    if failed:
+        raise UserError(f"{failed:,} of {done:,} runs failed", 'see "error" in their lines')
+
+
+def _calls(file: TextIO) -> Iterator[list[Line]]:
+    lines: list[Line] = []
+    size = 0
+    for number, text in enumerate(file, 1):
+        # Files that were joined with `cat` have a byte order mark in the middle.
+        if text := text.lstrip("\ufeff").strip():
+            lines.append((number, text))
+            size += len(text)
+        if len(lines) == _CALL_LINES or size >= _CALL_CHARACTERS:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
+
+
+def _in_order(
+    items: Iterable["BatchResult"], advance: Callable[[], None]
+) -> Iterator["BatchResult"]:
+    from blockhost.client import ClientError
+
+    early: dict[int, BatchResult] = {}
+    wanted = 0
+    try:
+        for item in items:
+            advance()
+            early[item.index] = item
+            while wanted in early:
+                yield early.pop(wanted)
+                wanted += 1
+    except (ClientError, KeyboardInterrupt):
+        # These blocks have run, so their results must not be lost with the call.
+        yield from (early[index] for index in sorted(early))
+        raise
+
+
+@contextlib.contextmanager
+def _progress(block: str, file: TextIO) -> Iterator[Callable[[], None]]:
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    total = None
+    if file.seekable():
+        total = sum(map(len, _calls(file)))
+        file.seek(0)
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    # Results for the same terminal are printed above the bar; those for a file are left alone.
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=console, redirect_stdout=sys.stdout.isatty()) as progress:
+        task = progress.add_task(block, total=total)
+        yield lambda: progress.advance(task)

@@ -1,0 +1,162 @@
+"""`blockhost run`."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blockhost._errors import ConfigError, UserError
+from blockhost._secret_files import decode_text
+from blockhost.cli.browse import plain
+from blockhost.cli.parameters import DURATION, json_option
+from blockhost.cli.results import error_object, output_fields
+from blockhost.cli.sources import Source, source_options
+from blockhost.cli.vault_options import vault_options
+
+if TYPE_CHECKING:
+    from blockhost.client import Client, Log, RunError, RunOptions
+
+_HINTS = {
+    "INVALID_INPUT": "`blockhost show {block}` lists its inputs and credentials",
+    "APPROVAL_REQUIRED": "add --approve",
+    "BLOCK_EXCEPTION": "the traceback is in the host's log; with no server, add --verbose",
+    "BLOCK_DISABLED": "if it wants an OAuth client, the host can enable it with --enable-provider",
+}
+
+
+@click.command()
+@click.argument("block")
+@click.argument("input_json", metavar="[JSON]", required=False)
+@click.option("--credential", "credentials", multiple=True, metavar="FIELD=ID", help="A vault id.")
+@click.option("--context", multiple=True, metavar="NAME=VALUE", help="Such as user_id=u1.")
+@click.option("--timeout", type=DURATION, help="End the run after this long.")
+@click.option("--approve", "--approved", is_flag=True, help="Let a sensitive action go ahead.")
+@click.option("--validate-only", is_flag=True, help="Check the input, and do not run.")
+@click.option("--batch", metavar="FILE", help="Run once for each JSON line of FILE, or of -.")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(0, 2**31 - 1),
+    default=0,
+    metavar="N",
+    help="Items of a batch at once.",
+)
+@click.option("-v", "--verbose", is_flag=True, help="Show debug lines and tracebacks.")
+@json_option
+@vault_options
+@source_options
+def run(
+    source: Source, block: str, input_json: str | None, batch: str | None, **flags: Any
+) -> None:
+    """Run a block, and print its outputs as they come.
+
+    BLOCK is a name or an id. JSON is the input: an object, @FILE, or - for standard input.
+    With --batch, the output is one JSON line for each input, in the same order.
+    """
+    if batch and input_json:
+        raise ConfigError("both JSON and --batch were given", "put the inputs in the file")
+    options = _options(flags, logs=not flags["verbose"] or bool(source.connection.connect))
+    if batch:
+        from blockhost.cli.batch import open_lines, run_batch
+
+        with open_lines(batch) as lines, source.client(_serve_args(flags, batch=True)) as client:
+            run_batch(client, block, lines, flags["concurrency"], options)
+    else:
+        text = _input_text(input_json)
+        with source.client(_serve_args(flags, batch=False)) as client:
+            _run_once(client, block, text, options, flags["as_json"])
+
+
+def _run_once(
+    client: "Client", block: str, text: str, options: "RunOptions", as_json: bool
+) -> None:
+    from blockhost.client import RunError
+
+    stream = client.stream(block, text, **options)
+    try:
+        for output in stream:
+            if as_json:
+                click.echo(f'{{"type":"output",{output_fields(output)}}}')
+            else:
+                click.echo(f"{click.style(output.name, bold=True)}: {output.json}")
+    except RunError as error:
+        if as_json:
+            click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))
+        raise _failed(error, block) from None
+    if as_json:
+        done = {"type": "done", "run_id": stream.run_id, "usage": plain(stream.usage)}
+        click.echo(json.dumps(done, separators=(",", ":")))
+    elif options.get("validate_only"):
+        click.echo("The input is valid.")
+
+
+def _failed(error: "RunError", block: str) -> UserError:
+    return UserError(str(error), _HINTS.get(error.code, "").format(block=block))
+
+
+def _options(flags: dict[str, Any], logs: bool) -> "RunOptions":
+    def show_log(log: "Log") -> None:
+        label = logging.getLevelName(log.level).lower()
+        click.secho(f"{label}: {log.message}", dim=True, err=True)
+
+    return {
+        "credentials": _pairs("--credential", flags["credentials"], "credentials=my-key"),
+        "context": _context(flags["context"]),
+        "timeout": flags["timeout"],
+        "approved": flags["approve"],
+        "validate_only": flags["validate_only"],
+        "on_log": show_log if logs else None,
+        "log_level": logging.DEBUG if flags["verbose"] else logging.INFO,
+    }
+
+
+def _pairs(flag: str, given: Sequence[str], example: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given]
+    if not all(name and value and (name + value).isprintable() for name, _, value in pairs):
+        raise ConfigError(f"{flag} takes a name and a value", f"write {flag} {example}")
+    return {name: value for name, _, value in pairs}
+
+
+def _context(given: Sequence[str]) -> dict[str, Any]:
+    from blockhost.v1.blockhost_pb2 import RunContext
+
+    context: dict[str, Any] = _pairs("--context", given, "user_id=u1")
+    try:
+        if "graph_version" in context:
+            context["graph_version"] = int(context["graph_version"])
+        RunContext(**context)
+    except ValueError as error:
+        names = ", ".join(field.name for field in RunContext.DESCRIPTOR.fields)
+        raise ConfigError(f"--context: {error}", f"the names are {names}") from None
+    return context
+
+
+def _input_text(given: str | None) -> str:
+    if not given or not (given == "-" or given.startswith("@")):
+        return given or ""
+    try:
+        return decode_text(
+            sys.stdin.buffer.read() if given == "-" else Path(given[1:]).read_bytes()
+        )
+    except OSError as error:
+        raise ConfigError(f"cannot read {given[1:]}: {error.strerror}", "check the path") from None
+    except UnicodeError:
+        raise ConfigError("the input is not text", "save it as UTF-8") from None
+
+
+def _serve_args(flags: dict[str, Any], batch: bool) -> list[str]:
+    files = {
+        "--vault": flags["vault_path"],
+        "--key-file": flags["key_file"],
+        "--passphrase-file": flags["passphrase_file"],
+    }
+    return [
+        *(f"{flag}={path}" for flag, path in files.items() if path),
+        *([] if batch else ["--workers=1"]),
+        "--drain-seconds=0",
+        "--log-format=text",
+        f"--log-level={'debug' if flags['verbose'] else 'error'}",
+    ]

@@ -1,0 +1,214 @@
+"""Where a command finds blocks: in files, with no server, or on a running host."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blockhost._errors import ConfigError, UserError
+from blockhost.cli.parameters import FILE, block_environment, block_options, combine, option
+
+if TYPE_CHECKING:
+    from blockhost.client import CallError, Catalog, Client
+    from blockhost.server.registry import Registry
+    from blockhost.v1 import blockhost_pb2 as pb
+
+_LISTING_SECONDS = 60
+# The variables of a real host, which must not reach the private one that `run` starts.
+_SERVING_ONLY = ("ADMIN_LISTEN", "TOKEN_FILE", "TLS_CERT", "TLS_KEY", "TLS_CLIENT_CA", "RELOAD")
+
+connection_options = combine(
+    option("--connect", "A running host: HOST:PORT or unix:PATH.", metavar="ADDR"),
+    option("--token-file", "Its token; or set BLOCKHOST_TOKEN.", type=FILE, metavar="FILE"),
+    option("--tls", "Use TLS, trusting the public authorities.", is_flag=True),
+    option("--tls-ca", "Use TLS, trusting this authority.", type=FILE, metavar="FILE"),
+    option("--tls-cert", "A client certificate, for mutual TLS.", type=FILE, metavar="FILE"),
+    option("--tls-key", "Its private key.", type=FILE, metavar="FILE"),
+    option("--tls-server-name", "The name in the host's certificate.", metavar="NAME"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Connection:
+    connect: str | None
+    token_file: Path | None
+    tls: bool
+    tls_ca: Path | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_server_name: str | None
+
+    @contextlib.contextmanager
+    def open(self) -> "Iterator[Client]":
+        from blockhost._secret_files import read_secret_lines
+        from blockhost.client import TLS, Client
+        from blockhost.server.addresses import Address
+
+        address = self.connect or ""
+        is_socket = bool(Address.parse(address).path)
+        token = os.environ.get("BLOCKHOST_TOKEN")
+        if self.token_file:
+            token = read_secret_lines(self.token_file, "token file")[0]
+        settings = (self.tls_ca, self.tls_cert, self.tls_key, self.tls_server_name)
+        try:
+            tls = TLS(*settings) if (self.tls or any(settings)) and not is_socket else None
+            client = Client(address, token=token, tls=tls)
+        except (OSError, ValueError) as error:
+            raise ConfigError(str(error), "check the token and the --tls options") from None
+        with _explained(address), client:
+            yield client
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    connection: Connection
+    blocks: Sequence[str]
+    pass_env: Sequence[str]
+    allow_host: Sequence[str]
+    enable_provider: Sequence[str]
+    import_timeout: float
+
+    def with_paths(self, paths: Sequence[str]) -> "Source":
+        """Takes the command's PATH arguments, which like flags win over variables."""
+        if not paths:
+            return self
+        if _is_flag("connect"):
+            raise ConfigError("both a PATH and --connect were given", "choose one")
+        return dataclasses.replace(
+            self,
+            blocks=[*paths, *(self.blocks if _is_flag("blocks") else ())],
+            connection=dataclasses.replace(self.connection, connect=None),
+        )
+
+    def catalog(self, category: str = "", query: str = "") -> "Catalog":
+        from blockhost.client import Catalog
+
+        if self.connection.connect:
+            with self.connection.open() as client:
+                return client.list_blocks(category=category, query=query, deadline=_LISTING_SECONDS)
+        registry = self._discover()
+        blocks = [message for _, message in registry.search(category, query)]
+        return Catalog(blocks, registry.failures())
+
+    def block(self, key: str) -> "pb.Block":
+        from blockhost.server.refusal import Refusal
+
+        if self.connection.connect:
+            with self.connection.open() as client:
+                return client.get_block(key, deadline=_LISTING_SECONDS)
+        try:
+            return self._discover().message(key)
+        except Refusal as refusal:
+            raise UserError(str(refusal), _HINTS["NOT_FOUND"]) from None
+
+    @contextlib.contextmanager
+    def client(self, serve_args: Sequence[str]) -> "Iterator[Client]":
+        """A client of the running host, or of a private one that lives as long as the context."""
+        if self.connection.connect:
+            with self.connection.open() as client:
+                yield client
+            return
+        from blockhost.client import Client, StartError, start_host
+
+        # A socket in a private folder, since the host can use the vault and has no token.
+        with _private_folder() as folder:
+            args = ["--listen", f"unix:{folder}/socket", *serve_args, *self._serve_args()]
+            try:
+                host = start_host(*args, env={f"BLOCKHOST_{name}": "" for name in _SERVING_ONLY})
+            except StartError:
+                raise SystemExit(ConfigError.exit_status) from None  # It has said why.
+            with host, _explained(host.address), Client(host.address) as client:
+                yield client
+
+    def _serve_args(self) -> list[str]:
+        repeated = {
+            "--pass-env": self.pass_env,
+            "--allow-host": self.allow_host,
+            "--enable-provider": self.enable_provider,
+        }
+        flags = [f"{flag}={value}" for flag, values in repeated.items() for value in values]
+        return [*flags, f"--import-timeout={self.import_timeout:f}", "--", *self.blocks]
+
+    def _discover(self) -> "Registry":
+        from blockhost.worker.forker import Forker
+
+        environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
+        with contextlib.closing(Forker(environment, preload=())) as forker:
+            from blockhost.server.registry import Registry
+
+            return Registry(forker.discover(self.blocks, self.import_timeout))
+
+
+def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of a Source, and passes it as the parameter `source`."""
+
+    @functools.wraps(command)
+    def collect(**flags: Any) -> Any:
+        if _is_flag("blocks") and _is_flag("connect"):
+            raise ConfigError("both --blocks and --connect were given", "choose one")
+        if _is_flag("blocks"):
+            flags["connect"] = None
+        flags["connection"] = Connection(**_take(Connection, flags))
+        source = Source(**_take(Source, flags))
+        return command(source=source, **flags)
+
+    blocks = click.option(
+        "--blocks",
+        multiple=True,
+        envvar="BLOCKHOST_BLOCKS",
+        type=click.Path(),
+        metavar="PATH",
+        help="A folder or .py file of blocks.  [default: the starter blocks]",
+    )
+    return combine(blocks, connection_options, block_options)(collect)
+
+
+def _take(kind: Any, flags: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: flags.pop(field.name) for field in dataclasses.fields(kind)}
+
+
+def _is_flag(parameter: str) -> bool:
+    source = click.get_current_context().get_parameter_source(parameter)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def _private_folder() -> "tempfile.TemporaryDirectory[str]":
+    try:
+        return tempfile.TemporaryDirectory(prefix="blockhost-")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot make a temporary folder: {error}", "set TMPDIR, or use --connect"
+        ) from None
+
+
+_HINTS = {
+    "NOT_FOUND": "`blockhost list` shows the blocks",
+    "UNAUTHENTICATED": "give --token-file, or set BLOCKHOST_TOKEN",
+}
+
+
+@contextlib.contextmanager
+def _explained(address: str) -> Iterator[None]:
+    from blockhost.client import CallError, IncompleteError
+
+    try:
+        yield
+    except CallError as error:
+        raise _user_error(error, address) from None
+    except IncompleteError as error:
+        raise UserError(str(error), "see the host's log") from None
+
+
+def _user_error(error: "CallError", address: str) -> UserError:
+    if error.status.name == "UNAVAILABLE" and not error.refused:
+        return UserError(
+            f"no answer from {address}: {error.message}",
+            "check that a host is listening there, and that the --tls options match its own",
+        )
+    return UserError(error.message or error.status.name, _HINTS.get(error.status.name, ""))

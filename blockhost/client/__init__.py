@@ -1,6 +1,6 @@
 """Call a host from Python, with `Client` or `AsyncClient`. Importing this loads no pydantic."""
 
-from blockhost.client._async import AsyncClient, AsyncStream
+from blockhost.client._async import AsyncBatch, AsyncClient, AsyncStream
 from blockhost.client._connection import TLS
 from blockhost.client._errors import (
     CallError,
@@ -13,12 +13,14 @@ from blockhost.client._errors import (
 from blockhost.client._host import Host, start_host
 from blockhost.client._requests import RunOptions
 from blockhost.client._results import BatchResult, Catalog, Heartbeat, Log, Output, Result
-from blockhost.client._sync import Client, Stream
+from blockhost.client._sync import Batch, Client, Stream
 
 __all__ = [
     "TLS",
+    "AsyncBatch",
     "AsyncClient",
     "AsyncStream",
+    "Batch",
     "BatchResult",
     "CallError",
     "Catalog",

@@ -1,8 +1,9 @@
 """The asyncio client. Its methods are those of the blocking one."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
-from typing import Any, Self, Unpack
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Generic, Self, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -10,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from blockhost.client import _connection as connection
 from blockhost.client._connection import TLS, Attempts
 from blockhost.client._errors import CallError, ClientError, call_error
-from blockhost.client._frames import BatchReader, RunReader
+from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
 from blockhost.client._results import BatchResult, Catalog, Output, Result
 from blockhost.v1 import blockhost_pb2 as pb
@@ -68,7 +69,8 @@ class AsyncClient:
         self, block: str, input: Input = None, /, **options: Unpack[RunOptions]
     ) -> "AsyncStream":
         """Returns a run that starts when it is iterated, and yields outputs as they come."""
-        return AsyncStream(self, run_request(block, input, options), options)
+        request = run_request(block, input, options)
+        return AsyncStream(self, self._stub.Run, request, RunReader(options))
 
     def batch(
         self,
@@ -78,15 +80,14 @@ class AsyncClient:
         *,
         concurrency: int = 0,
         **options: Unpack[RunOptions],
-    ) -> AsyncGenerator[BatchResult, None]:
-        """Runs a block once for each input, and yields the items as they finish.
+    ) -> "AsyncBatch":
+        """Returns a batch that starts when it is iterated, and runs the block for each input.
 
-        An item's failure is its `error`, and stops no other. Closing the generator cancels the
-        rest, as does leaving an `async for` loop that holds the only reference to it.
+        An item's failure is its `error`, and stops no other.
         """
         request = batch_request(block, inputs, concurrency, options)
         reader = BatchReader(options, len(request.inputs_json))
-        return self._read(self._stub.RunBatch, request, reader, options.get("deadline"))
+        return AsyncBatch(self, self._stub.RunBatch, request, reader)
 
     async def list_blocks(
         self,
@@ -139,28 +140,50 @@ class AsyncClient:
             except grpc.RpcError as error:
                 await asyncio.sleep(attempts.pause_after(call_error(error)))
 
-    async def _read(
-        self,
-        rpc: Callable[..., Any],
-        request: object,
-        reader: RunReader | BatchReader,
-        deadline: float | None,
-    ) -> AsyncGenerator[Any, None]:
-        attempts = Attempts(self._retries, deadline)
+
+class _AsyncCall(Generic[T]):
+    """One streaming call, with its retries."""
+
+    def __init__(
+        self, client: AsyncClient, rpc: Callable[..., Any], request: object, reader: Reader[T]
+    ) -> None:
+        self._client = client
+        self._start = partial(rpc, request, metadata=client._metadata)
+        self._reader = reader
+        self._iterated = False
+
+    def __aiter__(self) -> AsyncIterator[T]:
+        if self._iterated:
+            raise RuntimeError(ONLY_ONCE)
+        self._iterated = True
+        # Only the loop refers to this generator, so asyncio closes it when the loop is left.
+        return self._read()
+
+    async def _read(self) -> AsyncIterator[T]:
+        reader = self._reader
+        attempts = Attempts(self._client._retries, reader.options.get("deadline"))
         while True:
-            call = rpc(request, timeout=attempts.time_left(), metadata=self._metadata)
+            call = self._start(timeout=attempts.time_left())
             try:
                 while (response := await _next_response(call)) is not grpc.aio.EOF:
                     for event in reader.read(response):
                         yield event
                 break
             except grpc.RpcError as error:
-                if reader.finished:  # The outcome is known, whatever became of the connection.
+                if reader.finished:  # The outcome stands, whatever became of the connection.
                     break
                 await asyncio.sleep(attempts.pause_after(call_error(error)))
             finally:
                 call.cancel()
         reader.finish()
+
+
+class AsyncStream(_AsyncCall[Output], RunFacts):
+    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+
+
+class AsyncBatch(_AsyncCall[BatchResult]):
+    """The items of a batch, as they finish. Iterate it once; leaving the loop cancels the rest."""
 
 
 async def _next_response(call: Any) -> Any:
@@ -171,30 +194,3 @@ async def _next_response(call: Any) -> Any:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None
-
-
-class AsyncStream:
-    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
-
-    def __init__(self, client: AsyncClient, request: pb.RunRequest, options: RunOptions) -> None:
-        self._reader = RunReader(options)
-        self._outputs: AsyncIterator[Output] | None = client._read(
-            client._stub.Run, request, self._reader, options.get("deadline")
-        )
-
-    def __aiter__(self) -> AsyncIterator[Output]:
-        # The loop gets the only reference, so that asyncio closes the generator when it is left.
-        outputs, self._outputs = self._outputs, None
-        if outputs is None:
-            raise RuntimeError("a stream is one run, and can be iterated once")
-        return outputs
-
-    @property
-    def run_id(self) -> str:
-        """The id in the host's log. Empty until the host has taken the call."""
-        return self._reader.run_id
-
-    @property
-    def usage(self) -> pb.Usage | None:
-        """What the run used. None until it has ended."""
-        return self._reader.usage

@@ -1,5 +1,6 @@
 """How to reach a host, and when to call it again."""
 
+import codecs
 import os
 import random
 import time
@@ -50,12 +51,14 @@ def _read(pem: _Pem | None) -> bytes | None:
     if b"-----BEGIN " not in text:
         source = "a TLS setting given as bytes" if isinstance(pem, bytes) else os.fspath(pem)
         raise ValueError(f"{source} is not in PEM format")
-    return text
+    return text.removeprefix(codecs.BOM_UTF8)
 
 
 def options_for(
     address: str, tls: TLS | None, own: Mapping[str, Any] | None
 ) -> list[tuple[str, Any]]:
+    if address.startswith(("http://", "https://")):
+        raise ValueError(f"{address} is a URL; an address is host:port or unix:PATH")
     options: dict[str, Any] = {
         # A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
         "grpc.max_reconnect_backoff_ms": 2000,

@@ -3,11 +3,45 @@
 import logging
 from collections.abc import Iterator
 from datetime import UTC
+from typing import Any, Protocol, TypeVar, cast
 
 from blockhost.client._errors import IncompleteError, RunError
 from blockhost.client._requests import LOG_LEVELS, RunOptions
 from blockhost.client._results import BatchResult, Heartbeat, Log, Output
 from blockhost.v1 import blockhost_pb2 as pb
+
+T = TypeVar("T", covariant=True)
+
+ONLY_ONCE = "a stream or a batch is one call, and can be iterated once"
+
+
+class Reader(Protocol[T]):
+    """Turns the responses of a call into what the caller's loop gets."""
+
+    options: RunOptions
+
+    @property
+    def finished(self) -> bool: ...
+
+    def read(self, response: Any) -> Iterator[T]: ...
+
+    def finish(self) -> None: ...
+
+
+class RunFacts:
+    """What a stream knows about its run."""
+
+    _reader: Reader[Output]
+
+    @property
+    def run_id(self) -> str:
+        """The id in the host's log. Empty until the host has taken the call."""
+        return cast(RunReader, self._reader).run_id
+
+    @property
+    def usage(self) -> pb.Usage | None:
+        """What the run used. None until it has ended."""
+        return cast(RunReader, self._reader).usage
 
 
 class RunReader:
@@ -17,7 +51,7 @@ class RunReader:
         self.run_id = ""
         self.usage: pb.Usage | None = None
         self.error: RunError | None = None
-        self._options = options
+        self.options = options
         self._index = index
         self._pieces: list[str] = []
 
@@ -57,11 +91,11 @@ class RunReader:
         elif kind == "error":
             self.usage = frame.error.usage
             self.error = RunError(frame.error, self.run_id)
-        elif kind == "log" and (on_log := self._options.get("on_log")):
+        elif kind == "log" and (on_log := self.options.get("on_log")):
             level = LOG_LEVELS.get(frame.log.level, logging.INFO)
             time = frame.log.time.ToDatetime(UTC)
             on_log(Log(level, frame.log.message, time, self.run_id, self._index))
-        elif kind == "heartbeat" and (on_heartbeat := self._options.get("on_heartbeat")):
+        elif kind == "heartbeat" and (on_heartbeat := self.options.get("on_heartbeat")):
             on_heartbeat(Heartbeat(self.run_id, self._index))
 
 
@@ -69,7 +103,7 @@ class BatchReader:
     """Follows the interleaved runs of a batch, and keeps only those in flight."""
 
     def __init__(self, options: RunOptions, size: int) -> None:
-        self._options = options
+        self.options = options
         self._size = size
         self._missing = size
         self._running: dict[int, tuple[RunReader, list[Output]]] = {}
@@ -83,7 +117,7 @@ class BatchReader:
         for item in response.items:
             index = item.index
             if index not in self._running:
-                self._running[index] = RunReader(self._options, index), []
+                self._running[index] = RunReader(self.options, index), []
             run, outputs = self._running[index]
             outputs.extend(run.read(item))
             if run.usage is None:

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from typing import Any, Self, Unpack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Generic, Self, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from blockhost.client import _connection as connection
 from blockhost.client._connection import TLS, Attempts
 from blockhost.client._errors import CallError, ClientError, call_error
-from blockhost.client._frames import BatchReader, RunReader
+from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
 from blockhost.client._results import BatchResult, Catalog, Output, Result
 from blockhost.v1 import blockhost_pb2 as pb
@@ -68,7 +68,7 @@ class Client:
 
     def stream(self, block: str, input: Input = None, /, **options: Unpack[RunOptions]) -> "Stream":
         """Returns a run that starts when it is iterated, and yields outputs as they come."""
-        return Stream(self, run_request(block, input, options), options)
+        return Stream(self, self._stub.Run, run_request(block, input, options), RunReader(options))
 
     def batch(
         self,
@@ -78,15 +78,14 @@ class Client:
         *,
         concurrency: int = 0,
         **options: Unpack[RunOptions],
-    ) -> Generator[BatchResult, None, None]:
-        """Runs a block once for each input, and yields the items as they finish.
+    ) -> "Batch":
+        """Returns a batch that starts when it is iterated, and runs the block for each input.
 
-        An item's failure is its `error`, and stops no other. Closing the generator cancels the
-        rest, as does leaving a `for` loop that holds the only reference to it.
+        An item's failure is its `error`, and stops no other.
         """
         request = batch_request(block, inputs, concurrency, options)
         reader = BatchReader(options, len(request.inputs_json))
-        return _Call(self, self._stub.RunBatch, request, options).read(reader)
+        return Batch(self, self._stub.RunBatch, request, reader)
 
     def list_blocks(
         self,
@@ -141,20 +140,26 @@ class Client:
                 time.sleep(attempts.pause_after(call_error(error)))
 
 
-class Stream:
-    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+class _Call(Generic[T]):
+    """One streaming call, with its retries."""
 
-    def __init__(self, client: Client, request: pb.RunRequest, options: RunOptions) -> None:
-        self._call = _Call(client, client._stub.Run, request, options)
-        self._reader = RunReader(options)
+    def __init__(
+        self, client: Client, rpc: Callable[..., Any], request: object, reader: Reader[T]
+    ) -> None:
+        self._client = client
+        self._rpc = rpc
+        self._request = request
+        self._reader = reader
         self._iterated = False
+        self._cancelled = threading.Event()
+        self._attempt: Any = None
 
-    def __iter__(self) -> Iterator[Output]:
+    def __iter__(self) -> Iterator[T]:
         if self._iterated:
-            raise RuntimeError("a stream is one run, and can be iterated once")
+            raise RuntimeError(ONLY_ONCE)
         self._iterated = True
         # Only the loop refers to this generator, so leaving the loop closes it.
-        return self._call.read(self._reader)
+        return self._read()
 
     def __enter__(self) -> Self:
         return self
@@ -162,49 +167,22 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self.cancel()
 
-    @property
-    def run_id(self) -> str:
-        """The id in the host's log. Empty until the host has taken the call."""
-        return self._reader.run_id
-
-    @property
-    def usage(self) -> pb.Usage | None:
-        """What the run used. None until it has ended."""
-        return self._reader.usage
-
     def cancel(self) -> None:
-        """Cancels the run, from any thread. A loop that still reads it raises CallError."""
-        self._call.cancel()
-
-
-class _Call:
-    """One streaming call, with its retries."""
-
-    def __init__(
-        self, client: Client, rpc: Callable[..., Any], request: object, options: RunOptions
-    ) -> None:
-        self._client = client
-        self._rpc = rpc
-        self._request = request
-        self._deadline = options.get("deadline")
-        self._cancelled = threading.Event()
-        self._attempt: Any = None
-
-    def cancel(self) -> None:
+        """Cancels the call, from any thread. A loop that still reads it raises CallError."""
         self._cancelled.set()
         if self._attempt is not None:
             self._attempt.cancel()
 
-    def read(self, reader: RunReader | BatchReader) -> Generator[Any, None, None]:
+    def _read(self) -> Iterator[T]:
         try:
-            for response in self._responses(reader):
-                yield from reader.read(response)
-            reader.finish()
+            for response in self._responses():
+                yield from self._reader.read(response)
+            self._reader.finish()
         finally:
             self.cancel()
 
-    def _responses(self, reader: RunReader | BatchReader) -> Iterator[Any]:
-        attempts = Attempts(self._client._retries, self._deadline)
+    def _responses(self) -> Iterator[Any]:
+        attempts = Attempts(self._client._retries, self._reader.options.get("deadline"))
         while not self._cancelled.is_set():
             self._attempt = self._rpc(
                 self._request, timeout=attempts.time_left(), metadata=self._client._metadata
@@ -215,7 +193,15 @@ class _Call:
                 yield from self._attempt
                 return
             except grpc.RpcError as error:
-                if reader.finished:  # The outcome is known, whatever became of the connection.
+                if self._reader.finished:  # The outcome stands, whatever became of the connection.
                     return
                 self._cancelled.wait(attempts.pause_after(call_error(error)))
-        raise CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the run")
+        raise CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the call")
+
+
+class Stream(_Call[Output], RunFacts):
+    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+
+
+class Batch(_Call[BatchResult]):
+    """The items of a batch, as they finish. Iterate it once; leaving the loop cancels the rest."""

@@ -275,6 +275,15 @@ mutual TLS works:
     connect: {token: null, tls: {ca: "${shared}/ca.pem", cert: "${shared}/client.pem", key: "${shared}/client.key"}}
   outputs: [[value, "null"]]
 
+PEM files may have a byte order mark and CRLF:
+  host: mutual
+  request:
+    op: stream
+    block: EchoBlock
+    connect:
+      tls: {ca: "${shared}/windows-ca.pem", cert: "${shared}/windows-client.pem", key: "${shared}/windows-client.key"}
+  outputs: [[value, "null"]]
+
 mutual TLS needs a certificate:
   host: mutual
   request: {op: run, block: EchoBlock, connect: {tls: {ca: "${shared}/ca.pem"}}}

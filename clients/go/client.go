@@ -11,6 +11,8 @@
 package blockhost
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -82,6 +84,9 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 // Connect returns a client for "host:port", "unix:PATH" or any other gRPC target.
 // It connects on the first call.
 func Connect(address string, options ...Option) (*Client, error) {
+	if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
+		return nil, fmt.Errorf("blockhost: %s is a URL; an address is host:port or unix:PATH", address)
+	}
 	// A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = firstPause, longestPause
@@ -136,9 +141,9 @@ func (c *Client) authorized(ctx context.Context) context.Context {
 func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := &tls.Config{}
 	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
+		pem, err := readPEM(caFile)
 		if err != nil {
-			return nil, fmt.Errorf("blockhost: %w", err)
+			return nil, err
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
@@ -149,11 +154,25 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 		return nil, errors.New("blockhost: mutual TLS needs both a certificate and its key")
 	}
 	if certFile != "" {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		cert, certErr := readPEM(certFile)
+		key, keyErr := readPEM(keyFile)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
 			return nil, fmt.Errorf("blockhost: load %s and %s: %w", certFile, keyFile, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
+}
+
+// readPEM drops the byte order mark that some editors write, which would hide the first line.
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("blockhost: %w", err)
+	}
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }

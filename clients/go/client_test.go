@@ -137,6 +137,12 @@ func TestCallbacksAskForTheirFrames(t *testing.T) {
 	}
 }
 
+func TestConnectRefusesAURL(t *testing.T) {
+	if _, err := Connect("http://127.0.0.1:50051"); err == nil || !strings.Contains(err.Error(), "host:port") {
+		t.Errorf("error is %v", err)
+	}
+}
+
 func TestLoadTLSNamesTheFault(t *testing.T) {
 	notPEM := filepath.Join(t.TempDir(), "ca.der")
 	if err := os.WriteFile(notPEM, []byte{0x30, 0x82}, 0o600); err != nil {

@@ -99,6 +99,9 @@ def _write_certificates(folder):
     _write_certificate(folder, "stranger")
     _write_certificate(folder, "host", authority)
     _write_certificate(folder, "client", authority)
+    for name in ("ca.pem", "client.pem", "client.key"):
+        text = (folder / name).read_text()
+        (folder / f"windows-{name}").write_text(text, encoding="utf-8-sig", newline="\r\n")
 
 
 def _write_certificate(folder, name, issuer=None):

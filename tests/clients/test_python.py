@@ -87,6 +87,7 @@ def test_a_value_that_json_cannot_carry_costs_only_its_item(client):
         (lambda c: c.batch("EchoBlock", {"value": 1}), "a list of inputs"),
         (lambda c: c.run("EchoBlock", context={"node": "1"}), '"node"'),
         (lambda c: Client(token="one\ntwo"), "one line"),
+        (lambda c: Client(f"http://{DOCUMENTED_ADDRESS}"), "is a URL"),
         (lambda c: TLS(cert="client.pem"), "certificate and its key"),
         (lambda c: Client(tls=TLS(ca=b"ca.pem")), "not in PEM format"),
     ],
@@ -137,6 +138,14 @@ async def test_closing_the_async_client_fails_its_run_without_cancelling_the_tas
     await asyncio.wait([run])
     assert not run.cancelled()
     assert run.exception().status is grpc.StatusCode.CANCELLED
+
+
+def test_leaving_a_batch_cancels_it_though_a_name_still_holds_it(client, tmp_path):
+    slow = {"folder": str(tmp_path)}
+    batch = client.batch("WaitBlock", [slow, slow | {"after": "started"}], concurrency=2)
+    for _ in batch:
+        break
+    wait_until((tmp_path / "cancelled").exists, "the block's clean-up")
 
 
 def test_a_failing_callback_cancels_the_run(client, tmp_path):

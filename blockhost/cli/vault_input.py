@@ -101,12 +101,12 @@ def _ask_oauth2() -> dict[str, Any]:
             "token_url": token_url,
             "refresh_token": ask_secret("Refresh token"),
             "client_id": _ask_plain("Client id"),
-            "client_secret": _ask_plain("Client secret (empty for none)", "", hidden=True) or None,
+            "client_secret": ask_secret("Client secret (empty for none)", optional=True) or None,
             # The first run refreshes it, and so learns when it expires.
             "access_token_expires_at": 0,
         }
     return fields
 
 
-def _ask_plain(label: str, default: str | None = None, *, hidden: bool = False) -> str:
-    return str(click.prompt(label, default, hide_input=hidden, show_default=False, err=True))
+def _ask_plain(label: str, default: str | None = None) -> str:
+    return str(click.prompt(label, default, show_default=False, err=True))

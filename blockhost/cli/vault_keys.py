@@ -239,4 +239,6 @@ def _ask_new_passphrase(hint: str) -> "Key":
 
     if not can_prompt():
         raise ConfigError("there is no key, and no terminal on which to ask for a passphrase", hint)
-    return Key.from_passphrase(ask_secret("New passphrase", confirm=True), "that passphrase")
+    while (passphrase := ask_secret("New passphrase")) != ask_secret("Repeat it"):
+        click.echo("The two differ.", err=True)
+    return Key.from_passphrase(passphrase, "that passphrase")

@@ -1,5 +1,6 @@
 """The options that say where a vault and its key are, for every command that opens one."""
 
+import getpass
 import os
 import sys
 from collections.abc import Callable
@@ -88,7 +89,6 @@ def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | 
 
 def key_sources(key_file: Path | None, passphrase_file: Path | None) -> "list[KeySource]":
     """The keys in the given files or, with no file, in the variables."""
-    from blockhost._secret_files import strip_line_ending
     from blockhost.vault.keys import KEY_FILE, PASSPHRASE, Key
     from blockhost.vault.store import KeySource
 
@@ -96,11 +96,11 @@ def key_sources(key_file: Path | None, passphrase_file: Path | None) -> "list[Ke
     if key_file or passphrase_file:
         return [KeySource.from_file(kind, path) for kind, path in files if path]
     variables = (("BLOCKHOST_KEY", Key.from_text), ("BLOCKHOST_PASSPHRASE", Key.from_passphrase))
-    # A variable is often filled from a file, and then has that file's mark and line ending.
+    # A variable is often filled from a file, and then has that file's byte order mark.
     return [
         KeySource(parse(text, name))
         for name, parse in variables
-        if (text := strip_line_ending(os.environ.get(name, "").removeprefix("\ufeff")))
+        if (text := os.environ.get(name, "").removeprefix("\ufeff"))
     ]
 
 
@@ -115,8 +115,14 @@ def can_prompt() -> bool:
     return sys.stderr.isatty()
 
 
-def ask_secret(label: str, *, confirm: bool = False) -> str:
-    return str(click.prompt(label, hide_input=True, confirmation_prompt=confirm, err=True))
+def ask_secret(label: str, *, optional: bool = False) -> str:
+    # Not click.prompt: in click 8.1 it shows the label before it turns the echo off.
+    try:
+        while not (answer := getpass.getpass(f"{label}: ")) and not optional:
+            pass
+    except EOFError:
+        raise click.Abort from None
+    return answer
 
 
 def _is_flag(parameter: str) -> bool:

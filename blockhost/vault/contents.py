@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from blockhost.vault import envelope
 from blockhost.vault.entry import TYPES, Entry
 from blockhost.vault.errors import VaultError, WrongKey
-from blockhost.vault.keys import Key, Slot, Stretcher, public_half
+from blockhost.vault.keys import PASSPHRASE, Key, Slot, Stretcher, public_half
 from blockhost.vault.stretch import stretch
 
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -105,10 +105,10 @@ def unseal(
                 except (ValueError, LookupError, TypeError, RecursionError):
                     raise envelope.damaged(name, "its records are malformed") from None
     origins = " or ".join(dict.fromkeys(key.origin for key in keys))
-    raise WrongKey(
-        f"wrong key: vault {name} does not open with {origins}",
-        "use the key of one of its slots: " + ", ".join(f"{s.name} ({s.kind})" for s in slots),
-    )
+    hint = "use the key of one of its slots: " + ", ".join(f"{s.name} ({s.kind})" for s in slots)
+    if any(key.kind == PASSPHRASE and key.secret != key.secret.strip() for key in keys):
+        hint = "the passphrase begins or ends with white space, which counts; is that meant?"
+    raise WrongKey(f"wrong key: vault {name} does not open with {origins}", hint)
 
 
 def _read_body(plain: bytes, data_key: bytes, slots: tuple[Slot, ...], opened_by: str) -> Contents:

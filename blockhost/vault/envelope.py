@@ -94,6 +94,8 @@ def _without_checksum(text: str) -> str:
         return covered
     if "\n<<<<<<< " in text:
         raise _Malformed("it holds merge conflict markers, and two vaults cannot be merged")
+    if re.search("\nend [0-9a-f]{64}.", text, re.DOTALL):
+        raise _Malformed('there is text or a blank line after its "end" line')
     if not re.fullmatch("end [0-9a-f]{64}", last):
         raise _Malformed("its last line is missing or altered, as if it was cut short")
     raise _Malformed("its checksum does not match")

@@ -23,7 +23,7 @@ _REQUIRED = {
     "host_scoped": ("host",),
 }
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_HOST = re.compile(r"(\*\.)?[\w.-]+(:\d{1,5})?|\[[0-9A-Fa-f:.]+\](:\d{1,5})?|[0-9A-Fa-f:]+")
+_HOST = re.compile(r"(https?://)?((\*\.)?[\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?")
 
 
 def check_name(value: object, what: str) -> str:
@@ -114,7 +114,7 @@ def _scopes(value: object) -> list[str]:
 
 def _host(value: object) -> str:
     if not isinstance(value, str) or not _HOST.fullmatch(value):
-        raise _Unfit("a host with no scheme or path, such as example.com:8443 or *.example.com")
+        raise _Unfit("a host with no path, such as example.com:8443, *.example.com or http://db")
     return value
 
 

@@ -91,6 +91,9 @@ class Key:
 
     @classmethod
     def from_passphrase(cls, text: str, origin: str) -> Self:
+        text = text.rstrip("\r\n")  # Nobody could type these at a prompt.
+        if not text:
+            raise ConfigError(f"{origin} is empty", "give a passphrase")
         # Keyboards and systems differ in how they compose a letter with its accent.
         secret = unicodedata.normalize("NFC", text).encode(errors="surrogateescape")
         return cls(PASSPHRASE, secret, origin)

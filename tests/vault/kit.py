@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,9 @@ from blockhost._errors import UserError
 from blockhost.cli.vault import vault as vault_group
 from blockhost.cli.vault_options import open_live_vault, open_store
 from blockhost.vault.entry import Entry
+from tests.support.host import wait_for
 
 SAMPLE = Path(__file__).parent / "v1"
-BLOCKHOST = [sys.executable, "-m", "blockhost"]
 
 
 @dataclass
@@ -36,7 +35,7 @@ def cli(*args, stdin=None, env=None):
         return Outcome(error.exit_status, f"{error.message}\n{error.hint}")
     if result.exception and not isinstance(result.exception, SystemExit):
         raise result.exception
-    return Outcome(result.exit_code, result.stderr if result.exit_code else result.stdout)
+    return Outcome(result.exit_code, result.output if result.exit_code else result.stdout)
 
 
 class Vault:
@@ -95,12 +94,5 @@ def swap_data_link(mount, files):
     (mount / "..data_tmp").replace(mount / "..data")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-
-
 async def eventually(condition):
-    await asyncio.to_thread(wait_until, condition)
+    await asyncio.to_thread(wait_for, condition)

@@ -70,7 +70,7 @@ def test_each_type_becomes_a_credentials_object_whose_dump_can_be_stored(vault, 
         ("user_password", b'["canary"]', "not a JSON object"),
         ("user_password", {"username": "canary"}, 'no "password"'),
         ("user_password", {"username": "u", "pasword": "canary"}, 'did you mean "password"'),
-        ("host_scoped", {"host": "https://example.com/canary"}, "no scheme or path"),
+        ("host_scoped", {"host": "https://example.com/canary"}, "no path"),
         ("host_scoped", {"host": "a.example", "headers": {"A": "canary\r\nB: c"}}, "one-line"),
         ("oauth2", {**OAUTH, "scopes": [1]}, "list of strings"),
         ("oauth2", {**OAUTH, "token_url": "http://example.com/canary"}, "https://"),
@@ -90,6 +90,15 @@ def test_bad_input_is_explained_without_quoting_it(vault, kind, stdin, words):
     assert words in outcome.text
     assert "canary" not in outcome.text
     assert vault.path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "host", ["*.example.com", "[::1]:8443", "http://db:8080", "bücher.example"]
+)
+def test_host_patterns_are_stored_as_given(vault, host):
+    vault.set("a", {"host": host}, "host_scoped")
+
+    assert vault.entries()["a"].host == host
 
 
 def test_a_secret_given_as_an_argument_is_refused_and_not_repeated(vault):

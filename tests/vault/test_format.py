@@ -161,12 +161,13 @@ def test_costs_are_checked_before_they_are_spent(costs):
         (b"", DamagedVault, "is empty"),
         (b'{"a": 1}', DamagedVault, "not a blockhost vault"),
         (b"blockhost-vault 2\nanything", NewerVault, "format version 2"),
+        (DATA + b"\n\n", DamagedVault, "blank line after"),
         (DATA[:-70], DamagedVault, "cut short"),
         (DATA.replace(b"\nnonce", b"\n<<<<<<< HEAD\nnonce"), DamagedVault, "merge conflict"),
         (with_checksum(DATA.replace(b"passphrase-1", b"key-file-1")), DamagedVault, "one name"),
         (with_checksum(DATA.replace(b"\nnonce", b"\nslot" * 20 + b"\nnonce")), DamagedVault, "16"),
     ],
-    ids=["empty", "json", "newer", "short", "conflict", "twins", "many"],
+    ids=["empty", "json", "newer", "long", "short", "conflict", "twins", "many"],
 )
 def test_errors_name_the_cause(data, error, words):
     with pytest.raises(error, match=words):

@@ -11,7 +11,8 @@ import pytest
 
 from blockhost.vault.contents import unseal
 from blockhost.vault.keys import Key
-from tests.vault.kit import BLOCKHOST, cli
+from tests.support.host import BLOCKHOST
+from tests.vault.kit import cli
 
 
 def opens(vault, key):
@@ -88,7 +89,9 @@ def test_a_passphrase_is_the_same_from_a_file_and_a_variable(tmp_path):
 
     assert b" passphrase m=65536 t=3 p=4 " in path.read_bytes()
     assert cli("list", "--vault", path, env={"BLOCKHOST_PASSPHRASE": "pass wörd"}).status == 0
-    assert cli("list", "--vault", path, env={"BLOCKHOST_PASSPHRASE": "pass wörd "}).status == 1
+    assert cli("list", "--vault", path, env={"BLOCKHOST_PASSPHRASE": "pass wörd\n\n"}).status == 0
+    spaced = cli("list", "--vault", path, env={"BLOCKHOST_PASSPHRASE": "pass wörd "})
+    assert (spaced.status, "white space" in spaced.text) == (1, True)
 
 
 def test_a_bare_rotation_replaces_only_the_data_key(vault):
@@ -193,8 +196,9 @@ def on_terminal(args, dialogue):
 
 def test_a_terminal_asks_for_the_passphrase_and_the_secret_without_showing_them(tmp_path):
     flags = ["--vault", str(tmp_path / "v")]
+    typo = [("New passphrase", "canary 0"), ("Repeat", "canary 1")]
     screen = on_terminal(
-        ["init", *flags], [("New passphrase", "canary 1"), ("Repeat", "canary 1"), ("Created", "")]
+        ["init", *flags], [*typo, ("New", "canary 1"), ("Repeat", "canary 1"), ("Created", "")]
     )
     screen += on_terminal(
         ["set", "a", "--provider", "acme", "--type", "api_key", *flags],

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from blockhost.vault import disk
-from tests.vault.kit import BLOCKHOST, Vault, cli
+from tests.support.host import BLOCKHOST
+from tests.vault.kit import Vault, cli
 
 WRITER = """
 import sys

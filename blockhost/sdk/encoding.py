@@ -212,6 +212,9 @@ _SERIALIZERS: dict[str, Callable[[Any], Any]] = {
 def _wire_serialization(node: Node) -> Node:
     if "config" in node:
         node["config"] = {**node["config"], **_KEEP_NAN}
+        inner = node.get("schema", {})
+        if node["config"].get("extra_fields_behavior") == "allow" and "fields" in inner:
+            inner.setdefault("extras_schema", _wire_serialization({"type": "any"}))
     if function := _SERIALIZERS.get(node.get("type", "")):
         node.setdefault("serialization", core_schema.plain_serializer_function_ser_schema(function))
     return node

@@ -74,6 +74,16 @@ class _Generator(GenerateJsonSchema):
         # needs both forms, which is what a new generator's validation mode gives.
         return GenerateJsonSchema().decimal_schema(schema)
 
+    def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
+        """A dict may stand in for a model, and lacks the keys that only a dump would add."""
+        result = super().model_fields_schema(schema)
+        if self.mode == "serialization" and "required" in result:
+            fields = schema["fields"].items()
+            readable = {str(field.get("validation_alias", name)) for name, field in fields}
+            if required := [key for key in result.pop("required") if key in readable]:
+                result["required"] = required
+        return result
+
     def encode_default(self, dft: Any) -> Any:
         if callable(dft):
             raise PydanticSerializationError("a class or a function is not a value")

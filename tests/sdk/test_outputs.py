@@ -52,6 +52,10 @@ class Box(BaseModel):
     content: Any
 
 
+class Open(BaseModel, extra="allow"):
+    pass
+
+
 class Blob(BaseModel):
     data: bytes
     parts: Sequence[bytes] = ()
@@ -120,6 +124,7 @@ class Point:
         (Blob, {"data": b"hi"}, '{"data":"aGk="}'),
         (Any, Blob(data=b"\xfb\xff", parts=[b"hi"]), '{"data":"+/8=","parts":["aGk="]}'),
         (Box, Box(content=[Blob(data=b"hi")]), '{"content":[{"data":"aGk=","parts":[]}]}'),
+        (Open, Open(more=Blob(data=b"hi")), '{"more":{"data":"aGk=","parts":[]}}'),
         (Any, [b"hi", b"\xfb\xff"], '["hi","+/8="]'),
         (SecretStr, SecretStr("x"), '"**********"'),
         (str, BlockSecret(value="x"), '"<secret>"'),
@@ -141,6 +146,8 @@ def test_the_published_schema_describes_a_model_as_it_is_dumped():
     schema = output_schema(outputs(pin=Event))["properties"]["pin"]
     assert schema["properties"].keys() == value.keys()
     jsonschema.validate(value, schema)
+    assert encode(Event, {"price": 1}) == '{"price":1}'
+    assert output_fault(Event, {}).path == "/pin/price"
 
 
 def test_a_model_that_overrides_its_dump_is_obeyed():
@@ -183,6 +190,7 @@ def looped(value, field):
         (Any, Decimal("NaN"), "", "finite"),
         (Tree, Tree(size=1, children=[Tree(size=NAN)]), "/children/0/size", "finite"),
         (Box, Box(content={"a": Box(content=NAN)}), "/content/a/content", "finite"),
+        (Open, Open(more=Box(content=NAN)), "/more/content", "finite"),
         (str, "\ud800", "", "surrogate"),
         (list[str], ["\ud800"], "", "surrogate"),
         (dict, {"\ud800": 1}, "", "surrogate"),

@@ -1,5 +1,6 @@
 // Calls as sequences of messages, with cancellation, backpressure and retries.
 
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type DescMessage,
@@ -66,6 +67,8 @@ export class Transport {
     signal?.throwIfAborted();
     const bytes = toBinary(method.input, request);
     const forward = () => call.abort(signal?.reason);
+    // Many calls may share one signal, and Node warns of a leak from the eleventh.
+    if (signal) setMaxListeners(0, signal);
     signal?.addEventListener("abort", forward);
     this.#calls.add(call);
     try {

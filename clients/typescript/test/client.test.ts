@@ -170,6 +170,14 @@ test("a signal ends the retries with its reason, and keeps no listener", async (
   assert.deepEqual(getEventListeners(abort.signal, "abort"), []);
 });
 
+test("many calls share one signal without a warning", async (t) => {
+  const { client } = await connect(t, answer(done));
+  const warn = t.mock.method(process, "emitWarning");
+  const { signal } = new AbortController();
+  await Promise.all(Array.from({ length: 20 }, () => client.run("B", {}, { signal })));
+  assert.equal(warn.mock.callCount(), 0);
+});
+
 test("a stream is read once", async (t) => {
   const { client } = await connect(t, answer(done));
   const run = client.stream("B");

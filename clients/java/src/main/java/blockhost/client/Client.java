@@ -1,5 +1,7 @@
 package blockhost.client;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import blockhost.v1.BatchItem;
 import blockhost.v1.Block;
 import blockhost.v1.BlockServiceGrpc;
@@ -15,8 +17,11 @@ import io.grpc.ChannelCredentials;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.MethodDescriptor;
 import io.grpc.TlsChannelCredentials;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.UncheckedIOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -212,7 +217,7 @@ public final class Client implements AutoCloseable {
     /** Trusts the authorities in this PEM file instead of the JVM's. */
     public Builder tlsCa(Path ca) {
       try {
-        tls().tls.trustManager(ca.toFile());
+        tls().tls.trustManager(readPem(ca));
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }
@@ -222,7 +227,7 @@ public final class Client implements AutoCloseable {
     /** Presents this certificate chain, for mutual TLS. Both files are PEM; the key is PKCS #8. */
     public Builder tlsCertificate(Path cert, Path key) {
       try {
-        tls().tls.keyManager(cert.toFile(), key.toFile());
+        tls().tls.keyManager(readPem(cert), readPem(key));
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }
@@ -240,6 +245,16 @@ public final class Client implements AutoCloseable {
           tls == null ? InsecureChannelCredentials.create() : tls.build();
       var connection = new Connection(address, credentials, serverName, token, retries);
       return new Client(connection, lookupDeadline);
+    }
+
+    // Java's certificate reader fails on the byte order mark that Windows editors write.
+    private static InputStream readPem(Path file) throws IOException {
+      String text = new String(Files.readAllBytes(file), UTF_8);
+      int start = text.indexOf("-----BEGIN ");
+      if (start < 0) {
+        throw new IllegalArgumentException(file + " is not a PEM file");
+      }
+      return new ByteArrayInputStream(text.substring(start).getBytes(UTF_8));
     }
   }
 }

@@ -32,7 +32,8 @@ final class HostProcess {
 
   HostProcess(Process process, Consumer<String> onLog) {
     this.process = process;
-    logReader = follow(process.errorReader(UTF_8), ((Consumer<String>) this::keep).andThen(onLog));
+    Consumer<String> keep = this::keep;
+    logReader = follow(process.errorReader(UTF_8), keep.andThen(onLog));
     follow(process.inputReader(UTF_8), this::readReadyLine);
     process.onExit().thenRun(() -> ready.complete(null));
   }

@@ -11,6 +11,7 @@ import java.time.OffsetDateTime;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
 
@@ -62,6 +63,12 @@ class JsonTest {
   void aNumberIsNeverCutToFit() {
     assertThrows(IllegalArgumentException.class, () -> Json.parse("3.9", Long.class));
     assertThrows(IllegalArgumentException.class, () -> Json.parse("4294967296", Integer.class));
+  }
+
+  @Test
+  void anEmptyOptionalIsNullAndNullIsNeverZero() {
+    assertEquals("[1,null]", Json.write(List.of(Optional.of(1), Optional.empty())));
+    assertThrows(IllegalArgumentException.class, () -> Json.parse("null", int.class));
   }
 
   @Test

@@ -1,1 +1,43 @@
-"""Run blocks and their fixtures with no server."""
+"""Run blocks and their fixtures with no server.
+
+Names load on first use, because pytest imports this package in every run, for the plugin.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from blockhost.testing.fixtures import FixtureFailed, execute_block_test
+    from blockhost.testing.loading import LoadError, load_blocks
+    from blockhost.testing.results import Output, Result, RunError
+    from blockhost.testing.running import run_block, run_block_sync
+
+__all__ = [
+    "FixtureFailed",
+    "LoadError",
+    "Output",
+    "Result",
+    "RunError",
+    "execute_block_test",
+    "load_blocks",
+    "run_block",
+    "run_block_sync",
+]
+
+_MODULES = {
+    "fixtures": ["FixtureFailed", "execute_block_test"],
+    "loading": ["LoadError", "load_blocks"],
+    "results": ["Output", "Result", "RunError"],
+    "running": ["run_block", "run_block_sync"],
+}
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name):
+        home = next((module for module, names in _MODULES.items() if name in names), None)
+        if home is None:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

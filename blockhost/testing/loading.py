@@ -1,0 +1,57 @@
+"""Imports block folders into the caller's own process."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from blockhost.catalog import importer
+from blockhost.catalog.discovery import _assemble
+from blockhost.catalog.model import LoadFailure, Source
+from blockhost.catalog.probe import _Prober
+from blockhost.catalog.sources import resolve_roots, snapshot
+from blockhost.sdk.block import Block
+
+
+class LoadError(ImportError):
+    """A block file could not be loaded."""
+
+    def __init__(self, failures: Sequence[LoadFailure]) -> None:
+        super().__init__("\n".join(f"{f.path}:{f.line or 1}: {f.message}" for f in failures))
+
+
+def load_blocks(*paths: str | os.PathLike[str]) -> dict[str, type[Block]]:
+    """The block classes in these folders and files, by name; with none, the starter blocks.
+
+    The paths become the package `backend.blocks`, in place of those of an earlier call, and the
+    other `backend.*` imports work from here on. Raises LoadError.
+    """
+    roots = resolve_roots([os.fspath(path) for path in paths])
+    sources, unreadable = mount(roots)
+    classes, failures = examine(sources)
+    if failures := unreadable + failures:
+        raise LoadError(failures)
+    return {name: cls for found in classes.values() for name, cls in found.items()}
+
+
+def mount(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
+    """Makes the paths importable. If they are already, their classes stay the same objects."""
+    sources, unreadable = snapshot(roots)
+    with suppress(RuntimeError):
+        if importer.installed_sources() == sources:
+            return sources, unreadable
+    importer.install(roots, sources)
+    return sources, unreadable
+
+
+def examine(
+    sources: dict[str, Source],
+) -> tuple[dict[str, dict[str, type[Block]]], list[LoadFailure]]:
+    """Discovery's work with no child process: the classes by path and name, and the failures."""
+    prober = _Prober(sources, lambda report: None)
+    findings = [prober.examine(key) for key, source in sources.items() if source.listed]
+    catalog = _assemble([], dict(sources), findings, [])
+    classes: dict[str, dict[str, type[Block]]] = {}
+    for block in sorted(catalog.blocks, key=lambda block: (block.path, block.line)):
+        found = classes.setdefault(block.path, {})
+        found[block.name] = importer.load_class(block.module, block.name)
+    return classes, catalog.failures

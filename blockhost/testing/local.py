@@ -1,0 +1,87 @@
+"""The engine, driven from the caller's own process."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
+from contextlib import aclosing
+from types import GeneratorType
+from typing import Any, TypeVar
+
+from blockhost.engine.outcome import ErrorCode, Failure, Refused
+from blockhost.engine.run import Call, Policy, Run
+from blockhost.sdk.block import Block
+
+T = TypeVar("T")
+Context = tuple[str, int, str, str, str, str, str]
+
+# How long a cancelled block's clean-up is waited for.
+_GRACE_SECONDS = 5.0
+
+
+class LocalRun(Run):
+    """Hands each output to `take`, as (pin, raw value, JSON text, redacted)."""
+
+    exception: BaseException | None = None
+    """What the block raised."""
+
+    def __init__(self, take: Callable[[str, object, bytes, bool], None]) -> None:
+        super().__init__(Policy())
+        self._take = take
+
+    def on_output(self, name: str, value: object, encoded: bytes, redacted: bool) -> None:
+        self._take(name, value, encoded, redacted)
+
+    def on_exception(self, error: BaseException) -> None:
+        if not isinstance(error, Refused):
+            self.exception = error
+
+    async def drive(self, block: Block, call: Call, timeout: float | None) -> None:
+        """Unlike `execute`, this can be cancelled. The block's `finally` runs first."""
+        task = asyncio.create_task(self.execute(lambda: block, call))
+        try:
+            await asyncio.wait([task], timeout=timeout)
+        finally:
+            if not task.done():
+                self.cancelled = True
+                task.cancel()
+                await asyncio.wait([task], timeout=_GRACE_SECONDS)
+        if isinstance(self.exception, KeyboardInterrupt):
+            raise self.exception
+        # A block that never awaits cannot be interrupted, but it is late all the same.
+        if timeout is not None and (self.cancelled or self.usage.wall_time > timeout):
+            self.failure = Failure(ErrorCode.TIMEOUT, "the run did not end in time", retryable=True)
+
+    async def _relay(
+        self, block: Block, outputs: AsyncGenerator[Any, None], secrets: tuple[str, ...]
+    ) -> None:
+        await super()._relay(block, _with_lists(outputs), secrets)
+
+
+async def _with_lists(outputs: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """Encoding would use up a yielded generator, and leave the test an empty one."""
+    async with aclosing(outputs):
+        async for item in outputs:
+            match item:
+                case (pin, GeneratorType() as value):
+                    yield pin, list(value)
+                case _:
+                    yield item
+
+
+def new_context(given: Mapping[str, Any] | None = None) -> Context:
+    """The fields of a request's context. Missing ids are generated, as the host does."""
+    ids = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")
+    fields: dict[str, Any] = {name: str(uuid.uuid4()) for name in ids}
+    fields |= {"graph_version": 1, "user_timezone": "UTC"}
+    for name, value in (given or {}).items():
+        if name not in fields:
+            raise TypeError(f"context has no field {name!r}; its fields are {', '.join(fields)}")
+        fields[name] = value
+    graph, node, graph_exec, node_exec, user, version, timezone = fields.values()
+    return graph, version, node, graph_exec, node_exec, user, timezone
+
+
+def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
+    # With a factory, the thread's current loop, which a test framework may own, is left alone.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(coroutine)

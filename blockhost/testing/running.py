@@ -1,0 +1,119 @@
+"""One run of a block in the caller's own test, under the rules of the host."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
+
+from blockhost.engine.outcome import ErrorCode, Failure, Usage
+from blockhost.engine.redaction import secrets_of
+from blockhost.engine.run import Call
+from blockhost.sdk.block import Block
+from blockhost.sdk.credentials import Credentials, CredentialsFieldInfo
+from blockhost.testing.local import LocalRun, new_context, run_to_end
+from blockhost.testing.mocks import install_mocks, unknown_mocks
+from blockhost.testing.results import Output, Result, RunError
+
+
+class Options(TypedDict, total=False):
+    credentials: Credentials | Mapping[str, Credentials] | None
+    """By field name, or one object for a block that takes one."""
+    context: Mapping[str, Any] | None
+    """Fields of the request's context, such as `user_id`."""
+    approved: bool
+    mocks: Mapping[str, Any] | None
+    """Replacements for the block's methods, as in `test_mock`."""
+    timeout: float | None
+    """In seconds."""
+
+
+async def run_block(
+    block: Block | type[Block],
+    input: Mapping[str, Any] | str | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Runs a block, or a new instance of a class, on a dict or on JSON text. Raises RunError.
+
+    Cancelling the call cancels the block, and waits for its `finally`.
+    """
+    __tracebackhide__ = True
+    if unknown := options.keys() - Options.__annotations__.keys():
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"run_block has no option {min(unknown)!r}; its options are {known}")
+    instance = block() if isinstance(block, type) else block
+    mocks = options.get("mocks") or {}
+    if strays := unknown_mocks(instance, mocks):
+        raise TypeError(strays[0].message)
+    install_mocks(instance, mocks)
+    credentials = _by_field(instance, options.get("credentials"))
+    call = Call(
+        input if isinstance(input, str) else dict(input or {}),
+        new_context(options.get("context")),
+        credentials,
+        tuple(text for given in credentials.values() for text in secrets_of(given.model_dump())),
+        approved=options.get("approved", False),
+    )
+    outputs: list[Output] = []
+
+    def take(name: str, value: object, encoded: bytes, redacted: bool) -> None:
+        outputs.append(Output(name, value, encoded.decode(), redacted))
+
+    run = LocalRun(take)
+    await run.drive(instance, call, options.get("timeout"))
+    result = Result(tuple(outputs), run.usage)
+    if run.failure:
+        raise RunError(run.failure, result, run.block_started) from run.exception
+    return result
+
+
+def run_block_sync(
+    block: Block | type[Block],
+    input: Mapping[str, Any] | str | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """`run_block` for a test that is not async."""
+    __tracebackhide__ = True
+    if _in_event_loop():
+        raise RuntimeError("run_block_sync cannot wait in async code; use `await run_block(...)`")
+    return run_to_end(run_block(block, input, **options))
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _by_field(
+    block: Block, given: Credentials | Mapping[str, Credentials] | None
+) -> Mapping[str, Credentials]:
+    if not given:
+        return {}
+    fields = block.input_schema.get_credentials_fields_info()
+    takes = f"{block.name} takes {', '.join(fields) or 'no credentials'}"
+    if not isinstance(given, Mapping):
+        if len(fields) != 1:
+            raise TypeError(f"give credentials as a dict by field name: {takes}")
+        given = dict.fromkeys(fields, given)
+    for name, credential in given.items():
+        if name not in fields:
+            raise _refusal(ErrorCode.INVALID_INPUT, f'unknown credentials field "{name}": {takes}')
+        if need := _unmet_need(fields[name], credential):
+            raise _refusal(ErrorCode.CREDENTIAL_REJECTED, f'the field "{name}" needs {need}')
+    return given
+
+
+def _unmet_need(field: CredentialsFieldInfo, credential: Credentials) -> str:
+    if field.provider and credential.provider not in field.provider:
+        return f"the provider {' or '.join(sorted(field.provider))}, not {credential.provider}"
+    if field.supported_types and credential.type not in field.supported_types:
+        return f"the type {' or '.join(sorted(field.supported_types))}, not {credential.type}"
+    if credential.type == "oauth2" and field.required_scopes:
+        missing = sorted(field.required_scopes.difference(credential.scopes))
+        return f"the scopes {', '.join(missing)}" if missing else ""
+    return ""
+
+
+def _refusal(code: ErrorCode, message: str) -> RunError:
+    return RunError(Failure(code, message), Result((), Usage()), block_started=False)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from blockhost.catalog.explain import failure
 from blockhost.catalog.model import BlockDescription, Catalog, LoadFailure, Source
 from blockhost.catalog.names import module_of
-from blockhost.catalog.reload import keep_last_good
+from blockhost.catalog.reload import DUPLICATE, rebuild
 from blockhost.catalog.reports import Findings
 from blockhost.catalog.scan import Scan
 from blockhost.catalog.sources import resolve_roots, snapshot
@@ -29,8 +29,7 @@ def discover(
         scan.run()
         return _assemble(roots, scan.sources, list(scan.findings.values()), unreadable)
 
-    catalog = build(sources)
-    return keep_last_good(catalog, previous, build) if previous else catalog
+    return rebuild(sources, previous, build) if previous else build(sources)
 
 
 def _assemble(
@@ -75,7 +74,7 @@ def _clashes(blocks: list[BlockDescription]) -> dict[tuple[str, str], str]:
             rival = claimants[claimants[0] is block]
             messages.setdefault(
                 (block.path, block.name),
-                f"duplicate {kind} {value!r}: {rival.name} in {rival.path}, line {rival.line}, "
+                f"{DUPLICATE} {kind} {value!r}: {rival.name} in {rival.path}, line {rival.line}, "
                 f"has it too; give each block its own {kind}",
             )
     return messages

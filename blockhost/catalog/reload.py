@@ -3,24 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from blockhost.catalog.model import Catalog, LoadFailure, Source
+from blockhost.catalog.model import Catalog, Source
 from blockhost.catalog.names import PACKAGE, is_init
 from blockhost.catalog.static_imports import imported_names
+
+Sources = dict[str, Source]
+
+DUPLICATE = "duplicate"
+"""How the failure of a block that shares its id or name begins."""
 
 _KEPT = " (the last good version is still being served)"
 
 
-def keep_last_good(
-    edited: Catalog, previous: Catalog, build: Callable[[dict[str, Source]], Catalog]
-) -> Catalog:
+def rebuild(sources: Sources, previous: Catalog, build: Callable[[Sources], Catalog]) -> Catalog:
     """The catalogue to serve. It also has the failures of the files as they are on disk."""
-    current = edited
+    edited = current = build(_with_known_faults(sources, previous.sources))
     while suspects := _suspects(current, previous):
         sources = {key: item for key, item in current.sources.items() if key not in suspects}
         sources |= {key: previous.sources[key] for key in suspects if key in previous.sources}
-        current = build({key: _unjudged(sources[key]) for key in sorted(sources)})
-    if current is edited:
-        return edited
+        current = build(_with_known_faults(sources, current.sources))
     served = {block.path for block in current.blocks}
     failures = [
         replace(item, message=item.message + _KEPT)
@@ -33,31 +34,36 @@ def keep_last_good(
     return replace(current, failures=failures)
 
 
-def _unjudged(source: Source) -> Source:
-    return Source(source.path, source.text, source.is_package, source.listed)
+def _changed(before: Sources, now: Sources) -> set[str]:
+    edited = {key for key in before.keys() & now.keys() if before[key].text != now[key].text}
+    return edited | (before.keys() ^ now.keys())
+
+
+def _with_known_faults(sources: Sources, before: Sources) -> Sources:
+    """An edit elsewhere does not wait again for a file that hangs. A reload with no edit does."""
+    changed = _changed(before, sources)
+    result = {}
+    for key, source in sorted(sources.items()):
+        fatal = before[key].fatal if changed and key in before else None
+        if fatal and _dependencies({key}, sources) & changed:
+            fatal = None
+        result[key] = Source(source.path, source.text, source.is_package, source.listed, fatal)
+    return result
 
 
 def _suspects(current: Catalog, previous: Catalog) -> set[str]:
     """The next changes to take back, the most certain first."""
     before, now = previous.sources, current.sources
-    changed = {
-        key
-        for key in before.keys() | now.keys()
-        if key not in before or key not in now or before[key].text != now[key].text
-    }
-    lost = _lost(current, previous)
-    causes = _dependencies({key for key in before if before[key].path in lost}, now) & changed
-    # A file with an error of its own, as opposed to one that it inherits from an import.
+    changed = _changed(before, now)
     broken = {key for key in changed & now.keys() if now[key].broken or now[key].fatal}
     regressed = {key for key in broken if key in before and not before[key].broken}
+    # A file with an error of its own, as opposed to one that it inherits from an import.
     innermost = {key for key in regressed if not _dependencies({key}, now) & regressed - {key}}
-    rivals = {
-        key
-        for key in changed & now.keys()
-        if any(_is_rival(item, lost) for item in current.failures if item.path == now[key].path)
-    }
-    # A new file that is broken has no earlier text, and stays in to be reported.
-    return innermost or regressed or rivals or causes - (broken - before.keys())
+    lost = _lost(current, previous)
+    clashing = {item.path for item in current.failures if item.message.startswith(DUPLICATE)}
+    rivals = {key for key in changed & now.keys() if lost & clashing and now[key].path in clashing}
+    imported = _dependencies({key for key in before if before[key].path in lost}, now) & changed
+    return innermost or regressed or rivals or imported
 
 
 def _lost(current: Catalog, previous: Catalog) -> set[str]:
@@ -74,13 +80,7 @@ def _lost(current: Catalog, previous: Catalog) -> set[str]:
     }
 
 
-def _is_rival(failure: LoadFailure, lost: set[str]) -> bool:
-    return failure.message.startswith("duplicate") and any(
-        f" in {path}, " in failure.message for path in lost
-    )
-
-
-def _dependencies(keys: set[str], sources: dict[str, Source]) -> set[str]:
+def _dependencies(keys: set[str], sources: Sources) -> set[str]:
     """These modules and all that they import, present or not."""
     found, pending = set(keys), list(keys)
     while pending:

@@ -1,5 +1,6 @@
 """Maps the files below the given paths onto modules of `backend.blocks`, and reads them."""
 
+import codecs
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -46,7 +47,7 @@ def snapshot(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
     sources = {}
     for key, path in found.files.items():
         try:
-            text = path.read_bytes()
+            text = _read(path)
         except OSError as error:
             found.fail(path, f"cannot be read: {error.strerror}")
             continue
@@ -69,6 +70,14 @@ def is_passed_over(name: str) -> bool:
         is_test = name.startswith("test_") or name.endswith("_test.py")
         return name.startswith(".") or is_test or name in _SKIPPED_FILES
     return name.startswith(".") or name in _SKIPPED_FOLDERS
+
+
+def _read(path: Path) -> bytes:
+    text = path.read_bytes()
+    # Windows PowerShell's `>` writes UTF-16, which Python cannot compile.
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return text.decode("utf-16", "replace").encode()
+    return text
 
 
 def _stamp(path: Path) -> object:
@@ -187,7 +196,7 @@ def _add_imported(found: _Found) -> None:
     while pending:
         key, path = pending.pop()
         try:
-            text = path.read_bytes()
+            text = _read(path)
         except OSError:
             continue
         top = max((top for top in found.tops if top in path.parents), key=lambda t: len(t.parts))

@@ -4,12 +4,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
 from tests.catalog.harness import block, failures, find, fresh, in_worker, names, write
+from tests.support.host import wait_for
 
 # The fault is on each file's second line.
 FAULTS = {
@@ -41,7 +41,7 @@ def faulty(tmp_path_factory):
         files[f"a_uses_{name}.py"] = f"\n\nfrom . import {name}\n"
     files["killed.py"] = "import os; os.kill(os.getpid(), 9)"
     files["closes.py"] = "import os; os.closerange(0, 1024)"
-    files["utf16.py"] = "x = 1".encode("utf-16")
+    files["binary.py"] = bytes(range(256))
     files["optional.py"] = block(
         "Tolerant", before="try:\n    from . import segfault\nexcept ImportError:\n    pass\n"
     )
@@ -106,13 +106,6 @@ def test_a_file_that_forks_or_changes_folder_harms_no_other(tmp_path):
     assert (names(catalog), catalog.failures) == (["A", "B"], [])
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -145,7 +138,7 @@ def test_the_caller_is_untouched_and_nothing_is_left_running(tmp_path):
         [sys.executable, "-c", CALLER, tmp_path], input="mine", capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("before ['Noisy'] [] set() mine\n", "")
-    wait_until(lambda: is_gone(int((tmp_path / "noisy.py.pid").read_text())))
+    wait_for(lambda: is_gone(int((tmp_path / "noisy.py.pid").read_text())))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -157,9 +150,9 @@ def test_the_child_does_not_outlive_its_parent(tmp_path, number):
     with subprocess.Popen(
         [sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as caller:
-        wait_until(pid_link.is_symlink)
+        wait_for(pid_link.is_symlink)
         caller.send_signal(number)
-    wait_until(lambda: is_gone(int(os.readlink(pid_link))))
+    wait_for(lambda: is_gone(int(os.readlink(pid_link))))
 
 
 def test_discovery_writes_no_file(tmp_path):

@@ -22,6 +22,7 @@ def test_files_as_editors_save_and_name_them(tmp_path):
     files = {
         "bom.py": text.replace("NAME", "A").encode("utf-8-sig"),
         "crlf.py": text.replace("\n", "\r\n").replace("NAME", "B").encode(),
+        "utf16.py": block("H", value='"é"').encode("utf-16"),
         "latin.py": ("# coding: latin-1\n" + text.replace("NAME", "C")).encode("latin-1"),
         "My block (2).py": text.replace("NAME", "D").rstrip(),
         "v1.2/a.b#c.py": text.replace("NAME", "E"),
@@ -32,8 +33,8 @@ def test_files_as_editors_save_and_name_them(tmp_path):
         content = content if isinstance(content, bytes) else content.encode()
         write(tmp_path, {name: content.replace(b"'name'", b"'%d'" % number)})
     catalog = find(tmp_path)
-    assert [found.line for found in catalog.blocks] == [3, 3, 4, 3, 3, 3, 3]
-    assert in_worker(catalog, "result = [run(name) for name in 'ABCDEFG']") == ["é"] * 7
+    assert [found.line for found in catalog.blocks] == [3, 3, 4, 3, 3, 3, 3, 3]
+    assert in_worker(catalog, "result = [run(name) for name in 'ABCDEFGH']") == ["é"] * 8
 
 
 def test_later_edits_change_neither_the_code_nor_its_tracebacks(tmp_path):

@@ -36,6 +36,7 @@ def test_edits_additions_and_removals_are_taken(folder):
             {"user.py", "_helper.py", "_new.py"},
         ),
         ({"copy.py": block("Copy", id="user")}, {"user.py", "copy.py"}),
+        ({"a.py": block("User"), "b.py": block("User")}, {"user.py", "a.py", "b.py"}),
     ],
 )
 def test_a_broken_edit_is_reported_while_the_last_good_version_serves(folder, files, reported):
@@ -67,3 +68,20 @@ def test_a_new_broken_file_is_only_reported(folder):
     catalog = edit(folder, find(folder), {"new.py": "1 / 0"})
     assert names(catalog) == ["Other", "User"]
     assert failures(catalog)["new.py"].message == "ZeroDivisionError: division by zero"
+
+
+def test_a_new_broken_package_init_is_taken_back(tmp_path):
+    first = find(write(tmp_path, {"sub/a.py": block("A")}))
+    catalog = edit(tmp_path, first, {"sub/__init__.py": "1 / 0"})
+    assert (set(failures(catalog)), value_of(catalog, "A")) == ({"__init__.py", "a.py"}, "ok")
+
+
+def test_a_file_that_ends_its_process_is_tried_again_only_with_reason(tmp_path):
+    dies = "import os\nfrom . import helper\nopen(__file__ + '.runs', 'a').write('x')\nos._exit(1)"
+    catalog = find(write(tmp_path, {"dies.py": dies, "helper.py": ""}))
+    runs = []
+    for files in ({"other.py": ""}, {"helper.py": "x = 1"}, {}):
+        catalog = edit(tmp_path, catalog, files)
+        assert failures(catalog)["dies.py"].line == 4
+        runs.append(len((tmp_path / "dies.py.runs").read_text()))
+    assert runs == [1, 2, 3]

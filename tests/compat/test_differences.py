@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal
 
 import pytest
@@ -33,6 +34,7 @@ from blockhost.sdk.outputs import output_encoder
 from blockhost.sdk.webhooks import update_webhook
 from tests.catalog.harness import block, failures, find, names, write
 from tests.compat.test_docs import rows
+from tests.support.host import cli
 
 
 def test_each_row_has_its_test():
@@ -112,6 +114,15 @@ def test_which_files(catalog):
 def test_unknown_provider(catalog):
     fields = catalog.blocks[0].credential_fields
     assert [(field.providers, field.types) for field in fields] == [(["odd"], []), ([], [])]
+
+
+def test_default_credentials():
+    tickets = Path(__file__).with_name("sample") / "tracker"
+    data = '{"title": "Jam", "credentials": {"id": "tracker-default"}}'
+    # With `--validate-only`, the block cannot make its request even if this test fails.
+    options = ["--blocks", tickets, "--pass-env", "TRACKER_API_KEY", "--json", "--validate-only"]
+    done = cli("run", "OpenTicketBlock", data, *options, env={"TRACKER_API_KEY": "a-real-key"})
+    assert "CREDENTIAL_NOT_FOUND" in done.stdout
 
 
 async def test_webhook_blocks():

@@ -1,11 +1,13 @@
 """A folder laid out and written like AutoGPT's, from discovery to its fixtures."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.catalog.harness import failures, find, in_worker, names, write
+from tests.support.host import Host, cli
 
 SAMPLE = Path(__file__).with_name("sample")
 BLOCKS = [
@@ -75,3 +77,32 @@ def test_an_enabled_provider_enables_its_blocks_and_oauth(monkeypatch):
     blocks = {block.name: block for block in find(SAMPLE).blocks}
     assert not blocks["ShareFileBlock"].disabled
     assert blocks["OpenTicketBlock"].credential_fields[0].types == ["api_key", "oauth2"]
+
+
+def test_the_folder_is_served_with_tokens_from_the_vault(tmp_path):
+    vault = ["--vault", str(tmp_path / "vault"), "--key-file", str(tmp_path / "key")]
+    token = json.dumps({"access_token": "a-drive-token", "scopes": ["files"]})
+    assert cli("vault", "init", *vault).returncode == 0
+    stored = cli("vault", "set", "g", "--provider=google", "--type=oauth2", *vault, input=token)
+    assert stored.returncode == 0, stored.stderr
+    picker = """
+        from blockhost import Block, BlockSchemaInput, BlockType, SchemaField
+        from .social.post import AUTOMATIC, Picked
+        class Picker(Block):
+            class Input(BlockSchemaInput):
+                file: Picked = SchemaField(json_schema_extra={"auto_credentials": AUTOMATIC})
+            def __init__(self):
+                super().__init__(id="p", input_schema=self.Input, block_type=BlockType.INPUT)
+            async def run(self, input_data, *, drive, **kwargs):
+                yield input_data.file.id, drive.auth_header()
+    """
+    more = write(tmp_path / "more", {"picker.py": picker})
+    with Host(str(SAMPLE), str(more), *vault, "--scratch-dir", str(tmp_path)) as host:
+        picked = host.run("Picker", {"file": {"id": "f", "_credentials_id": "g"}})
+        older = host.run("OlderBlock", {"values": [1]}, context={"user_timezone": "Asia/Tokyo"})
+        filled = host.run("FillFileBlock", {"file": "data:text/plain;base64,e3tuYW1lfX0="})
+        heard = host.run("TaskHeardBlock", {"payload": {"number": 4}})
+    assert picked.outputs == [("f", "Bearer [REDACTED]")]
+    assert older.outputs == [("text", "OlderBlock [1] Asia/Tokyo")]
+    assert filled.outputs[0] == ("text", "&lt;nobody&gt;")
+    assert heard.outputs[0] == ("number", 4)

@@ -27,17 +27,18 @@ def discover(
     def build(sources: dict[str, Source]) -> Catalog:
         scan = Scan(roots, sources, import_timeout)
         scan.run()
-        return _assemble(roots, scan.sources, list(scan.findings.values()), unreadable)
+        return assemble(roots, scan.sources, list(scan.findings.values()), unreadable)
 
     return rebuild(sources, previous, build) if previous else build(sources)
 
 
-def _assemble(
+def assemble(
     roots: list[str],
     sources: dict[str, Source],
     findings: list[Findings],
     unreadable: list[LoadFailure],
 ) -> Catalog:
+    """Judges what no file can alone: duplicates and base classes. Marks the `sources`."""
     bases = {base for found in findings for base in found.bases}
     clashes = _clashes([block for found in findings for block in found.blocks])
     blocks = []

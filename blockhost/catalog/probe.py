@@ -9,6 +9,7 @@ import time
 from abc import ABC
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import TracebackType
 
 from blockhost.catalog import importer
@@ -29,7 +30,7 @@ def probe(
 ) -> None:
     # Importing makes many objects and little garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
-    prober = _Prober(sources, send)
+    prober = Prober(sources, send)
     importer.install(roots, sources, prober.executing)
     for key in keys:
         with prober.step(key), _same_folder():
@@ -49,7 +50,9 @@ def _same_folder() -> Iterator[None]:
             os.chdir(before)
 
 
-class _Prober:
+class Prober:
+    """Examines the installed sources in this process, and reports each step to `send`."""
+
     def __init__(self, sources: dict[str, Source], send: Callable[[Report], None]) -> None:
         self._sources = sources
         self._paths = {source.path for source in sources.values()}
@@ -89,7 +92,9 @@ class _Prober:
         try:
             classes = block_classes(importer.load_module(key))
         except BaseException as error:
-            findings.failures.append(explain(error, source.path, self._paths))
+            failure = explain(error, source.path, self._paths)
+            note = "; the other files are loaded without this one" if is_init(key) else ""
+            findings.failures.append(replace(failure, message=failure.message + note))
             return findings
         lines = _class_lines(source.text)
         for name, cls in classes.items():

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from blockhost.catalog import importer
-from blockhost.catalog.discovery import _assemble
+from blockhost.catalog.discovery import assemble
 from blockhost.catalog.model import LoadFailure, Source
-from blockhost.catalog.probe import _Prober
+from blockhost.catalog.probe import Prober
 from blockhost.catalog.sources import resolve_roots, snapshot
 from blockhost.sdk.block import Block
 
@@ -47,9 +47,9 @@ def examine(
     sources: dict[str, Source],
 ) -> tuple[dict[str, dict[str, type[Block]]], list[LoadFailure]]:
     """Discovery's work with no child process: the classes by path and name, and the failures."""
-    prober = _Prober(sources, lambda report: None)
+    prober = Prober(sources, lambda report: None)
     findings = [prober.examine(key) for key, source in sources.items() if source.listed]
-    catalog = _assemble([], dict(sources), findings, [])
+    catalog = assemble([], dict(sources), findings, [])
     classes: dict[str, dict[str, type[Block]]] = {}
     for block in sorted(catalog.blocks, key=lambda block: (block.path, block.line)):
         found = classes.setdefault(block.path, {})

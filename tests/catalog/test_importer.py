@@ -141,6 +141,7 @@ def test_a_failing_top_level_init_costs_no_other_file(tmp_path, fault):
     catalog = find(write(tmp_path, files))
     assert set(failures(catalog)) == {"__init__.py", "dies.py", "dies_later.py"}
     assert failures(catalog)["__init__.py"].line == 2
+    assert failures(catalog)["__init__.py"].message.endswith("are loaded without this one")
     assert value_of(catalog, "A") == [["a", "b"], "B", None]
 
 

@@ -21,7 +21,17 @@ test: $(VENV)/.test ## Run the tests that need only Python
 
 test-all: test ## Also run those that need Go, Node, Java and Temporal
 	$(MAKE) -C clients test
+	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
+
+soak: $(VENV)/.test ## 100,000 mixed calls with cancellations and worker kills
+	$(BIN)/python -m tests.soak.soak $(ARGS)
+
+bench: $(VENV)/.base ## Measure against FastAPI, MCP and bare gRPC; needs Go
+	$(MAKE) -C benchmarks bench ARGS="$(ARGS)"
+
+image-test: $(VENV)/.test ## Build the image and run a block in it
+	$(MAKE) -C deploy image-test
 
 lint: $(VENV)/.lint ## Check the Python code's style, types and import directions
 	$(BIN)/ruff check .
@@ -31,6 +41,8 @@ lint: $(VENV)/.lint ## Check the Python code's style, types and import direction
 
 lint-all: lint ## Also check the proto, Go, TypeScript and Java
 	$(MAKE) -C clients lint
+	$(MAKE) -C deploy lint
+	$(MAKE) -C benchmarks lint
 
 format: $(VENV)/.lint ## Format the Python code
 	$(BIN)/ruff check --fix-only .
@@ -58,7 +70,16 @@ $(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) -c requirements.lock -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/.test $(VENV)/.soak: $(VENV)/.test ## 100,000 mixed calls with cancellations and worker kills
+	$(BIN)/python -m tests.soak.soak $(ARGS)
+
+bench: $(VENV)/.base ## Measure against FastAPI, MCP and bare gRPC; needs Go
+	$(MAKE) -C benchmarks bench ARGS="$(ARGS)"
+
+image-test: $(VENV)/.test ## Build the image and run a block in it
+	$(MAKE) -C deploy image-test
+
+lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) -c requirements.lock -e '.[$*]'
 	@touch $@ $(VENV)/.test $(VENV)/.base
 

@@ -16,7 +16,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, readable=False)
 
 
-class _Quantity(click.ParamType):
+class _Quantity(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer clicks.
     """A number with an optional unit."""
 
     def __init__(self, name: str, units: Mapping[str, float], examples: str, least: float) -> None:

@@ -50,18 +50,17 @@ class Connection:
         from blockhost.client import TLS, Client
         from blockhost.server.addresses import Address
 
-        address = self.connect or ""
-        is_socket = bool(Address.parse(address).path)
+        address = Address.parse(self.connect or "")
         token = os.environ.get("BLOCKHOST_TOKEN")
         if self.token_file:
             token = read_secret_lines(self.token_file, "token file")[0]
         settings = (self.tls_ca, self.tls_cert, self.tls_key, self.tls_server_name)
         try:
-            tls = TLS(*settings) if (self.tls or any(settings)) and not is_socket else None
-            client = Client(address, token=token, tls=tls)
+            tls = TLS(*settings) if (self.tls or any(settings)) and not address.path else None
+            client = Client(address.target, token=token, tls=tls)
         except (OSError, ValueError) as error:
             raise ConfigError(str(error), "check the token and the --tls options") from None
-        with _explained(address), client:
+        with _explained(str(address)), client:
             yield client
 
 

@@ -129,7 +129,7 @@ def _spellings(part: str) -> str:
     if _PLAIN.fullmatch(part):
         return re.escape(part)
     if part[0] == "\\":
-        return rf"(?:\\|%5[Cc]){{{len(part)},{4 * len(part)}}}"
+        return rf"(?:\\|%(?:25)?5[Cc]){{{len(part)},{4 * len(part)}}}"
     data = part.encode("utf-8", "surrogatepass")
     escapes = {json.dumps(part)[1:-1], ascii(part)[1:-1], repr(data)[2:-1], f"\\u{ord(part):04x}"}
     forms = [re.escape(form).replace("\\\\", r"\\{1,2}") for form in sorted(escapes)]

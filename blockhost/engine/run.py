@@ -102,7 +102,7 @@ class Run(ABC):
             self._account(block, data, text)
 
     def _admit(self, block: Block, data: dict[str, Any], call: Call) -> tuple[Any, dict[str, Any]]:
-        schema = block.input_schema
+        schema: type[BlockSchema] = block.input_schema
         reader = input_reader(schema)
         references, has_automatic = _credential_fields(schema)
         keywords = _context_keywords(call)
@@ -135,7 +135,8 @@ class Run(ABC):
     async def _relay(
         self, block: Block, outputs: AsyncGenerator[Any, None], secrets: tuple[str, ...]
     ) -> None:
-        encode = output_encoder(block.output_schema, block.block_type is BlockType.STANDARD).encode
+        pins: type[BlockSchema] = block.output_schema
+        encode = output_encoder(pins, block.block_type is BlockType.STANDARD).encode
         redactor = redactor_for(secrets) if secrets else None
         usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
         try:

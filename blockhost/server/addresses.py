@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from blockhost._errors import ConfigError
 
@@ -38,6 +39,11 @@ class Address:
         if self.path:
             return f"unix:{self.path}"
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def target(self) -> str:
+        """As gRPC wants it, which reads a socket's path as part of a URL."""
+        return f"unix:{quote(self.path)}" if self.path else str(self)
 
     def resolve(self) -> list[tuple[socket.AddressFamily, str]]:
         try:

@@ -9,7 +9,7 @@ from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.server.addresses import Address
 
-_RATE_NAMES = ("input", "output", "cache_read", "cache_creation")
+_RATE_NAMES = ("input", "output", "cache_read", "cache_creation", "flat")
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from blockhost.server.startup import Startup
 from blockhost.server.tokens import Tokens
 
 if TYPE_CHECKING:
+    from blockhost.server.tls import Certificates
     from blockhost.server.tracing import Tracing
 
 log = logging.getLogger("blockhost.server")
@@ -88,7 +89,7 @@ class Lifecycle:
         server = self._server = grpc.aio.server(handlers=[self._router()], options=self._options())
         tls = self._tls()
         bound = [
-            listeners.bind(server, address, tls, config.socket_mode, self._cleanup)
+            listeners.bind(server, address, tls and tls.credentials(), config.socket_mode, self._cleanup)
             for address in config.listen
         ]
         await host.pool.wait_until_ready()
@@ -134,10 +135,10 @@ class Lifecycle:
         mirror = reflection.aio.ReflectionServicer(
             (service.NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         )
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(mirror, router)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(mirror, router)  # type: ignore[no-untyped-call]
         return router  # type: ignore[no-any-return]
 
-    def _tls(self) -> grpc.ServerCredentials | None:
+    def _tls(self) -> "Certificates | None":
         config = self._config
         if not (config.tls_cert and config.tls_key):
             return None
@@ -145,7 +146,7 @@ class Lifecycle:
 
         certificates = Certificates(config.tls_cert, config.tls_key, config.tls_client_ca)
         self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, certificates.reload))
-        return certificates.credentials
+        return certificates
 
     async def _publish_health(self) -> None:
         status = health_pb2.HealthCheckResponse

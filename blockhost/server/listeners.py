@@ -7,7 +7,6 @@ import os
 import socket
 import stat
 from dataclasses import replace
-from urllib.parse import quote
 
 import grpc
 
@@ -32,7 +31,7 @@ def bind(
             _bind_socket(server, address, socket_mode, cleanup)
             return address
         _check_port(address)
-        target = str(address)
+        target = address.target
         port = server.add_secure_port(target, tls) if tls else server.add_insecure_port(target)
         return replace(address, port=port)
     except OSError as error:
@@ -75,7 +74,7 @@ def _bind_socket(
     # Created with its final mode, so that there is no moment in which others can connect.
     previous = os.umask(0o777 & ~mode)
     try:
-        server.add_insecure_port(f"unix:{quote(path)}")
+        server.add_insecure_port(address.target)
     finally:
         os.umask(previous)
     cleanup.callback(_remove, path)

@@ -1,5 +1,6 @@
 """Prometheus metrics. Runs only add to plain counters; the rest is read at a scrape."""
 
+import asyncio
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -49,6 +50,7 @@ class Metrics(Collector):
         yield _counter("refusals", "Calls not taken.", "status", self.refusals)
         yield _gauge("runs_in_flight", "Runs that have not ended.", len(host.runs))
         yield _gauge("run_slots", "The value of --max-runs.", host.config.max_runs)
+        yield _gauge("tasks", "asyncio tasks in the front process.", len(asyncio.all_tasks()))
         yield _gauge("ready", "1 while the host takes calls.", host.ready)
         yield _gauge("workers", "Worker processes.", len(fleet.workers))
         stalled = sum(worker.unwell for worker in fleet.workers)

@@ -71,7 +71,8 @@ class Registry:
         if failure := self._failure_of(key):
             return f'block "{key}" failed to load: {failure.path}:{failure.line}: {failure.message}'
         names = {name.casefold(): name for name in self._listed}
-        near = difflib.get_close_matches(key.casefold(), names, 3)
+        containing = [name for name in names if key and key.casefold() in name]
+        near = containing[:3] or difflib.get_close_matches(key.casefold(), names, 3, 0.7)
         message = f'there is no block "{key}"'
         if near:
             message += "; did you mean " + " or ".join(f'"{names[name]}"' for name in near) + "?"

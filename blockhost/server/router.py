@@ -33,9 +33,9 @@ class Router(grpc.GenericRpcHandler):
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
         method = details.method
-        if self._tokens and not method.startswith(_OPEN_TO_ALL):
-            if not self._tokens.admit(details.invocation_metadata):
-                return self._refuse
+        tokens = None if method.startswith(_OPEN_TO_ALL) else self._tokens
+        if tokens and not tokens.admit(details.invocation_metadata):
+            return self._refuse
         return self._handlers.get(method)
 
     # Generated `add_..._to_server` functions call these two, so a Router can stand for a server.

@@ -19,11 +19,24 @@ class Certificates:
         self._cert, self._key, self._client_ca = cert, key, client_ca
         self._files = self._read()
         self._problem = ""
-        self._renewed: grpc.ServerCertificateConfiguration | None = None
-        self.credentials = grpc.dynamic_ssl_server_credentials(
-            self._configure(self._files),
-            self._take_renewed,
-            require_client_authentication=client_ca is not None,
+        self._configure(self._files)
+
+    def credentials(self) -> grpc.ServerCredentials:
+        """For one port: gRPC uses up a configuration when it takes it."""
+        served = self._files
+
+        def renewed() -> grpc.ServerCertificateConfiguration | None:
+            """Called before each handshake. None keeps the configuration in use."""
+            nonlocal served
+            if served is self._files:
+                return None
+            served = self._files
+            return self._configure(served)
+
+        return grpc.dynamic_ssl_server_credentials(
+            self._configure(served),
+            renewed,  # type: ignore[arg-type]
+            require_client_authentication=self._client_ca is not None,
         )
 
     def reload(self) -> None:
@@ -31,17 +44,14 @@ class Certificates:
         try:
             files = self._read()
             if files != self._files:
-                self._renewed, self._files = self._configure(files), files
+                self._configure(files)
+                self._files = files
                 log.info("reloaded TLS certificate %s", self._cert)
             self._problem = ""
         except ConfigError as error:
             if error.message != self._problem:
                 log.error("%s; keeping the certificate in use", error.message)
             self._problem = error.message
-
-    def _take_renewed(self) -> grpc.ServerCertificateConfiguration | None:
-        """gRPC calls this before each handshake. Each port needs to hear of a renewal."""
-        return self._renewed
 
     def _read(self) -> list[bytes]:
         paths = filter(None, (self._cert, self._key, self._client_ca))

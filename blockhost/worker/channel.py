@@ -83,7 +83,7 @@ class RecordWriter:
         try:
             while queue:
                 parts = queue if len(queue) <= 512 else [queue[n] for n in range(512)]
-                written = os.writev(self._fd, parts)  # type: ignore[arg-type]
+                written = os.writev(self._fd, parts)
                 while queue and written >= len(queue[0]):
                     written -= len(queue.popleft())
                 if written:

@@ -42,6 +42,7 @@ class Fleet:
         self._failed_starts = 0
         self._next_start = 0.0
         self._closed = False
+        self._has_zygote = True
         self._loop.add_reader(forker.control.fileno(), self._read_reports)
 
     @property
@@ -56,7 +57,7 @@ class Fleet:
         serving = [worker for worker in self.workers if not worker.retiring]
         starting = sum(not worker.ready for worker in serving)
         count = max(self.minimum - len(serving), wanted - starting)
-        if self._closed or time.monotonic() < self._next_start:
+        if self._closed or not self._has_zygote or time.monotonic() < self._next_start:
             return
         for _ in range(min(count, self.maximum - len(self.workers))):
             try:
@@ -90,7 +91,8 @@ class Fleet:
 
     def close(self) -> None:
         self._closed = True
-        self._loop.remove_reader(self._forker.control.fileno())
+        if self._has_zygote:
+            self._loop.remove_reader(self._forker.control.fileno())
         for worker in self.workers:
             worker.drain()
             worker.close()
@@ -113,6 +115,7 @@ class Fleet:
     def _replace_zygote(self) -> None:
         log.error("the process that forks workers died; starting another")
         self._loop.remove_reader(self._forker.control.fileno())
+        self._has_zygote = False
         orphans = list(self.workers)
         for worker in orphans:
             worker.kill_directly()
@@ -122,13 +125,12 @@ class Fleet:
         # It may die on every start too, so it waits as its workers do.
         self._note_failed_start("lost the process that forks it")
         self._loop.call_later(max(0, self._next_start - time.monotonic()), self._relaunch)
-        self._next_start = float("inf")
 
     def _relaunch(self) -> None:
         if not self._closed:
             self._forker.relaunch()
             self._loop.add_reader(self._forker.control.fileno(), self._read_reports)
-            self._next_start = 0.0
+            self._has_zygote, self._next_start = True, 0.0
             self.grow()
 
     def _bury(self, worker: Worker, status: int) -> None:

@@ -176,6 +176,10 @@ class Worker:
         if self._resume:
             self._resume.cancel()
         self._writer.close()
+        # The mapping holds a descriptor, which should not wait for the garbage collector.
+        page: Any = self.pulse.obj
+        self.pulse.release()
+        page.close()
         for fd in (self._events, self._output):
             self._loop.remove_reader(fd)
             os.close(fd)

@@ -72,11 +72,11 @@ class _Zygote:
     def serve(self) -> NoReturn:
         with contextlib.suppress(ConnectionError, EOFError):
             while True:
-                ready, _, _ = select.select([self._control, self._wakeup], [], [])
+                ready, _, _ = select.select([self._control.fileno(), self._wakeup], [], [])
                 if self._wakeup in ready:
                     os.read(self._wakeup, 4096)
                     self._reap()
-                if self._control in ready:
+                if self._control.fileno() in ready:
                     self._obey()
         for pid in self._tokens:
             _kill_group(pid)
@@ -151,6 +151,7 @@ class _Zygote:
 
         with socket.socket(fileno=fd) as peer, peer.makefile("rwb") as stream:
             paths, timeout, previous = pickle.load(stream)
+            result: object
             try:
                 result = self._problem or discover(paths, import_timeout=timeout, previous=previous)
             except UserError as error:

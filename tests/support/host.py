@@ -47,7 +47,7 @@ def request(block, data=None, **fields):
         if isinstance(fields.get(name), int | float):
             fields[name] = timedelta(seconds=fields[name])
     if data is not None:
-        fields["input_json"] = data if isinstance(data, str) else json.dumps(data)
+        fields["input_json"] = data if isinstance(data, str) else json.dumps(data, default=str)
     return pb.RunRequest(block=block, **fields)
 
 

@@ -1,0 +1,134 @@
+"""list, show, run and health, with no server and with one."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support.host import BLOCKHOST, Host, cli
+from tests.support.probes import BLOCKS
+from tests.vault.kit import Vault
+
+
+@pytest.fixture(scope="module")
+def connect():
+    with Host(BLOCKS) as host:
+        yield ("--connect", host.address)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_a_listing_is_the_same_with_and_without_a_server(connect):
+    local = json.loads(cli("list", BLOCKS, "--json").stdout)
+    assert local == json.loads(cli("list", *connect, "--json").stdout)
+    shown = json.loads(cli("show", "Scoped", "--blocks", BLOCKS, "--json").stdout)
+    assert shown in local["blocks"]
+    assert shown["credential_fields"][0]["scopes"] == ["read", "write"]
+    assert shown["input_schema"]["type"] == "object"
+
+
+def test_tables_show_text_as_text_and_failures_beside_them(tmp_path):
+    source = (BLOCKS / "probe.py").read_text()
+    source += 'class Odd(ProbeBase):\n    "[bold]x[/nothing]"\n    async def run(self, _): yield\n'
+    (tmp_path / "odd.py").write_text(source)
+    (tmp_path / "broken.py").write_text("\n1 / 0\n")
+    result = cli("list", tmp_path)
+    assert (result.returncode, "[bold]x[/nothing]" in result.stdout) == (0, True)
+    assert "broken.py:2" in result.stderr
+
+
+def test_show_gives_inputs_outputs_and_credentials(connect):
+    rows = [line.split() for line in cli("show", "Chooser", *connect).stdout.splitlines()]
+    assert ["model", '"a-1"', "|", '"z-1"', '"a-1"'] in rows
+    assert ["pid", "integer"] in rows
+    assert ["credentials", "required", "acme,", "zeta", "api_key"] in rows
+
+
+def test_run_keeps_digits_and_sends_logs_to_standard_error(connect):
+    result = cli("run", "Talk", '{"value": [9007199254740993, 1.0]}', *connect, "--json")
+    output, done = result.stdout.splitlines()
+    assert output == '{"type":"output","name":"value","value":[9007199254740993,1.0]}'
+    assert json.loads(done)["usage"]["output_count"] == 1
+    assert "info: printed" in result.stderr
+
+
+def test_input_comes_from_a_file_or_standard_input(connect, tmp_path):
+    (tmp_path / "in.json").write_text('{"value": "é"}\r\n', encoding="utf-16")
+    assert cli("run", "Echo", f"@{tmp_path}/in.json", *connect).stdout == 'value: "é"\n'
+    assert cli("run", "Echo", "-", *connect, input='\ufeff{"value": 2}').stdout == "value: 2\n"
+
+
+def test_a_failed_run_exits_with_1_and_a_hint(connect):
+    result = cli("run", "Sensitive", *connect, "--json")
+    assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "APPROVAL_REQUIRED")
+    assert "hint: add --approve" in result.stderr
+    assert cli("run", "Sensitive", *connect, "--approve").returncode == 0
+
+
+def test_run_needs_no_server_for_a_credential(tmp_path):
+    vault = Vault(tmp_path)
+    vault.set("key", "a-long-enough-key")
+    flags = ("--blocks", BLOCKS, *vault.flags, "--credential", "credentials=key")
+    result = cli("run", "Chooser", *flags, env={"BLOCKHOST_TOKEN_FILE": "/nonexistent"})
+    assert (result.stdout, result.stderr) == ('value: "acme"\n', "")
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "text"),
+    [
+        (["show", "TextStat"], 1, 'did you mean "TextStatisticsBlock"'),
+        (["run", "X", "--blocks", "/nonexistent"], 2, "/nonexistent"),
+        (["run", "X", "--credential", "oops"], 2, "credentials=my-key"),
+        (["run", "X", "--context", "user=1"], 2, "user_id"),
+        (["run", "X", "@/nonexistent"], 2, "cannot read"),
+        (["run", "X", "--batch", "/nonexistent"], 2, "cannot read"),
+        (["list", ".", "--connect", "127.0.0.1:1"], 2, "choose one"),
+        (["list", "--connect", "http://x"], 2, "not an address"),
+        (["health", "--connect", "unix:/nonexistent"], 1, "no answer"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(args, status, text):
+    result = cli(*args)
+    assert (result.returncode, text in result.stderr) == (status, True), result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_health_asks_the_hosts_own_address(connect):
+    result = cli("health", "--json", env={"BLOCKHOST_LISTEN": connect[1]})
+    assert (result.returncode, json.loads(result.stdout)) == (0, {"serving": True})
+
+
+def test_a_batch_keeps_order_and_one_bad_line_costs_only_itself(connect, tmp_path):
+    path = tmp_path / "in.jsonl"
+    path.write_bytes(
+        b'\xef\xbb\xbf{"value":1,"seconds":0.3}\r\n\r\n{"value":"\xff"}\r\n{"value":3}'
+    )
+    result = cli("run", "Count", "--batch", path, *connect)
+    first, bad, last = json_lines(result.stdout)
+    assert first["outputs"] == [{"name": "value", "value": [1, 0]}]
+    assert (bad["index"], bad["line"], bad["error"]["code"]) == (1, 3, "INVALID_INPUT")
+    assert (last["index"], last["error"]) == (2, None)
+    assert (result.returncode, "1 of 3 runs failed" in result.stderr) == (1, True)
+
+
+def test_a_long_batch_goes_as_several_calls(connect):
+    text = "".join(f'{{"value": {n}}}\n' for n in range(10_500))
+    lines = json_lines(cli("run", "Echo", "--batch", "-", *connect, input=text).stdout)
+    assert [(x["index"], x["outputs"][0]["value"]) for x in lines] == [
+        (n, n) for n in range(10_500)
+    ]
+
+
+def test_a_batch_shows_progress_on_a_terminal(connect, tmp_path):
+    (tmp_path / "in.jsonl").write_text("{}\n" * 7)
+    ours, theirs = pty.openpty()
+    command = [*BLOCKHOST, "run", "Echo", "--batch", tmp_path / "in.jsonl", *connect]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, check=True, timeout=60)
+    assert len(json_lines(done.stdout)) == 7
+    assert b"7/7" in os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)

@@ -1,0 +1,163 @@
+"""Probes, metrics, logs and traces."""
+
+import os
+import pty
+import re
+import select
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import grpc
+import psutil
+import pytest
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_rpc
+
+from tests.support.host import Host, wait_for
+from tests.support.probes import BLOCKS, Running, get, metric, refusal
+from tests.vault.kit import Vault
+
+ADMIN = ("--admin-listen", "127.0.0.1:0")
+PAGE = Path(__file__).parents[2] / "docs/telemetry.md"
+
+
+def test_the_admin_port_serves_three_pages_and_follows_a_drain(gate):
+    with Host(BLOCKS, *ADMIN) as host:
+        name, port = host.ready["admin"].split(":")
+        with socket.create_connection((name, port)) as nonsense:
+            nonsense.sendall(b"\x16\x03\x01\r\n\r\n")
+        statuses = [get(host, path)[0] for path in ("/healthz", "/readyz?x=1", "/metrics", "/")]
+        assert statuses == [200, 200, 200, 404]
+        running = Running(host, "Wait", {"gate": gate})
+        host.process.terminate()
+        wait_for(lambda: get(host, "/readyz") == (503, "draining\n"))
+        assert get(host, "/healthz")[0] == 200
+        gate.touch()
+        assert running.finish().code == "DONE"
+
+
+def test_metrics_count_what_happened_and_match_the_page(tmp_path):
+    vault = Vault(tmp_path)
+    (tmp_path / "broken.py").write_text("import no_such_package\n")
+    with Host(BLOCKS, tmp_path / "broken.py", *ADMIN, *vault.flags, "--workers", 2) as host:
+        for data in ({}, {}, {"count": "banana"}):
+            host.run("Echo", data)
+        host.run("Misbehave", {"value": "exit"})
+        refusal(host.start("a name of the caller's choosing"))
+        running = Running(host, "Wait")
+        vault.set("new", "a-new-secret")
+        assert metric(host, "blockhost_runs_total", block="Echo", outcome="DONE") == 2
+        assert metric(host, "blockhost_runs_total", block="Echo", outcome="INVALID_INPUT") == 1
+        assert metric(host, "blockhost_run_duration_seconds_count", block="Echo") == 3
+        assert metric(host, "blockhost_runs_in_flight") == 1
+        assert metric(host, "blockhost_refusals_total", status="NOT_FOUND") == 1
+        assert metric(host, "blockhost_worker_restarts_total", cause="crashed") == 1
+        assert metric(host, "blockhost_workers") >= 2
+        assert metric(host, "blockhost_load_failures") == 1
+        assert metric(host, "blockhost_blocks_alone") == 3
+        wait_for(lambda: metric(host, "blockhost_vault_reloads_total", outcome="ok") == 1)
+        running.call.cancel()
+        wait_for(lambda: metric(host, "blockhost_runs_total", block="Wait", outcome="CANCELLED"))
+        text = get(host, "/metrics")[1]
+    assert "choosing" not in text
+    documented = set(re.findall(r"^\| `(blockhost_\w+)`", PAGE.read_text(), re.MULTILINE))
+    assert set(re.findall(r"# TYPE (blockhost_\w+)", text)) == documented
+
+
+def test_logs_are_readable_on_a_terminal_and_cannot_drive_it():
+    ours, theirs = pty.openpty()
+    with Host(BLOCKS, stderr=theirs) as host:
+        result = host.run("Talk", {"value": "\x1b[2J"})
+        seen = b""
+        while b"run ended" not in seen:
+            assert select.select([ours], [], [], 30)[0]
+            seen += os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)
+    assert f"printed \\x1b[2J block=Talk run_id={result.run_id}".encode() in seen
+
+
+class Collector:
+    """An OTLP receiver, over HTTP and gRPC."""
+
+    def __init__(self):
+        self.requests = requests = []
+
+        class Receiver(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                requests.append(otlp.ExportTraceServiceRequest.FromString(body))
+                self.send_response(200)
+                self.end_headers()
+
+        self.http = ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
+        threading.Thread(target=self.http.serve_forever, args=(0.05,), daemon=True).start()
+        self.grpc = grpc.server(ThreadPoolExecutor(1))
+        otlp_rpc.add_TraceServiceServicer_to_server(self, self.grpc)
+        self.ports = {
+            "http/protobuf": self.http.server_port,
+            "grpc": self.grpc.add_insecure_port("127.0.0.1:0"),
+        }
+        self.grpc.start()
+
+    def Export(self, request, context):
+        self.requests.append(request)
+        return otlp.ExportTraceServiceResponse()
+
+    def spans(self):
+        resources = [r for request in self.requests for r in request.resource_spans]
+        return {span.name: span for r in resources for s in r.scope_spans for span in s.spans}
+
+
+@pytest.fixture
+def collector():
+    receiver = Collector()
+    yield receiver
+    receiver.http.shutdown()
+    receiver.http.server_close()
+    receiver.grpc.stop(0)
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_the_callers_trace_goes_through_the_run_into_the_block(collector, tmp_path, protocol):
+    vault = Vault(tmp_path)
+    vault.set("key", "canary-canary")
+    variables = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.ports[protocol]}",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        "OTEL_SERVICE_NAME": "orders",
+    }
+    trace_id, caller = "ab" * 16, "cd" * 8
+    with Host(BLOCKS, *vault.flags, env=variables) as host:
+        parent = [("traceparent", f"00-{trace_id}-{caller}-01")]
+        result = host.run("Traced", credentials={"credentials": "key"}, metadata=parent)
+        host.run("Echo", metadata=[("traceparent", f"00-{trace_id}-{caller}-00")])
+        host.run("Misbehave", {"value": "exit"})
+    assert result.values == [False], "a worker needs no protobuf for this"
+    spans = collector.spans()
+    assert set(spans) == {"run Traced", "fetch", "run Misbehave"}
+    run, fetch = spans["run Traced"], spans["fetch"]
+    assert (run.trace_id.hex(), run.parent_span_id.hex()) == (trace_id, caller)
+    assert (fetch.trace_id, fetch.parent_span_id) == (run.trace_id, run.span_id)
+    assert run.status.message == "RuntimeError: refused [REDACTED]"
+    assert "status 3" in spans["run Misbehave"].status.message
+    assert fetch.attributes[0].value.string_value == "/?key=[REDACTED]"
+    assert [event.name for event in fetch.events] == ["exception"]
+    sent = str(collector.requests)
+    assert result.run_id in sent
+    assert "orders" in sent
+    assert "canary" not in sent
+    assert trace_id in host.log()
+
+
+def test_what_is_off_is_not_even_imported():
+    with Host(env={"PYTHONPROFILEIMPORTTIME": 1}) as host:
+        host.run("TextStatisticsBlock", {"text": ""})
+        connections = psutil.Process(host.pid).net_connections()
+        assert sum(c.status == psutil.CONN_LISTEN for c in connections) == 1
+    imported = set(re.findall(r"\|\s+(\w+)$", host.log(), re.MULTILINE))
+    assert "grpc" in imported
+    assert not imported & {"opentelemetry", "prometheus_client", "cryptography", "rich", "pydantic"}

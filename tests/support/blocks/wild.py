@@ -1,0 +1,158 @@
+"""Blocks that really misbehave."""
+
+import asyncio
+import contextlib
+import ctypes
+import mmap
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+from .probe import ProbeBase, is_open, note
+
+
+def endless_regex():
+    re.match(r"(a+)+$", "a" * 80 + "!")
+
+
+async def swallow_cancellation():
+    while True:
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+
+
+async def exit_in_task():
+    async def leave():
+        sys.exit(4)
+
+    await asyncio.create_task(leave())
+
+
+async def cancel_itself():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(1)
+
+
+async def hoard():
+    kept = []
+    while True:
+        kept.append(bytearray(10 * 2**20))
+
+
+async def hoard_shared():
+    kept = []
+    for _ in range(100):
+        kept.append(mmap.mmap(-1, 10 * 2**20))
+        kept[-1].write(bytes(10 * 2**20))
+        await asyncio.sleep(0.01)
+
+
+async def crash_in_callback():
+    asyncio.get_running_loop().call_soon(ctypes.string_at, 0)
+    await asyncio.sleep(60)
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError("no text")
+
+
+def throw(error):
+    raise error
+
+
+FAULTS = {
+    "exit": lambda: os._exit(3),
+    "segfault": lambda: ctypes.string_at(0),
+    "abort": os.abort,
+    "thread segfault": lambda: asyncio.to_thread(ctypes.string_at, 0),
+    "callback segfault": crash_in_callback,
+    "close descriptors": lambda: os.closerange(3, 200),
+    "regex": endless_regex,
+    "thread regex": lambda: asyncio.to_thread(endless_regex),
+    "thread sleep": lambda: asyncio.to_thread(time.sleep, 600),
+    "sleep": lambda: time.sleep(600),
+    "swallow": swallow_cancellation,
+    "stop": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+    "polite": lambda: asyncio.sleep(600),
+    "sys.exit": lambda: sys.exit(2),
+    "sys.exit in a task": exit_in_task,
+    "interrupt": lambda: throw(KeyboardInterrupt()),
+    "cancelled": lambda: throw(asyncio.CancelledError()),
+    "cancel itself": cancel_itself,
+    "stop the loop": lambda: asyncio.get_running_loop().stop() or asyncio.sleep(0.01),
+    "no text": lambda: throw(RuntimeError()),
+    "long text": lambda: throw(RuntimeError("é" * 100_000)),
+    "surrogate": lambda: throw(RuntimeError("half \ud800 a pair")),
+    "unprintable": lambda: throw(Unprintable()),
+    "key": lambda: {}["k"],
+    "value": lambda: throw(ValueError("no good")),
+    "connection": lambda: throw(ConnectionResetError("reset")),
+    "hoard": hoard,
+    "hoard shared": hoard_shared,
+}
+
+
+class Misbehave(ProbeBase):
+    """Yields its pid, waits for its gate if it has one, and commits the fault named by `value`."""
+
+    async def run(self, given, **kwargs):
+        note(given, "began")
+        yield "pid", os.getpid()
+        for _ in range(given.count - 1):
+            # One stays in the worker's process group, and the other leaves it.
+            for detached in (False, True):
+                yield "pid", subprocess.Popen(["sleep", "600"], start_new_session=detached).pid
+        while given.gate and not is_open(given):
+            await asyncio.sleep(0.02)
+        print("last words", file=sys.stderr)
+        if asyncio.iscoroutine(result := FAULTS[given.value]()):
+            await result
+        yield "value", "survived"
+
+
+class Hog(ProbeBase):
+    """Holds its worker with `time.sleep` until the gate opens."""
+
+    async def run(self, given, **kwargs):
+        note(given, "began")
+        yield "pid", os.getpid()
+        while not is_open(given):
+            time.sleep(0.02)
+        yield "value", given.value
+
+
+class Fork(ProbeBase):
+    async def run(self, given, **kwargs):
+        child = multiprocessing.get_context("fork").Process(target=print, args=["x" * 100_000])
+        child.start()
+        await asyncio.to_thread(child.join)
+        yield "value", child.exitcode
+
+
+class Yields(ProbeBase):
+    async def run(self, given, **kwargs):
+        yield "value", "first"
+        try:
+            yield {
+                "error": ("error", "it broke"),
+                "empty error": ("error", ""),
+                "bare": "ab",
+                "triple": ("value", 1, 2),
+                "number name": (1, 2),
+                "undeclared": ("nowhere", 1),
+                "mismatch": ("pid", "1"),
+                "nan": ("value", [float("nan")]),
+            }[given.value]
+        finally:
+            note(given, "cleaned")
+        yield "value", "never"
+
+
+class Returns(ProbeBase):
+    async def run(self, given, **kwargs):
+        return "value", 1

@@ -1,0 +1,47 @@
+import asyncio
+import os
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blockhost.worker.channel import RecordReader, RecordWriter
+from blockhost.worker.protocol import HEADER
+
+records = st.lists(
+    st.tuples(st.integers(0, 255), st.integers(0, 2**64 - 1), st.binary(max_size=40))
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(records, st.integers(1, 60))
+def test_records_survive_being_cut_anywhere(sent, step):
+    data = b"".join(HEADER.pack(kind, job, len(payload)) + payload for kind, job, payload in sent)
+    received = []
+    source, sink = os.pipe()
+    reader = RecordReader(source, lambda *record: received.append(record))
+    for start in range(0, len(data), step):
+        os.write(sink, data[start : start + step])
+        try:
+            while True:
+                reader.read()
+        except BlockingIOError:
+            pass
+    os.close(source)
+    os.close(sink)
+    assert received == sent
+
+
+async def test_more_than_a_pipe_holds_arrives_in_order():
+    dice = random.Random(1)
+    sent = [(1, n, dice.randbytes(dice.choice([0, 5, 5, 5, 100_000]))) for n in range(700)]
+    received, loop = asyncio.Queue(), asyncio.get_running_loop()
+    source, sink = os.pipe()
+    loop.add_reader(source, RecordReader(source, lambda *record: received.put_nowait(record)).read)
+    writer = RecordWriter(sink)
+    for record in sent:
+        writer.send(*record)
+    assert [await received.get() for _ in sent] == sent
+    loop.remove_reader(source)
+    writer.close()
+    os.close(source)

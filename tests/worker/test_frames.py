@@ -1,0 +1,82 @@
+"""The hand-written encoder against protobuf's own decoder."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blockhost.engine.outcome import ErrorCode, Failure, Usage
+from blockhost.v1 import blockhost_pb2 as pb
+from blockhost.worker import frames
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+counts = st.integers(-(2**63) + 1, 2**63 - 1)
+
+
+def decode(frame):
+    (decoded,) = pb.RunResponse.FromString(b"\x0a" + frame).frames
+    return decoded
+
+
+def test_error_codes_are_those_of_the_proto():
+    ours = {f"ERROR_CODE_{code.name}": code.value for code in ErrorCode}
+    assert {"ERROR_CODE_UNSPECIFIED": 0, **ours} == dict(pb.ErrorCode.items())
+
+
+@seeded
+@given(st.text(), st.text(), st.integers(0, 20_000), st.booleans(), st.booleans())
+def test_output(name, text, padding, partial, redacted):
+    text += " " * padding
+    value = text.encode()
+    frame = frames.output_head(name, len(value), partial, redacted) + value
+    expected = pb.OutputFrame(name=name, value_json=text, partial=partial, redacted=redacted)
+    assert decode(frame) == pb.Frame(output=expected)
+
+
+@seeded
+@given(
+    st.floats(0, 1e6),
+    counts,
+    st.tuples(counts, counts, counts, counts),
+    st.none() | st.floats(allow_nan=False),
+    st.text(),
+)
+def test_usage(seconds, credits, tokens, cost, unit):
+    usage = decode(
+        frames.done(frames.usage(Usage(seconds, 300, credits, tokens, cost, unit)))
+    ).done.usage
+    assert abs(usage.wall_time.ToNanoseconds() / 1e9 - seconds) < 1e-6
+    usage.ClearField("wall_time")
+    assert usage == pb.Usage(
+        output_count=300,
+        credits=credits,
+        input_token_count=tokens[0],
+        output_token_count=tokens[1],
+        cache_read_token_count=tokens[2],
+        cache_creation_token_count=tokens[3],
+        provider_cost=cost,
+        provider_cost_type=unit,
+    )
+
+
+@seeded
+@given(
+    st.sampled_from(ErrorCode), st.text(), st.lists(st.tuples(st.text(), st.text())), st.booleans()
+)
+def test_error(code, text, violations, flag):
+    frame = frames.error(Failure(code, text, "Kind", violations, flag), not flag, b"")
+    assert decode(frame).error == pb.ErrorFrame(
+        code=int(code),
+        message=text,
+        exception_type="Kind",
+        violations=[pb.Violation(path=path, message=message) for path, message in violations],
+        retryable=flag,
+        block_started=not flag,
+        usage=pb.Usage(),
+    )
+
+
+def test_pieces_end_on_characters_at_every_alignment():
+    for shift in range(4):
+        text = "x" * shift + "😀" * 2**20
+        pieces = list(frames.pieces(text.encode()))
+        assert [partial for _, partial in pieces] == [True, False]
+        assert "".join(bytes(piece).decode() for piece, _ in pieces) == text

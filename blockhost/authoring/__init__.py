@@ -1,0 +1,1 @@
+"""What `blockhost new`, `test` and `check` do."""

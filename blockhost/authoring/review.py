@@ -1,0 +1,42 @@
+"""Applies the rules to each block of a catalogue."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from blockhost.authoring.findings import Finding
+from blockhost.authoring.visits import visit
+from blockhost.catalog.explain import printable
+from blockhost.catalog.model import BlockDescription, Catalog
+
+if TYPE_CHECKING:
+    from blockhost.sdk.block import Block
+
+
+def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
+    """In order of file and line. A load failure is a finding too, whose message has the fix."""
+    findings = {
+        Finding(failure.path, failure.line, failure.block, "error", "load", failure.message, "")
+        for failure in catalog.failures
+    }
+    for done in visit(catalog, catalog.blocks, _job, import_timeout, import_timeout):
+        block = done.block
+        if done.result is None:
+            problem = printable(f"it could not be examined: {done.fault}")
+            findings.add(Finding(block.path, block.line, block.name, "error", "load", problem, ""))
+        else:
+            findings.update(done.result)
+    return sorted(findings)
+
+
+async def _job(block: "Block", description: BlockDescription) -> list[Finding]:
+    # Imported in the child alone: they bring in pydantic.
+    from blockhost.authoring import autogpt_rules, code_rules, declaration_rules
+    from blockhost.authoring.subject import Subject
+
+    subject = Subject(block, description)
+    rules = (*declaration_rules.RULES, *code_rules.RULES, *autogpt_rules.RULES)
+    return [
+        replace(found, path=printable(found.path), message=printable(found.message))
+        for rule in rules
+        for found in rule(subject)
+    ]

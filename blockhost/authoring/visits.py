@@ -1,0 +1,171 @@
+"""Does a job for each block in a child process, where a hang or a crash costs only that block.
+
+The blocks take turns in one child, as they do in a worker, so that a vendor's library is imported
+once. A new child takes over when one has died, or a block has left something running in it.
+"""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from blockhost.catalog.child import Child
+from blockhost.catalog.model import BlockDescription, Catalog
+
+if TYPE_CHECKING:
+    from blockhost.sdk.block import Block
+
+T = TypeVar("T")
+Job = Callable[["Block", BlockDescription], Awaitable[T]]
+
+# A job that can be cancelled ends itself on time. Its process is killed this much later.
+_GRACE_SECONDS = 1.0
+# For the child's own start, which no block has a part in.
+_START_SECONDS = 60.0
+_SETTLE_SECONDS = 0.2
+_KEPT_OUTPUT = 4000
+_LOADED = "loaded"
+
+
+@dataclass(frozen=True)
+class Visit(Generic[T]):
+    block: BlockDescription
+    result: T | None
+    fault: str
+    """Why there is no result."""
+    seconds: float
+    output: str
+    """The end of what it printed."""
+
+
+@dataclass(frozen=True)
+class _Report:
+    result: Any
+    fault: str
+    is_last: bool
+
+
+def visit(
+    catalog: Catalog,
+    blocks: Sequence[BlockDescription],
+    job: Job[T],
+    timeout: float,
+    import_timeout: float,
+) -> Iterator[Visit[T]]:
+    """It forks, so call it from a process that has not loaded grpc. Results are pickled."""
+    pending = deque(blocks)
+    while pending:
+        with Child(partial(_work, catalog, list(pending), job)) as child:
+            for turn, block in enumerate(list(pending)):
+                began = time.monotonic()
+                report = child.receive(began + import_timeout + _START_SECONDS)
+                if report == _LOADED:
+                    began = time.monotonic()
+                    report = child.receive(began + timeout + _GRACE_SECONDS)
+                seconds = time.monotonic() - began
+                if report is None:
+                    # An earlier block may have set an alarm. This one is blamed only if the
+                    # next child, in which it comes first, dies too.
+                    if turn and child.exit_code is not None:
+                        break
+                    report = _Report(None, _why_lost(child, catalog, timeout), is_last=True)
+                pending.popleft()
+                yield Visit(block, report.result, report.fault, seconds, _output(child, turn))
+                if report.is_last:
+                    break
+
+
+def _why_lost(child: Child, catalog: Catalog, timeout: float) -> str:
+    if (code := child.exit_code) is None:
+        child.abort()
+        cause = f"TIMEOUT: timed out after {timeout:g} s"
+    elif code >= 0:
+        cause = f"WORKER_LOST: its process exited with status {code}"
+    else:
+        names = {int(member): member.name for member in signal.Signals}
+        cause = f"WORKER_LOST: its process crashed with {names.get(-code, f'signal {-code}')}"
+    paths = {ascii(source.path)[1:-1]: source.path for source in catalog.sources.values()}
+    for file, line in re.findall(r'File "(.*)", line (\d+)', child.stacks):
+        if file in paths:
+            return f"{cause}, at {paths[file]}:{line}"
+    return cause
+
+
+def _marker(turn: int) -> str:
+    return f"\0turn {turn}\0"
+
+
+def _output(child: Child, turn: int) -> str:
+    text = child.output.partition(_marker(turn + 1))[0].rpartition(_marker(turn))[2].strip()
+    return text if len(text) <= _KEPT_OUTPUT else f"... {text[-_KEPT_OUTPUT:]}"
+
+
+def _work(
+    catalog: Catalog, blocks: list[BlockDescription], job: Job[Any], send: Callable[[Any], None]
+) -> None:
+    from blockhost.catalog import importer
+
+    importer.install(catalog.roots, catalog.sources)
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    for turn, block in enumerate(blocks):
+        os.write(1, _marker(turn).encode())
+        result, fault, threads = None, "", threading.enumerate()
+        try:
+            cls = importer.load_class(block.module, block.name)
+            threads = threading.enumerate()
+            send(_LOADED)
+            with _surroundings_kept():
+                result = loop.run_until_complete(_build_and_run(cls, block, job))
+        except BaseException as error:
+            fault = f"{type(error).__name__}: {error}"
+        is_clean = not fault and _settles(loop, threads)
+        send(_Report(result, fault, is_last=not is_clean))
+        if not is_clean:
+            return
+
+
+async def _build_and_run(cls: "type[Block]", block: BlockDescription, job: Job[T]) -> T:
+    return await job(cls(), block)
+
+
+@contextmanager
+def _surroundings_kept() -> Iterator[None]:
+    folder, environment, streams = os.getcwd(), dict(os.environ), (sys.stdout, sys.stderr)
+    yield
+    sys.stdout, sys.stderr = streams
+    for stream in streams:
+        with suppress(ValueError, OSError):
+            stream.flush()
+    os.chdir(folder)
+    if os.environ != environment:
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def _settles(loop: asyncio.AbstractEventLoop, threads_before: list[threading.Thread]) -> bool:
+    """Whether the process is fit for the next block."""
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks, timeout=_SETTLE_SECONDS))
+    if asyncio.all_tasks(loop) or sys.stdout.closed or sys.stderr.closed:
+        return False
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    for thread in threading.enumerate():
+        # The loop's own pool stays for the next block.
+        if thread not in threads_before and not thread.name.startswith("asyncio_"):
+            with suppress(RuntimeError, AssertionError):  # A foreign thread cannot be joined.
+                thread.join(max(deadline - time.monotonic(), 0))
+            if thread.is_alive():
+                return False
+    return True

@@ -139,7 +139,11 @@ def _loaded(
 
     environment = block_environment(pass_env or ["*"], allow_host, enable_provider)
     own = dict(os.environ)
-    with tempfile.TemporaryDirectory(prefix="blockhost-", ignore_cleanup_errors=True) as scratch:
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="blockhost-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise ConfigError(f"there is no folder for media files: {error}", "set TMPDIR") from None
+    with folder as scratch:
         try:
             os.environ.clear()
             os.environ.update(environment, BLOCKHOST_SCRATCH_DIR=scratch)

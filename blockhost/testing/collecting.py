@@ -79,7 +79,7 @@ class BlockFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         # A load failure is a failing test: a collection error would stop all the others.
         items: list[pytest.Item] = [
-            *(FixtureItem.from_parent(self, name=name, cls=c) for name, c in self.classes.items()),
+            *(FixtureItem.from_parent(self, name=name, kind=c) for name, c in self.classes.items()),
             *(NotLoaded.from_parent(self, name=f.block or "load", why=f) for f in self.failures),
         ]
         if unknown := self.wanted - {_ALL, *(item.name for item in items)}:
@@ -102,9 +102,9 @@ class _BlockItem(pytest.Item):
 
 
 class FixtureItem(_BlockItem):
-    def __init__(self, *, cls: type[Block], **arguments: Any) -> None:
+    def __init__(self, *, kind: type[Block], **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._class = cls
+        self._class = kind
 
     def runtest(self) -> None:
         verdict = run_to_end(run_fixture(self._class()))

@@ -27,8 +27,13 @@ class Fixture:
 
 
 async def execute_block_test(block: Block) -> bool:
-    """Runs the block's fixture, or returns False if it has none. Raises FixtureFailed."""
+    """Runs the block's fixture, or returns False if it has none.
+
+    Raises FixtureFailed, or TypeError if a part of the fixture has the wrong form.
+    """
     __tracebackhide__ = True
+    if not missing_part(block):
+        read_fixture(block)
     verdict = await run_fixture(block)
     if verdict.status == "failed":
         raise FixtureFailed(f"{block.name}: {verdict.message}")

@@ -32,8 +32,15 @@ class LocalRun(Run):
         self._take(name, value, encoded, redacted)
 
     def on_exception(self, error: BaseException) -> None:
-        if not isinstance(error, Refused):
-            self.exception = error
+        if isinstance(error, Refused):
+            return
+        self.exception = error
+        # The traceback that is shown begins in the block.
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code is not _with_lists.__code__:
+            frames = frames.tb_next
+        if frames:
+            error.__traceback__ = frames.tb_next
 
     async def drive(self, block: Block, call: Call, timeout: float | None) -> None:
         """Unlike `execute`, this can be cancelled. The block's `finally` runs first."""

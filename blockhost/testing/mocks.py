@@ -97,7 +97,7 @@ class _Stream:
 
 
 def _has(block: Block, name: object) -> bool:
-    return isinstance(name, str) and (hasattr(type(block), name) or hasattr(block, name))
+    return isinstance(name, str) and (name in dir(block) or hasattr(block, name))
 
 
 def _own_names(block: Block) -> list[str]:

@@ -19,7 +19,7 @@ run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
 test: $(VENV)/.test ## Run the tests that need only Python
 	$(BIN)/pytest -q -n 3 $(ARGS)
 
-test-all: test ## Also run those that need Go, Node, Java and Temporal
+test-all: test .tools/grpcurl/bin/grpcurl ## Also run those that need Go, Node, Java and Temporal
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -70,18 +70,12 @@ $(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) -c requirements.lock -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.soak: $(VENV)/.test ## 100,000 mixed calls with cancellations and worker kills
-	$(BIN)/python -m tests.soak.soak $(ARGS)
-
-bench: $(VENV)/.base ## Measure against FastAPI, MCP and bare gRPC; needs Go
-	$(MAKE) -C benchmarks bench ARGS="$(ARGS)"
-
-image-test: $(VENV)/.test ## Build the image and run a block in it
-	$(MAKE) -C deploy image-test
-
-lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) -c requirements.lock -e '.[$*]'
 	@touch $@ $(VENV)/.test $(VENV)/.base
+
+.tools/grpcurl/bin/grpcurl:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --channel conda-forge grpcurl
 
 $(PROTOC)/.ready:
 	$(PYTHON) -m venv $(PROTOC)

@@ -50,6 +50,7 @@ class Log(logging.Handler):
         logging.root.handlers = [self]
         logging.root.setLevel(max(self.level, logging.WARNING))
         logging.getLogger("blockhost").setLevel(self.level)
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_news)
         atexit.register(self.flush)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -96,6 +97,11 @@ class Log(logging.Handler):
             if self._dropped:
                 count, self._dropped = self._dropped, 0
                 self.write(logging.ERROR, "standard error was not read in time", {"dropped": count})
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """grpc.aio logs a traceback when a caller leaves while a response is on its way."""
+    return not str(record.msg).startswith("ExecuteBatchError raised in core")
 
 
 def _write_all(data: memoryview) -> None:

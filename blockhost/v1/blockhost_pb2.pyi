@@ -21,9 +21,10 @@ trailer "blockhost-accepted: false" and one of these statuses:
   UNAUTHENTICATED     the token is missing or wrong
   NOT_FOUND           no such block; the message suggests near names
   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
-  RESOURCE_EXHAUSTED  the request is too large (64 MiB by default); there is
-                      no trailer when gRPC itself refuses it
-  INVALID_ARGUMENT    a bad page token, a negative duration or a bad batch
+  RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
+                      too long; there is no trailer when gRPC itself refuses it
+  INVALID_ARGUMENT    a bad page token, a negative duration or count, a context
+                      over 8 KiB, or a batch with run.input_json
 
 A non-OK status without that trailer leaves the outcome unknown: a dying host
 gives UNAVAILABLE too. Retrying such a call may run the block a second time.
@@ -548,7 +549,9 @@ class RunRequest(google.protobuf.message.Message):
     schema_digest: builtins.str
     """If set and not the block's, the run ends with ERROR_CODE_SCHEMA_MISMATCH."""
     log_level: global___LogLevel.ValueType
-    """Streams the run's logs and prints from this level up. None when unspecified."""
+    """Streams the run's logs and prints from this level up. None when unspecified.
+    Log frames are dropped while 4 MiB of the run's frames are unread.
+    """
     @property
     def credentials(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """From a credential field's name to a vault id. The form

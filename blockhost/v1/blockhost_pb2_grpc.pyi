@@ -21,9 +21,10 @@ trailer "blockhost-accepted: false" and one of these statuses:
   UNAUTHENTICATED     the token is missing or wrong
   NOT_FOUND           no such block; the message suggests near names
   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
-  RESOURCE_EXHAUSTED  the request is too large (64 MiB by default); there is
-                      no trailer when gRPC itself refuses it
-  INVALID_ARGUMENT    a bad page token, a negative duration or a bad batch
+  RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
+                      too long; there is no trailer when gRPC itself refuses it
+  INVALID_ARGUMENT    a bad page token, a negative duration or count, a context
+                      over 8 KiB, or a batch with run.input_json
 
 A non-OK status without that trailer leaves the outcome unknown: a dying host
 gives UNAVAILABLE too. Retrying such a call may run the block a second time.

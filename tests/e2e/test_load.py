@@ -56,8 +56,10 @@ def test_a_client_that_stops_reading_pauses_only_its_own_block(journal):
         paused_at = int(lines(journal)[-1])
         for _ in range(paused_at + 1000):
             next(running.frames)
+        settles(lambda: len(lines(journal)))
         running.call.cancel()
         wait_for(lambda: lines(journal)[-1] == "cleaned")
+    assert "Traceback" not in host.log()
 
 
 def test_unread_logs_neither_pile_up_nor_freeze_the_host(journal):

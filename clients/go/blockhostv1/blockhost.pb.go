@@ -18,9 +18,10 @@
 //   UNAUTHENTICATED     the token is missing or wrong
 //   NOT_FOUND           no such block; the message suggests near names
 //   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
-//   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default); there is
-//                       no trailer when gRPC itself refuses it
-//   INVALID_ARGUMENT    a bad page token, a negative duration or a bad batch
+//   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
+//                       too long; there is no trailer when gRPC itself refuses it
+//   INVALID_ARGUMENT    a bad page token, a negative duration or count, a context
+//                       over 8 KiB, or a batch with run.input_json
 //
 // A non-OK status without that trailer leaves the outcome unknown: a dying host
 // gives UNAVAILABLE too. Retrying such a call may run the block a second time.
@@ -910,6 +911,7 @@ type RunRequest struct {
 	// If set and not the block's, the run ends with ERROR_CODE_SCHEMA_MISMATCH.
 	SchemaDigest string `protobuf:"bytes,8,opt,name=schema_digest,json=schemaDigest,proto3" json:"schema_digest,omitempty"`
 	// Streams the run's logs and prints from this level up. None when unspecified.
+	// Log frames are dropped while 4 MiB of the run's frames are unread.
 	LogLevel LogLevel `protobuf:"varint,9,opt,name=log_level,json=logLevel,proto3,enum=blockhost.v1.LogLevel" json:"log_level,omitempty"`
 	// Sends a heartbeat frame after this much silence, 10 ms at the least. Unset
 	// or zero means never.

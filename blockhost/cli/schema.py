@@ -1,0 +1,96 @@
+"""`blockhost schema`: export the catalogue, and fail on a change that breaks callers."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from blockhost._errors import ConfigError
+from blockhost.cli.contracts import load, load_paths, partial_option, printable, save
+from blockhost.cli.parameters import FILE, json_option
+from blockhost.cli.sources import Source, source_options
+
+if TYPE_CHECKING:
+    from blockhost.catalog.diff import Change
+
+_PINNED = "its digest changed, so bindings get SCHEMA_MISMATCH until they are generated again"
+
+
+@click.group()
+def schema() -> None:
+    """Export the catalogue, or compare two of them."""
+
+
+@schema.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--out", type=FILE, metavar="FILE", help="Write here; a failure leaves it as it is.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+@partial_option
+@source_options
+def export(source: Source, paths: tuple[str, ...], out: Path | None, partial: bool) -> None:
+    """Print the catalogue as JSON, to commit beside the blocks."""
+    from blockhost.catalog.export import dumps
+
+    data = dumps(load(source, paths, partial)).encode()
+    if out:
+        save(out, data)
+    else:
+        click.echo(data, nl=False)
+
+
+@schema.command()
+@click.argument("old")
+@click.argument("new", required=False)
+@click.option("--pinned", is_flag=True, help="Callers pin digests, so a new one breaks them.")
+@json_option
+@partial_option
+@source_options
+def diff(
+    source: Source, old: str, new: str | None, pinned: bool, as_json: bool, partial: bool
+) -> None:
+    """Compare two catalogues. Exit 1 if NEW breaks callers of OLD.
+
+    Each is an export, a folder or a .py file. --connect or --blocks can stand for NEW.
+    """
+    from blockhost.catalog import diff as comparing
+
+    if not (new or source.blocks or source.connection.connect):
+        raise ConfigError("NEW is missing", "give an export, a folder, a .py file or --connect")
+    before = load_paths(source, [old], partial)
+    after = load(source, [new] if new else [], partial)
+    try:
+        found = comparing.diff(before.blocks, after.blocks)
+    except RecursionError:
+        raise ConfigError("the schemas are nested too deeply to compare") from None
+    breaking = [change for change in found.changes if change.breaking]
+    compatible = [change for change in found.changes if not change.breaking]
+    if pinned:
+        breaking += [comparing.Change(name, _PINNED, True) for name in found.new_digests]
+    if as_json:
+        lists = {"breaking": _plain(breaking), "compatible": _plain(compatible)}
+        click.echo(json.dumps({**lists, "new_digests": found.new_digests}, indent=2))
+    else:
+        _print(breaking, compatible, [] if pinned else found.new_digests)
+    if breaking:
+        sys.exit(1)
+
+
+def _plain(changes: "list[Change]") -> list[dict[str, str]]:
+    return [{"block": change.block, "message": change.message} for change in changes]
+
+
+def _print(breaking: "list[Change]", compatible: "list[Change]", new_digests: list[str]) -> None:
+    sections = {
+        "Breaking": [f"{change.block}: {change.message}" for change in breaking],
+        "Compatible": [f"{change.block}: {change.message}" for change in compatible],
+        "New digests, which bindings pin (generate them again)": new_digests,
+    }
+    for heading, lines in sections.items():
+        if lines:
+            click.echo(f"{heading}:\n" + "".join(f"  {printable(line)}\n" for line in lines))
+    if any(sections.values()):
+        click.echo(f"{len(breaking)} breaking, {len(compatible)} compatible")
+    else:
+        click.echo("No changes that callers can notice.")

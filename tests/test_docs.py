@@ -75,7 +75,7 @@ def test_the_commands_on_the_cli_page(host, tmp_path):
 def test_grpcurl_needs_no_proto_file(host, tmp_path):
     printed = shell("".join(fenced("docs/protocol.md", "sh")), tmp_path, host)
     assert '"name": "CsvRowsBlock"' in printed
-    assert '"valueJson": "2"' in printed
+    assert '"value_json": "2"' in printed
 
 
 def test_the_cli_page_has_every_flag_of_serve_and_each_has_a_variable():

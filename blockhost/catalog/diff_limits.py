@@ -43,7 +43,9 @@ def beyond_limits(inner: Shape, outer: Shape) -> Iterator[str]:
 
 
 def within_limits(value: Any, shape: Shape) -> bool:
-    """False too where only the host could tell, as for a format."""
+    """False too where this cannot tell: for a format, a list or an object."""
+    if isinstance(value, list | dict):
+        return False
     if isinstance(value, str) and shape.rules.get("format") not in _WIDGETS:
         return False
     limits = {key: shape.rules[key] for key in SCALAR_RULES.intersection(shape.rules)}

@@ -110,11 +110,29 @@ class Comparison:
         lost = list(values)
         for rival in rivals:
             if not self._unclear(member, rival):
-                lost = [value for value in lost if not _holds(rival, value, member)]
+                lost = self._refused(lost, member, rival)
         if lost == [None]:
             yield Gap(Reason.VALUES, "null")
         elif lost:
             yield Gap(Reason.VALUES, f"the value{'s' * (len(lost) > 1)} {_listing(lost)}")
+
+    def _refused(self, values: list[Any], source: Shape, rival: Shape) -> list[Any]:
+        limits = RULES - {"type", "enum", "const"}
+        same_limits = limits.isdisjoint(rival.rules) or self._agree(source, rival, limits)
+
+        def passes(value: Any) -> bool:
+            if rival.values is not None and not _is_listed(value, rival.values, texts):
+                return False
+            if rival.kind == "integer" and kind_of(value) != "integer":
+                return False
+            return same_limits or within_limits(value, rival)
+
+        texts = set(map(canonical, rival.values or ()))
+        return [value for value in values if not passes(value)]
+
+    def _agree(self, inner: Shape, outer: Shape, keywords: frozenset[str]) -> bool:
+        one, other = ({k: s.rules[k] for k in keywords if k in s.rules} for s in (inner, outer))
+        return _same(one, other) and (self._same_definitions or '"$ref"' not in canonical(other))
 
     def _nearest(self, member: Shape, rivals: list[Shape]) -> list[Gap]:
         """The gaps to the rival that `member` most likely became."""
@@ -142,7 +160,7 @@ class Comparison:
     def _unclear(self, inner: Shape, outer: Shape) -> set[str]:
         """The keywords of `outer` that are beyond this module, unless `inner` has the same."""
         keywords = {*OPAQUE_RULES, "contentSchema"}.intersection(outer.rules)
-        compared = OPAQUE_RULES | keywords if keywords else frozenset()
+        compared = OPAQUE_RULES | keywords
         patterns = [shape.rules.get("patternProperties", {}).keys() for shape in (inner, outer)]
         # Patterns decide which rule a key falls under, so they are followed only in plain maps.
         are_maps = not inner.fields and not outer.fields
@@ -151,11 +169,7 @@ class Comparison:
             keywords, compared = keywords | {"patternProperties"}, RULES
         if keywords & UNEVALUATED:
             compared = RULES
-        if not keywords:
-            return keywords
-        one, other = ({k: s.rules[k] for k in compared if k in s.rules} for s in (inner, outer))
-        same = _same(one, other) and (self._same_definitions or '"$ref"' not in canonical(other))
-        return set() if same else keywords
+        return set() if not keywords or self._agree(inner, outer, compared) else keywords
 
     def _item_gaps(self, inner: Shape, outer: Shape) -> Iterator[Gap]:
         leading = max(len(shape.rules.get("prefixItems", ())) for shape in (inner, outer))
@@ -214,18 +228,11 @@ def _related(one: str, other: str) -> bool:
     return one == other or {one, other} == {"integer", "number"}
 
 
-def _holds(shape: Shape, value: Any, source: Shape) -> bool:
-    if shape.values is not None and not any(same_value(value, own) for own in shape.values):
-        return False
-    if shape.kind == "integer" and kind_of(value) != "integer":
-        return False
-    limits = [
-        {key: each.rules[key] for key in RULES - {"type", "enum", "const"} if key in each.rules}
-        for each in (shape, source)
-    ]
-    if not limits[0] or (_same(*limits) and '"$ref"' not in canonical(limits[0])):
+def _is_listed(value: Any, listed: tuple[Any, ...], texts: set[str]) -> bool:
+    """`texts` spares a search of a long enum. Only what holds a number has several spellings."""
+    if canonical(value) in texts:
         return True
-    return not isinstance(value, list | dict) and within_limits(value, shape)
+    return not isinstance(value, str) and any(same_value(value, own) for own in listed)
 
 
 def _item(shape: Shape, index: int) -> Schema:

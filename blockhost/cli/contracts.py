@@ -58,6 +58,8 @@ def _load(source: Source, partial: bool) -> "Export":
             "the catalogue is incomplete, since something failed to load",
             "fix it, or pass --allow-load-failures to go on without it",
         )
+    if not found.blocks:  # An empty baseline would pass every later change.
+        click.echo(f"blockhost: warning: no blocks in {', '.join(paths) or 'the host'}", err=True)
     return found
 
 

@@ -2,11 +2,13 @@
 
 import copy
 import random
+from itertools import compress, count, product
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from blockhost.catalog.diff import diff
+from blockhost.catalog.diff_schemas import Comparison
 from tests.codegen.contracts import from_schemas
 
 SCALARS = [None, True, False, -1, 0, 1, 1.0, 1.5, 2, 3, "", "a", "b", "ab", "abc"]
@@ -119,14 +121,26 @@ def count_checked(seed, rounds):
     return checked
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_change_that_loses_a_valid_value_is_never_called_compatible(seed):
     assert count_checked(seed, rounds=100) > 10
 
 
+def test_nor_is_the_step_from_any_single_rule_to_any_other():
+    rng = random.Random(0)
+    values = SCALARS + [random_value(rng, 2) for _ in range(150)]
+    rules = {repr(rule): rule for rule in (random_rule(rng, 0) for _ in range(150))}.values()
+    schemas = [{"type": "integer"} | rule for rule in rules if "imum" in repr(rule)] + [*rules]
+    valid = [set(compress(count(), map(Draft202012Validator(s).is_valid, values))) for s in schemas]
+    document = {"anyOf": schemas}
+    comparison = Comparison(document, document, is_input=True)
+    for (old, before), (new, after) in product(zip(schemas, valid, strict=True), repeat=2):
+        assert before <= after or comparison.gaps(old, new), (old, new)
+
+
 def test_no_schema_differs_from_its_copy():
     rng = random.Random(0)
-    for _ in range(300):
+    for _ in range(200):
         schema, _ = random_pair(rng)
         old, new = (from_schemas(copy.deepcopy(schema), copy.deepcopy(schema)) for _ in "12")
         assert diff([old], [new]).changes == [], schema

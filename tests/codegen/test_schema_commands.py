@@ -89,6 +89,11 @@ def test_a_load_failure_is_never_a_silent_success(here):
         assert command(*args, "part.json", "--allow-load-failures")[0] == 0
 
 
+def test_an_empty_catalogue_draws_a_warning(tmp_path):
+    status, printed, errors = command("schema", "export", tmp_path)
+    assert (status, json.loads(printed)["blocks"]) == (0, []) and "no blocks in" in errors
+
+
 def test_a_compatible_change_passes_unless_digests_are_pinned(tmp_path):
     old = write(tmp_path / "old.json", contract())
     new = write(tmp_path / "new.json", contract({"x": (int, 1)}))

@@ -1,0 +1,1 @@
+"""Measures blockhost beside the servers that its users would otherwise write."""

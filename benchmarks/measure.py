@@ -1,0 +1,129 @@
+"""Takes the samples: one for each case in each round."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import usage
+from benchmarks.rows import Case
+from benchmarks.servers import TOOLS, BenchError, Running, free_port, launch
+
+Sample = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Settings:
+    rounds: int
+    seconds: float
+    serve_args: Sequence[str] = ()
+    generator: Path = TOOLS / "load"
+
+
+def measure_row(cases: dict[str, Case], settings: Settings) -> dict[str, list[Sample]]:
+    samples: dict[str, list[Sample]] = {name: [] for name in cases}
+    with ExitStack() as stack:
+        running = {
+            server: stack.enter_context(launch(server, free_port(), settings.serve_args))
+            for server in {c.server for c in cases.values() if c.method in ("load", "once")}
+        }
+        for server in running.values():
+            server.await_listener()
+        # The first round is dropped: it pays for imports and caches bytecode.
+        for name in [*cases, *turns(list(cases), settings.rounds)]:
+            case = cases[name]
+            try:
+                samples[name].append(_sample(case, running.get(case.server), settings))
+            except BenchError as error:
+                raise BenchError(f"{name}: {error}") from None
+    return {name: taken[1:] for name, taken in samples.items()}
+
+
+def turns(names: list[str], rounds: int) -> Iterator[str]:
+    """Every other round runs backwards, so that a machine's drift favours nobody."""
+    for number in range(rounds):
+        yield from reversed(names) if number % 2 else names
+
+
+def _sample(case: Case, server: Running | None, settings: Settings) -> Sample:
+    if server:
+        return _under_load(case, server, settings)
+    return _start(case, settings) if case.method == "start" else _idle(case, settings)
+
+
+def _under_load(case: Case, server: Running, settings: Settings) -> Sample:
+    seconds = 0 if case.method == "once" else settings.seconds
+    with _generator(case, server.port, seconds, settings) as generator:
+        before = usage.cpu_seconds(server.process.pid)
+        generator.release()
+        report = generator.report()
+        time.sleep(0.02)  # What a server does after its last answer counts too.
+        cpu = usage.cpu_seconds(server.process.pid) - before
+    return {
+        "cpu_us": cpu / report["units"] * 1e6,
+        "median_us": report["median_us"],
+        "p99_us": report["p99_us"],
+        "per_second": report["units"] / report["seconds"],
+        "generator_cores": report["cpu_seconds"] / report["seconds"],
+    }
+
+
+def _start(case: Case, settings: Settings) -> Sample:
+    port = free_port()
+    with _generator(case, port, 0, settings) as generator:
+        generator.release()
+        began = time.perf_counter()
+        with launch(case.server, port, settings.serve_args):
+            generator.report()
+            return {"start_us": (time.perf_counter() - began) * 1e6}
+
+
+def _idle(case: Case, settings: Settings) -> Sample:
+    """After some calls, since a worker that has never run a block is smaller."""
+    with launch(case.server, free_port(), settings.serve_args) as server:
+        server.await_listener()
+        _under_load(case, server, Settings(1, settings.seconds / 4, (), settings.generator))
+        time.sleep(settings.seconds / 4)
+        return {"pss_mb": usage.pss_bytes(server.process.pid) / 1e6}
+
+
+@dataclass(frozen=True)
+class _Generator:
+    process: subprocess.Popen
+
+    def release(self) -> None:
+        print(file=self.process.stdin, flush=True)
+
+    def report(self) -> dict[str, float]:
+        return json.loads(self.line())
+
+    def line(self) -> str:
+        if line := self.process.stdout.readline():
+            return line
+        raise BenchError(self.process.stderr.read().strip())
+
+
+@contextmanager
+def _generator(case: Case, port: int, seconds: float, settings: Settings) -> Iterator[_Generator]:
+    """The load generator, connected and warm, waiting to be released."""
+    flags = {
+        "server": case.server.kind,
+        "address": f"127.0.0.1:{port}",
+        "work": case.work,
+        "size": case.size,
+        "concurrency": case.concurrency,
+        "seconds": seconds,
+        "warm-up": seconds / 8,
+    }
+    command = [settings.generator, "-gate", *(f"-{name}={value}" for name, value in flags.items())]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            generator = _Generator(process)
+            generator.line()
+            yield generator
+        finally:
+            process.kill()

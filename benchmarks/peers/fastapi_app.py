@@ -1,0 +1,91 @@
+"""The wrapper that a team would write: a validated input, and a line of JSON for each output.
+
+It builds its own StreamingResponse, which costs less than FastAPI's generator endpoints, and
+encodes with pydantic's Rust encoder. It does not check its outputs.
+"""
+
+import asyncio
+import time
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+app = FastAPI(openapi_url=None)
+
+
+def line(name, value):
+    return to_json({"name": name, "value": value}) + b"\n"
+
+
+def ndjson(lines):
+    return StreamingResponse(lines, media_type="application/x-ndjson")
+
+
+class Tiny(BaseModel):
+    text: str
+    number: int
+
+
+@app.post("/TinyBlock")
+async def tiny(data: Tiny):
+    async def lines():
+        yield line("upper", data.text.upper())
+        yield line("next", data.number + 1)
+
+    return ndjson(lines())
+
+
+class Count(BaseModel):
+    count: int
+
+
+@app.post("/CountBlock")
+async def count(data: Count):
+    async def lines():
+        for item in range(data.count):
+            yield line("item", item)
+
+    return ndjson(lines())
+
+
+class Stamp(Count):
+    hold: float
+
+
+@app.post("/StampBlock")
+async def stamp(data: Stamp):
+    async def lines():
+        for _ in range(data.count):
+            yield line("item", time.time_ns())
+        time.sleep(data.hold)
+
+    return ndjson(lines())
+
+
+class Echo(BaseModel):
+    text: str
+
+
+@app.post("/EchoBlock")
+async def echo(data: Echo):
+    async def lines():
+        yield line("text", data.text)
+
+    return ndjson(lines())
+
+
+class Step(BaseModel):
+    items: list[Any]
+
+
+@app.post("/StepThroughListBlock")
+async def step(data: Step):
+    async def lines():
+        for index, item in enumerate(data.items):
+            yield line("item", item)
+            yield line("index", index)
+
+    return ndjson(lines())

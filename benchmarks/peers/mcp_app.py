@@ -1,0 +1,18 @@
+"""The tiny block as an MCP tool, in the SDK's cheapest HTTP mode.
+
+There are no sessions, answers are plain JSON and not events, and the result is neither checked
+against a schema nor sent a second time as structured content.
+"""
+
+from mcp.server.mcpserver import MCPServer
+from pydantic_core import to_json
+
+server = MCPServer("bench", log_level="WARNING")
+
+
+@server.tool(name="TinyBlock", structured_output=False)
+async def tiny(text: str, number: int) -> str:
+    return to_json({"upper": text.upper(), "next": number + 1}).decode()
+
+
+app = server.streamable_http_app(stateless_http=True, json_response=True)

@@ -1,0 +1,108 @@
+"""Starts and stops the servers."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parent / ".tools" / "bench"
+PEER_PYTHON = TOOLS / "peers" / "bin" / "python"
+BLOCKS = str(HERE / "blocks")
+NAMES = {"blockhost": "blockhost", "floor": "bare gRPC", "fastapi": "FastAPI", "mcp": "MCP"}
+
+_BLOCKHOST = [sys.executable, "-m", "blockhost"]
+_UVICORN = ["--loop", "uvloop", "--http", "httptools", "--ws", "none", "--no-access-log"]
+_UVICORN += ["--no-proxy-headers", "--no-server-header", "--no-date-header"]
+# The caller's shell must not change a default, or keep bytecode from being cached.
+_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("BLOCKHOST_", "UVICORN_", "OTEL_", "PYTHON", "WEB_CONCURRENCY"))
+}
+
+
+class BenchError(Exception):
+    """A server or an answer was wrong, so there is no figure to report."""
+
+
+@dataclass(frozen=True)
+class Server:
+    kind: str
+    args: tuple[str, ...] = ()
+    """For `blockhost serve`."""
+    vault: bool = False
+
+
+@dataclass(frozen=True)
+class Running:
+    process: subprocess.Popen
+    port: int
+
+    def await_listener(self) -> None:
+        deadline = time.monotonic() + 60
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            time.sleep(0.02)
+        raise BenchError("the server did not start")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterator[Running]:
+    """Returns at once, before the server listens. Every server logs to a file."""
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "ab") as log:
+        command = _command(server, port, serve_args)
+        if server.vault:
+            command += _make_vault(folder)
+        process = subprocess.Popen(
+            command, env=_ENVIRONMENT, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        try:
+            yield Running(process, port)
+        except BenchError as error:
+            if process.poll() is not None:
+                tail = Path(log.name).read_text(errors="replace")[-2000:]
+                error.add_note(f"{NAMES[server.kind]} exited, and its log ends:\n{tail}")
+            raise
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def _command(server: Server, port: int, serve_args: Sequence[str]) -> list[str]:
+    if server.kind == "blockhost":
+        return [*_BLOCKHOST, "serve", "--listen", f"127.0.0.1:{port}", *serve_args, *server.args]
+    if server.kind == "floor":
+        return [sys.executable, str(HERE / "peers" / "floor.py"), str(port)]
+    app = [f"{server.kind}_app:app", "--app-dir", str(HERE / "peers"), "--port", str(port)]
+    return [str(PEER_PYTHON), "-m", "uvicorn", *app, *_UVICORN]
+
+
+def _make_vault(folder: str) -> list[str]:
+    flags = ["--vault", f"{folder}/vault", "--key-file", f"{folder}/key"]
+    for step in (["init"], ["set", "bench", "--provider", "bench", "--type", "api_key"]):
+        subprocess.run(
+            [*_BLOCKHOST, "vault", *step, *flags],
+            input=os.urandom(20).hex().encode(),
+            env=_ENVIRONMENT,
+            capture_output=True,
+            check=True,
+        )
+    return flags

@@ -1,0 +1,54 @@
+# docker build -t blockhost .                                   the starter blocks
+# docker build -t blockhost --build-context blocks=my-blocks .  yours, and their requirements.txt
+
+# Any glibc image with `python3` 3.11 or newer and its venv module.
+ARG BASE=docker.io/library/python:3.13-slim
+
+
+# --build-context replaces this stage.
+FROM scratch AS blocks
+COPY blocks /
+
+
+FROM ${BASE} AS build
+# Comma-separated, from pyproject.toml.
+ARG EXTRAS=otel
+ENV PATH=/opt/blockhost/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# With this set, bytecode is tied to its source by a hash. By default it is tied to the file's time,
+# which a builder may round, and on a read-only root stale bytecode is compiled at every start.
+ENV SOURCE_DATE_EPOCH=315532800
+COPY . /source
+RUN python3 -m venv /opt/blockhost \
+    && pip wheel --no-deps --wheel-dir /wheel /source \
+    && pip install --constraint /source/requirements.lock "$(echo /wheel/*.whl)${EXTRAS:+[$EXTRAS]}"
+
+COPY --from=blocks / /blocks
+WORKDIR /blocks
+# Without the lock, so that a block may need another version of a shared library. Naming the
+# wheel again keeps that version within what blockhost supports.
+RUN if [ -f requirements.txt ]; then \
+        pip install --requirement requirements.txt "$(echo /wheel/*.whl)${EXTRAS:+[$EXTRAS]}"; \
+    fi \
+    && chmod -R a+rX /blocks
+
+
+FROM ${BASE}
+# Python's slim images drop the standard library's bytecode; pip has compiled the rest.
+# The passwd entry is for libraries that look up the user's name.
+RUN python3 -m compileall -q -f --invalidation-mode checked-hash \
+        -x '/(tests?|site-packages|idlelib|lib2to3|tkinter|turtledemo)/' \
+        "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && echo 'blockhost:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
+    && echo 'blockhost:x:65532:' >> /etc/group
+COPY --from=build /opt/blockhost /opt/blockhost
+COPY --from=build /blocks /blocks
+
+# `serve` refuses this address until it has a token or a client authority.
+ENV PATH=/opt/blockhost/bin:$PATH BLOCKHOST_BLOCKS=/blocks BLOCKHOST_LISTEN=0.0.0.0:50051
+# A number, since Kubernetes cannot check runAsNonRoot against a name.
+USER 65532:65532
+EXPOSE 50051
+HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["blockhost", "health"]
+# No init process: as process 1 the host handles signals and reaps orphans itself.
+ENTRYPOINT ["blockhost"]
+CMD ["serve"]

@@ -1,0 +1,108 @@
+// Package blockstep runs any block as a step of a Temporal workflow. A worker registers an
+// [Activity], and a workflow calls [Run].
+package blockstep
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"blockhost"
+)
+
+// A failure is a [temporal.ApplicationError]. Its type is the code of the error frame, such as
+// "BLOCK_FAILED", with any violations as its details, or one of these.
+const (
+	NotSent         = "NOT_SENT"          // No host could be reached.
+	Refused         = "REFUSED"           // A host did not take the call.
+	OutcomeUnknown  = "OUTCOME_UNKNOWN"   // The call broke off, and the block may have run.
+	OutputsTooLarge = "OUTPUTS_TOO_LARGE" // More than a workflow's history can hold.
+	ApprovalDenied  = "APPROVAL_DENIED"   // The signal said false.
+)
+
+// A Step is one call of a block. All of it is stored in the workflow's history, so secrets
+// belong in Credentials and not in Input.
+type Step struct {
+	// ID names the step in its workflow, and is the block's node_id. The default is Block.
+	ID    string `json:"id"`
+	Block string `json:"block"`
+	// Input is a JSON object.
+	Input json.RawMessage `json:"input,omitempty"`
+	// Credentials maps a credential field's name to a vault id.
+	Credentials map[string]string `json:"credentials,omitempty"`
+	// RetryStarted allows another attempt after the block has, or may have, started. Set it if
+	// the block has no side effect, or deduplicates by node_exec_id.
+	RetryStarted bool `json:"retry_started,omitempty"`
+	// TimeoutSeconds limits each attempt. The default is ten minutes.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+	// HeartbeatSeconds is the silence after which Temporal gives an attempt up. The default is 30.
+	HeartbeatSeconds float64 `json:"heartbeat_seconds,omitempty"`
+	// Attempts is the most that are made. The default is 10, which spans over five minutes.
+	Attempts int32 `json:"attempts,omitempty"`
+}
+
+// Outputs holds each pin's values in order, as JSON text so that no number is rounded.
+type Outputs map[string][]json.RawMessage
+
+// Run runs a step, and can be registered as a workflow by itself. If the block is a sensitive
+// action, Run waits for the signal "approve/" + step.ID, whose value is true or false.
+func Run(ctx workflow.Context, step Step) (Outputs, error) {
+	step.ID = cmp.Or(step.ID, step.Block)
+	// The host checks the input first, so nobody is asked to approve a run that cannot start.
+	outputs, err := execute(ctx, call{Step: step})
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	if !ok || failure.Type() != string(blockhost.CodeApprovalRequired) {
+		return outputs, err
+	}
+	if err := awaitApproval(ctx, step); err != nil {
+		return nil, err
+	}
+	return execute(ctx, call{Step: step, Approved: true})
+}
+
+func execute(ctx workflow.Context, call call) (outputs Outputs, err error) {
+	policy := &temporal.RetryPolicy{MaximumAttempts: cmp.Or(call.Attempts, 10)}
+	if !call.RetryStarted {
+		// When a Temporal worker dies, no activity is left to say that its block had started.
+		policy.NonRetryableErrorTypes = []string{"TemporalTimeout:Heartbeat", "TemporalTimeout:StartToClose"}
+	}
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary:          call.ID,
+		RetryPolicy:      policy,
+		HeartbeatTimeout: call.heartbeat(),
+		// Later than the host's own timeout, whose error frame says more.
+		StartToCloseTimeout: call.timeout() + time.Minute,
+		WaitForCancellation: true,
+	})
+	err = workflow.ExecuteActivity(ctx, activityName, call).Get(ctx, &outputs)
+	return outputs, err
+}
+
+func awaitApproval(ctx workflow.Context, step Step) error {
+	name := "approve/" + step.ID
+	workflow.GetLogger(ctx).Info("waiting for approval", "Signal", name)
+	signals := workflow.GetSignalChannel(ctx, name)
+	var approved bool
+	// Receive would not notice that the workflow has been cancelled.
+	for !signals.ReceiveAsync(&approved) {
+		if err := workflow.Await(ctx, func() bool { return signals.Len() > 0 }); err != nil {
+			return err
+		}
+	}
+	if !approved {
+		return temporal.NewNonRetryableApplicationError(step.ID+" was not approved", ApprovalDenied, nil)
+	}
+	return nil
+}
+
+func (s Step) timeout() time.Duration {
+	return time.Duration(cmp.Or(s.TimeoutSeconds, 600) * float64(time.Second))
+}
+
+func (s Step) heartbeat() time.Duration {
+	return time.Duration(cmp.Or(s.HeartbeatSeconds, 30) * float64(time.Second))
+}

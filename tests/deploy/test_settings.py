@@ -1,0 +1,155 @@
+"""What the files in deploy/ tell the host, checked against the host itself."""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+import tempfile
+import urllib.request
+from pathlib import Path, PurePosixPath
+from unittest import mock
+
+import click
+import pytest
+
+from blockhost.cli.serve import serve
+from tests.clients.pages import fenced
+from tests.deploy import manifests
+from tests.deploy.manifests import DEPLOYMENTS, POOL, SIDECAR, documents, host_container, pod_of
+from tests.deploy.mounted import AUTHORIZATION, write_secrets
+from tests.support.host import Host
+
+each_deployment = pytest.mark.parametrize("deployment", DEPLOYMENTS.values(), ids=DEPLOYMENTS)
+
+# Both are explained under "Sizing" and "Stopping" in docs/deploying.md.
+FRONT_MEMORY = 512 * 2**20
+EXIT_SECONDS = 13
+
+
+def settings(deployment):
+    known = {parameter.envvar for parameter in serve.params}
+    if unknown := set(deployment.env) - known:
+        raise click.UsageError(f"serve reads no {unknown}")
+    with mock.patch.dict(os.environ, deployment.env, clear=True):
+        return serve.make_context("serve", list(deployment.args)).params
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"args": ["--drain=20"]},
+        {"args": ["--worker-memory=lots"]},
+        {"env": {"BLOCKHOST_MAX_WORKER": "4"}},
+    ],
+)
+def test_a_setting_that_serve_would_not_take_is_noticed(mistake):
+    with pytest.raises(click.UsageError):
+        settings(dataclasses.replace(DEPLOYMENTS["pool"], **mistake))
+
+
+@each_deployment
+def test_the_drain_ends_inside_the_grace_period(deployment):
+    flags = settings(deployment)
+    assert flags["drain_seconds"] + flags["kill_grace"] + EXIT_SECONDS <= deployment.grace_seconds
+
+
+@each_deployment
+def test_the_workers_and_the_front_fit_the_memory_limit(deployment):
+    flags = settings(deployment)
+    assert flags["max_workers"] * flags["worker_memory"] + FRONT_MEMORY <= deployment.memory
+
+
+@each_deployment
+def test_a_host_serves_with_these_settings(deployment, tmp_path):
+    """The mounts move into a folder, and the ports to free ones on loopback."""
+    flags = settings(deployment)
+    write_secrets(tmp_path)
+    # Not pytest's own folder, whose path can be too long for a unix socket.
+    with tempfile.TemporaryDirectory() as root:
+        for mount in deployment.mounts:
+            Path(root + mount).mkdir(parents=True)
+        for path in filter(
+            None, (flags[name] for name in ("vault_path", "key_file", "token_file"))
+        ):
+            assert str(PurePosixPath(path).parent) in deployment.mounts
+            shutil.copy(tmp_path / path.name, f"{root}{path}")
+        Path(root, "blocks").mkdir()
+        shutil.copy(manifests.ROOT / "blocks/hmac_sign.py", Path(root, "blocks"))
+
+        def moved(text):
+            return re.sub(
+                r"0\.0\.0\.0:\d+", "127.0.0.1:0", re.sub(r"(^|[=:])/", rf"\1{root}/", text)
+            )
+
+        env = {name: moved(value) for name, value in deployment.env.items()}
+        args = [*map(moved, deployment.args), "--listen", env["BLOCKHOST_LISTEN"]]
+        with Host(*args, env=env) as host:
+            call = {"credentials": {"credentials": "signing"}, "metadata": AUTHORIZATION}
+            assert host.run("HmacSignBlock", {"message": "hi"}, **call).code == "DONE"
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for port, path in deployment.probes:
+                assert flags["admin_listen"] == f"0.0.0.0:{port}"
+                with direct.open(f"http://{host.ready['admin']}{path}") as response:
+                    assert response.status == 200
+
+
+@each_deployment
+def test_a_tcp_port_has_a_token(deployment):
+    flags = settings(deployment)
+    assert flags["token_file"] or all(address.startswith("unix:") for address in flags["listen"])
+
+
+@pytest.mark.parametrize("path", [SIDECAR, POOL], ids=lambda path: path.stem)
+def test_the_pods_are_restricted(path):
+    pod = pod_of(path)
+    assert pod["securityContext"]["runAsNonRoot"]
+    assert pod["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
+    for container in pod.get("initContainers", []) + pod["containers"]:
+        assert container["securityContext"] == {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        }
+
+
+@pytest.mark.parametrize(("name", "path"), [("sidecar", SIDECAR), ("pool", POOL)])
+def test_the_manual_makes_the_secrets_that_the_pods_read(name, path):
+    made = re.findall(
+        r"create secret generic (\S+) --from-file=\S*/(\S+)", manifests.PAGE.read_text()
+    )
+    pod = pod_of(path)
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    files = {
+        Path(mount["mountPath"], dict(made)[secret["secretName"]])
+        for mount in host_container(pod)["volumeMounts"]
+        if (secret := volumes[mount["name"]].get("secret"))
+    }
+    assert files == {v for v in settings(DEPLOYMENTS[name]).values() if isinstance(v, Path)}
+
+
+def test_the_orchestrator_shares_the_socket_and_nothing_else():
+    pod = pod_of(SIDECAR)
+    host, (orchestrator,) = host_container(pod), pod["containers"]
+    (address,) = settings(DEPLOYMENTS["sidecar"])["listen"]
+    (mount,) = orchestrator["volumeMounts"]
+    assert host in pod["initContainers"] and host["restartPolicy"] == "Always"
+    assert mount in host["volumeMounts"] and address.startswith(f"unix:{mount['mountPath']}/")
+    assert manifests.variables(orchestrator) == {"BLOCKHOST_CONNECT": address}
+
+
+def test_the_parts_of_the_pool_refer_to_each_other():
+    deployment, service, autoscaler, budget = documents(POOL)
+    labels = deployment["spec"]["template"]["metadata"]["labels"]
+    assert service["spec"]["selector"] == labels
+    assert deployment["spec"]["selector"] == budget["spec"]["selector"] == {"matchLabels": labels}
+    assert autoscaler["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
+    ports = {port["name"]: port["containerPort"] for port in host_container(pod_of(POOL))["ports"]}
+    target = ports[service["spec"]["ports"][0]["targetPort"]]
+    assert settings(DEPLOYMENTS["pool"])["listen"] == (f"0.0.0.0:{target}",)
+
+
+def test_the_manual_shows_the_service_config_that_is_tested():
+    (shown,) = fenced(manifests.PAGE, "json")
+    source = (manifests.ROOT / "examples/balanced/balanced.go").read_text()
+    assert json.loads(shown) == json.loads(source.split("`")[1])

@@ -15,7 +15,7 @@ from benchmarks.servers import NAMES, BenchError
 
 
 def main() -> None:
-    options = _options()
+    options = parse_options(sys.argv[1:])
     settings = Settings(options.rounds, options.seconds, shlex.split(options.serve_args))
     results = {
         "date": date.today().isoformat(),
@@ -25,6 +25,7 @@ def main() -> None:
         "seconds": settings.seconds,
         "rows": {},
     }
+    start, others = time.monotonic(), machine.others_cpu_seconds()
     for row in options.rows:
         cases = {name: c for name, c in ROWS[row].items() if c.server.kind in options.servers}
         began = time.monotonic()
@@ -33,6 +34,8 @@ def main() -> None:
         except BenchError as error:
             sys.exit("\n".join([f"bench: {row}: {error}", *getattr(error, "__notes__", ())]))
         print(f"{row}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+    others = max(0, machine.others_cpu_seconds() - others)
+    results["machine"]["cores_busy_otherwise"] = others / (time.monotonic() - start)
     results = publish.rounded(results)
     print(tables.details(results), tables.targets(results), tables.setup(results), sep="\n\n")
     if options.json:
@@ -42,7 +45,7 @@ def main() -> None:
         publish.write_pages()
 
 
-def _options() -> argparse.Namespace:
+def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     add = parser.add_argument
     add("--rows", type=_some_of(ROWS), default=list(ROWS), help=", ".join(ROWS))
@@ -53,7 +56,7 @@ def _options() -> argparse.Namespace:
     add("--serve-args", default="", metavar="FLAGS", help="as in --serve-args='--workers 1'")
     add("--json", type=Path, metavar="FILE", help="write the samples here")
     add("--save", action="store_true", help="rewrite results.json, the docs and the README")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     rounds, seconds = (3, 0.3) if options.quick else (7, 1.0)
     options.rounds = rounds if options.rounds is None else options.rounds
     options.seconds = seconds if options.seconds is None else options.seconds

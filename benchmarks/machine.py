@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import subprocess
-import time
 from importlib.metadata import distributions, version
 from pathlib import Path
 
@@ -18,7 +17,6 @@ def describe() -> dict:
         "cores": len(os.sched_getaffinity(0)),
         "memory_gb": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9, 1),
         "system": f"{platform.system()} {platform.release().partition('-')[0]}",
-        "busy_cores_before": round(_busy_cores(), 2),
     }
 
 
@@ -34,11 +32,7 @@ def versions() -> dict[str, str]:
     }
 
 
-def _busy_cores(seconds: float = 0.5) -> float:
-    def busy_ticks() -> int:
-        user, nice, system = Path("/proc/stat").read_text().split()[1:4]
-        return int(user) + int(nice) + int(system)
-
-    before = busy_ticks()
-    time.sleep(seconds)
-    return (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") / seconds
+def others_cpu_seconds() -> float:
+    """The machine's CPU time so far, less ours and that of the children that we have waited for."""
+    user, nice, system, *_, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])

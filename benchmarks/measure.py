@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import usage
@@ -22,6 +22,9 @@ class Settings:
     serve_args: Sequence[str] = ()
     generator: Path = TOOLS / "load"
 
+    def shortened(self) -> "Settings":
+        return replace(self, seconds=self.seconds / 4)
+
 
 def measure_row(cases: dict[str, Case], settings: Settings) -> dict[str, list[Sample]]:
     samples: dict[str, list[Sample]] = {name: [] for name in cases}
@@ -32,14 +35,12 @@ def measure_row(cases: dict[str, Case], settings: Settings) -> dict[str, list[Sa
         }
         for server in running.values():
             server.await_listener()
-        # The first round is dropped: it pays for imports and caches bytecode.
-        for name in [*cases, *turns(list(cases), settings.rounds)]:
-            case = cases[name]
-            try:
-                samples[name].append(_sample(case, running.get(case.server), settings))
-            except BenchError as error:
-                raise BenchError(f"{name}: {error}") from None
-    return {name: taken[1:] for name, taken in samples.items()}
+        # A short round that does not count pays for imports, and caches bytecode.
+        for case in cases.values():
+            _sample(case, running.get(case.server), settings.shortened())
+        for name in turns(list(cases), settings.rounds):
+            samples[name].append(_sample(cases[name], running.get(cases[name].server), settings))
+    return samples
 
 
 def turns(names: list[str], rounds: int) -> Iterator[str]:
@@ -85,7 +86,7 @@ def _idle(case: Case, settings: Settings) -> Sample:
     """After some calls, since a worker that has never run a block is smaller."""
     with launch(case.server, free_port(), settings.serve_args) as server:
         server.await_listener()
-        _under_load(case, server, Settings(1, settings.seconds / 4, (), settings.generator))
+        _under_load(case, server, settings.shortened())
         time.sleep(settings.seconds / 4)
         return {"pss_mb": usage.pss_bytes(server.process.pid) / 1e6}
 

@@ -30,7 +30,10 @@ def _spin(workers: str) -> Case:
 
 # The cases of a row take turns, round after round, on servers that were started for that row.
 ROWS: dict[str, dict[str, Case]] = {
-    "tiny": {s.kind: Case(s, "tiny", concurrency=32) for s in _ALL},
+    "tiny": {
+        **{s.kind: Case(s, "tiny", concurrency=32) for s in _ALL},
+        "fastapi unstreamed": Case(FASTAPI, "whole", concurrency=32),
+    },
     "latency": {s.kind: Case(s, "tiny") for s in _ALL},
     "stream": {s.kind: Case(s, "count", 50_000) for s in (HOST, FASTAPI)},
     "prompt": {s.kind: Case(s, "stamp", 50_000, method="once") for s in (HOST, FASTAPI)},
@@ -39,8 +42,8 @@ ROWS: dict[str, dict[str, Case]] = {
         "fastapi": Case(FASTAPI, "tiny", concurrency=32),
     },
     "credential": {
-        "with": Case(_WITH_VAULT, "keyed", concurrency=32),
-        "without": Case(_WITH_VAULT, "tiny", concurrency=32),
+        "credential": Case(_WITH_VAULT, "keyed", concurrency=32),
+        "no credential": Case(_WITH_VAULT, "tiny", concurrency=32),
     },
     "large": {
         f"{s.kind} {size} MB": Case(s, "echo", size * 1_000_000)
@@ -80,6 +83,7 @@ TARGETS = {
     "tiny-floor": Target(_TINY, "tiny", "cpu_us", "floor", "at most", 1.35),
     "tiny-mcp": Target(_TINY, "tiny", "cpu_us", "mcp", "cheaper", 1.7),
     "tiny-fastapi": Target(_TINY, "tiny", "cpu_us", "fastapi"),
+    "tiny-unstreamed": Target(_TINY, "tiny", "cpu_us", "fastapi unstreamed"),
     "latency-floor": Target(_ALONE, "latency", "median_us", "floor", "at most", 1.6),
     "latency-fastapi": Target(_ALONE, "latency", "median_us", "fastapi"),
     "stream": Target("50,000 values: CPU a value", "stream", "cpu_us", "fastapi", "cheaper", 2.5),
@@ -89,10 +93,10 @@ TARGETS = {
         "Tiny run with a credential: CPU",
         "credential",
         "cpu_us",
-        "without",
+        "no credential",
         "at most",
         1.15,
-        "with",
+        "credential",
     ),
     "large-1": _large(1),
     "large-16": _large(16),

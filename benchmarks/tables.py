@@ -45,13 +45,20 @@ def _target_row(verdict: Verdict) -> Sequence[str]:
         )
         ratio = amount("ratio", verdict.figure)
     if target.rule == "cheaper":
-        ratio = ratio.replace(TIMES, f"{TIMES} cheaper")
-        goal = f"at least {target.bound:g}{TIMES}"
+        ratio = _saving(verdict.figure)
+        goal = f"at least {target.bound:g}{TIMES} cheaper"
     elif target.rule:
         goal = f"{target.rule} {target.bound:g}{TIMES if verdict.theirs else ' MB'}"
     ours = amount(target.metric, verdict.ours, with_range=not verdict.theirs)
     result = {True: "met", False: "**missed**", None: ""}[verdict.met]
     return target.title, ours, against, ratio, goal, result
+
+
+def _saving(ratio: Spread) -> str:
+    """A saving below 1 is a cost, and is written as one."""
+    if ratio.median >= 1:
+        return amount("ratio", ratio).replace(TIMES, f"{TIMES} cheaper")
+    return amount("ratio", Spread(1 / ratio.median, 1 / ratio.high, 1 / ratio.low))
 
 
 def details(results: dict) -> str:
@@ -78,9 +85,9 @@ def setup(results: dict) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     return _wrap(
         f"Measured on {results['date']} in {results['rounds']} rounds of {results['seconds']:g} s, "
-        f"on {machine['cores']} cores of an {machine['cpu']} with {machine['memory_gb']:g} GB, "
-        f"under {machine['system']}. Other work kept {machine['busy_cores_before']:.1f} cores busy "
-        f"just before. Versions: {versions}."
+        f"on {machine['cores']} cores ({machine['cpu']}) with {machine['memory_gb']:g} GB, "
+        f"under {machine['system']}. Other work took "
+        f"{machine['cores_busy_otherwise']:.1f} cores meanwhile. Versions: {versions}."
     )
 
 
@@ -98,7 +105,7 @@ def headline(results: dict) -> str:
         ("A run in a batch of 5,000", "FastAPI's single calls", compared("batch")),
         ("A value in a stream of 50,000", "FastAPI", compared("stream")),
         ("A tiny run", "the MCP Python SDK", compared("tiny-mcp")),
-        ("A tiny run", "FastAPI", compared("tiny-fastapi")),
+        ("A tiny run", "FastAPI, streaming", compared("tiny-fastapi")),
         ("A 16 MB value, in and out", "FastAPI", compared("large-16")),
     ]
     judged = [verdict.met for verdict in found.values() if verdict.met is not None]

@@ -23,7 +23,7 @@ import (
 var (
 	kind        = flag.String("server", "blockhost", "what answers: blockhost, floor, fastapi or mcp")
 	address     = flag.String("address", "127.0.0.1:50051", "host:port, or unix:PATH for blockhost")
-	workName    = flag.String("work", "tiny", "tiny, keyed, count, stamp, batch, echo, spin or starter")
+	workName    = flag.String("work", "tiny", "tiny, keyed, count, stamp, batch, echo, spin, starter, or whole (fastapi)")
 	size        = flag.Int("size", 1, "values (count, stamp), runs (batch), bytes (echo) or squares (spin)")
 	concurrency = flag.Int("concurrency", 1, "calls at once")
 	seconds     = flag.Float64("seconds", 1, "how long to start calls for; each caller makes at least one")
@@ -49,7 +49,7 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
 	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "load:", err)
+		fmt.Fprintf(os.Stderr, "%s on %s: %v\n", *workName, *kind, err)
 		os.Exit(1)
 	}
 }

@@ -36,6 +36,8 @@ func newWork(name string, size int, target server) (work, error) {
 	switch name {
 	case "tiny":
 		return tiny(target, call{block: "TinyBlock"}), nil
+	case "whole":
+		return tiny(target, call{block: "TinyBlock/whole"}), nil
 	case "keyed":
 		return tiny(target, call{block: "KeyedBlock", credentials: map[string]string{"credentials": "bench"}}), nil
 	case "count":

@@ -4,16 +4,15 @@ It builds its own StreamingResponse, which costs less than FastAPI's generator e
 encodes with pydantic's Rust encoder. It does not check its outputs.
 """
 
-import asyncio
 import time
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import StreamingResponse
+from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-app = FastAPI(openapi_url=None)
+app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
 
 
 def line(name, value):
@@ -36,6 +35,13 @@ async def tiny(data: Tiny):
         yield line("next", data.number + 1)
 
     return ndjson(lines())
+
+
+@app.post("/TinyBlock/whole")
+async def tiny_whole(data: Tiny):
+    """For a team that needs no streaming."""
+    body = line("upper", data.text.upper()) + line("next", data.number + 1)
+    return Response(body, media_type="application/x-ndjson")
 
 
 class Count(BaseModel):

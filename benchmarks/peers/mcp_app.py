@@ -8,6 +8,8 @@ from mcp.server.mcpserver import MCPServer
 from pydantic_core import to_json
 
 server = MCPServer("bench", log_level="WARNING")
+# It would open a span for each call, with no exporter to take it.
+server.middleware[:] = [m for m in server.middleware if "OpenTelemetry" not in type(m).__name__]
 
 
 @server.tool(name="TinyBlock", structured_output=False)

@@ -109,4 +109,5 @@ TARGETS = {
     ),
     "start": Target("Start to first answer", "start", "start_us", "fastapi", "at most", 1.5),
     "memory": Target("Idle memory, 2 workers: PSS", "memory", "pss_mb", None, "at most", 130),
+    "memory-fastapi": Target("Idle memory, 2 workers: PSS", "memory", "pss_mb", "fastapi"),
 }

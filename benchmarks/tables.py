@@ -19,7 +19,7 @@ def number(value: float) -> str:
 
 def amount(metric: str, spread: Spread, *, with_range: bool = True) -> str:
     units = {"per_second": "/s", "pss_mb": " MB", "generator_cores": "", "ratio": TIMES}
-    scale, unit = (1000, " ms") if spread.median >= 1000 else (1, " µs")
+    scale, unit = (1000, " ms") if spread.median >= 3000 else (1, " µs")
     if metric in units:
         scale, unit = 1, units[metric]
     median, low, high = (number(x / scale) for x in (spread.median, spread.low, spread.high))
@@ -102,10 +102,11 @@ def headline(results: dict) -> str:
         return f"{1 / ratio:.1f}{TIMES} cheaper" if ratio < 1 else f"{ratio:.1f}{TIMES} the cost"
 
     rows = [
-        ("A run in a batch of 5,000", "FastAPI's single calls", compared("batch")),
+        ("A run in a batch of 5,000", "FastAPI, streaming each", compared("batch")),
         ("A value in a stream of 50,000", "FastAPI", compared("stream")),
         ("A tiny run", "the MCP Python SDK", compared("tiny-mcp")),
         ("A tiny run", "FastAPI, streaming", compared("tiny-fastapi")),
+        ("A tiny run", "FastAPI, not streaming", compared("tiny-unstreamed")),
         ("A 16 MB value, in and out", "FastAPI", compared("large-16")),
     ]
     judged = [verdict.met for verdict in found.values() if verdict.met is not None]

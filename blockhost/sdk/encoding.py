@@ -188,7 +188,7 @@ def _dump_model(model: Any) -> Any:
         return _serializer(kind).to_python(
             model, mode="json", by_alias=True, warnings=False, fallback=_IN_MODEL.plain
         )
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         cause = printable(str(error).rpartition("Error calling function ")[2])
         raise NotEncodable(f"{kind.__name__} cannot be encoded: {cause}") from None
     finally:
@@ -215,6 +215,8 @@ def _wire_serialization(node: Node) -> Node:
         inner = node.get("schema", {})
         if node["config"].get("extra_fields_behavior") == "allow" and "fields" in inner:
             inner.setdefault("extras_schema", _wire_serialization({"type": "any"}))
+    if node.get("keys_schema", {}).get("type") == "any":
+        node["keys_schema"] = {"type": "any"}  # pydantic has a text for keys such as tuples
     if function := _SERIALIZERS.get(node.get("type", "")):
         node.setdefault("serialization", core_schema.plain_serializer_function_ser_schema(function))
     return node

@@ -1,16 +1,17 @@
 """The JSON Schemas that callers see. They describe values as they travel."""
 
 import copy
+import json
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from pydantic import PydanticInvalidForJsonSchema
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, core_schema
 
 from blockhost.sdk.core_schemas import Node, core_schema_of, map_children
 from blockhost.sdk.encoding import Encoding, NotEncodable
-from blockhost.sdk.flatten import Schema, flatten
+from blockhost.sdk.flatten import Schema, flatten, subschemas
 
 if TYPE_CHECKING:
     from blockhost.sdk.schema import BlockSchema
@@ -58,9 +59,41 @@ def _as_bare_values(node: Node, root: type) -> Node:
     return node
 
 
+def _mend(node: Schema, definitions: Schema) -> None:
+    """Pydantic passes on slips that make a schema invalid, or impossible to meet."""
+    if isinstance(node.get("default"), _Sealed):
+        node["default"] = json.loads(node["default"])
+    if isinstance(node.get("required"), list):  # two fields may share an alias
+        node["required"] = list(dict.fromkeys(node["required"]))
+    if isinstance(node.get("description"), list | tuple):  # a stray comma made it a tuple
+        node["description"] = "".join(map(str, node["description"]))
+    if isinstance(node.get("propertyNames"), dict):
+        node["propertyNames"] = _as_key(node["propertyNames"], definitions)
+
+
+def _as_key(schema: Schema, definitions: Schema) -> Schema:
+    """Keys travel as strings, so an enum of numbers as it stands would admit none."""
+    members = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema).get("enum", ())
+    if all(isinstance(member, str) for member in members):
+        return schema
+    return {"enum": [key if isinstance(key, str) else json.dumps(key) for key in members]}
+
+
+class _Sealed(str):
+    """A default as JSON text, because pydantic takes any "$ref" key for a link to follow."""
+
+
 class _Generator(GenerateJsonSchema):
     # A default with no JSON form is left out, which is no reason to print a warning.
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
+    def generate(
+        self, schema: core_schema.CoreSchema, mode: JsonSchemaMode = "validation"
+    ) -> Schema:
+        result = super().generate(schema, mode)
+        for node in subschemas(result):
+            _mend(node, result.get("$defs", {}))
+        return result
 
     def bytes_schema(self, schema: core_schema.BytesSchema) -> Schema:
         result: Schema = {"type": "string", "format": "binary", "contentEncoding": "base64"}
@@ -75,13 +108,15 @@ class _Generator(GenerateJsonSchema):
         return GenerateJsonSchema().decimal_schema(schema)
 
     def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
-        """A dict may stand in for a model, and lacks the keys that only a dump would add."""
+        """A dict may stand in for a model: it has the keys that are read, not those of a dump."""
         result = super().model_fields_schema(schema)
-        if self.mode == "serialization" and "required" in result:
+        if self.mode == "serialization":
             fields = schema["fields"].items()
             readable = {str(field.get("validation_alias", name)) for name, field in fields}
-            if required := [key for key in result.pop("required") if key in readable]:
+            if required := [key for key in result.pop("required", ()) if key in readable]:
                 result["required"] = required
+            if self._config.extra == "forbid" and not readable <= result["properties"].keys():
+                result["additionalProperties"] = True
         return result
 
     def encode_default(self, dft: Any) -> Any:
@@ -91,4 +126,8 @@ class _Generator(GenerateJsonSchema):
             plain = Encoding(for_wire=True, in_model=True, declared_bytes=True).plain(dft)
         except NotEncodable as error:
             raise PydanticSerializationError(str(error)) from None
-        return sorted(plain, key=str) if isinstance(dft, set | frozenset) else plain
+        if isinstance(dft, set | frozenset):
+            plain = sorted(plain, key=str)
+        if isinstance(plain, dict | list) and '"$ref"' in (text := json.dumps(plain)):
+            return _Sealed(text)
+        return plain

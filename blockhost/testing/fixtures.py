@@ -1,5 +1,6 @@
 """Runs the test that a block carries in `test_input`, `test_output` and their companions."""
 
+from collections import UserDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import monotonic
@@ -95,7 +96,9 @@ def _credentials(block: Block) -> dict[str, Any]:
     if not given:
         return {}
     if isinstance(given, Mapping):
-        return {name: given[name] for name in keywords if name in given}
+        chosen = {name: given[name] for name in keywords if name in given}
+        # Some fixtures give the reference by mistake. The engine would parse a dict, and fail.
+        return {name: UserDict(c) if isinstance(c, dict) else c for name, c in chosen.items()}
     if len(fields) > 1:
         raise TypeError(
             "test_credentials must be a dict by field name, "

@@ -4,6 +4,7 @@ import importlib
 import io
 import linecache
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from blockhost.catalog.model import LoadFailure, Source
 from blockhost.catalog.names import BASE, PACKAGE, in_package, is_init, module_of
 from blockhost.catalog.sources import is_passed_over, package_folder
 from blockhost.compat import finder as compat
+from blockhost.sdk.registry import AutoRegistry
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block
@@ -46,6 +48,7 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     finder = _Finder(roots, sources, watcher)
     compat.install([top.parent for top in finder.tops if top.match("backend/blocks")])
     sys.meta_path.insert(0, finder)
+    AutoRegistry.search_with(finder.import_provider)
 
 
 def installed_sources() -> dict[str, Source]:
@@ -112,6 +115,17 @@ class _Finder:
         while package != PACKAGE:
             self._folders.setdefault(package, {})[str(folder)] = None
             package, folder = package.rpartition(".")[0], folder.parent
+
+    def import_provider(self, name: str) -> None:
+        """Imports the files that build this provider, which its blocks need not import."""
+        builder = re.compile(
+            rb"""ProviderBuilder\(\s*(name=)?(["']%b["']|ProviderName\.%b\b)"""
+            % (re.escape(name).encode(), re.escape(name.upper()).encode())
+        )
+        for key, source in self.sources.items():
+            if not source.broken and builder.search(source.text):
+                with suppress(Exception, SystemExit):  # Discovery reports it for that file.
+                    load_module(key)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -208,8 +222,19 @@ class _PackageLoader(SourceFileLoader):
             try:
                 _Loader(key, source, self._finder.watcher).exec_module(module)
             except BaseException as error:
-                self._finder.init_errors[key] = error
+                if not _is_autogpt_discovery(source, error):
+                    self._finder.init_errors[key] = error
+                vars(module).update(lookups)
             # AutoGPT's own versions, which come with its `_base.py`, give up at the first
             # module that fails.
-            if key in self._finder.init_errors or Path(source.path).with_name("_base.py").exists():
+            if Path(source.path).with_name("_base.py").exists():
                 vars(module).update(lookups)
+
+
+def _is_autogpt_discovery(init: Source, error: BaseException) -> bool:
+    """AutoGPT's `__init__.py` needs the platform, but only for a job that the host does."""
+    return (
+        isinstance(error, ImportError)
+        and compat.is_platform_module(error.name or "")
+        and re.search(rb"(?m)^(def )?get_blocks\b", init.text) is not None
+    )

@@ -45,11 +45,15 @@ def install(own_folders: Sequence[Path] = ()) -> None:
         _add_names(sys.modules[name])
 
 
+def is_platform_module(module: str) -> bool:
+    return module.partition(".")[0] in _PLATFORM_ROOTS and not module.startswith(_BLOCKS)
+
+
 def explain_missing(module: str, name: str = "") -> str | None:
     """Why a module of AutoGPT's, or a name in it, is not here. None for any other module."""
     wanted = f"{module}.{name}" if name else module
     root = module.partition(".")[0]
-    if root not in _PLATFORM_ROOTS or module.startswith(_BLOCKS) or (name and module not in _NAMES):
+    if not is_platform_module(module) or (name and module not in _NAMES):
         return None
     if wanted in REPLACED:
         return f"{wanted} was removed from AutoGPT's block API: {REPLACED[wanted]}"

@@ -1,5 +1,6 @@
 """The providers that blocks have declared in this process."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -11,6 +12,16 @@ class AutoRegistry:
     """Filled by `ProviderBuilder.build`."""
 
     _providers: ClassVar[dict[str, "Provider"]] = {}
+    _search: ClassVar[Callable[[str], None] | None] = None
+    _sought: ClassVar[set[str]] = set()
+
+    @classmethod
+    def search_with(cls, search: Callable[[str], None]) -> None:
+        """`search(name)` gets one chance to register a provider that is asked for and absent.
+
+        A worker imports only the blocks that it runs, and a provider may be built elsewhere.
+        """
+        cls._search, cls._sought = search, set()
 
     @classmethod
     def register_provider(cls, provider: "Provider") -> None:
@@ -19,6 +30,9 @@ class AutoRegistry:
 
     @classmethod
     def get_provider(cls, name: str) -> "Provider | None":
+        if name not in cls._providers and name not in cls._sought and cls._search:
+            cls._sought.add(name)
+            cls._search(name)
         return cls._providers.get(name)
 
     @classmethod

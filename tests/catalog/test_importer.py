@@ -145,6 +145,50 @@ def test_a_failing_top_level_init_costs_no_other_file(tmp_path, fault):
     assert value_of(catalog, "A") == [["a", "b"], "B", None]
 
 
+@pytest.mark.parametrize(
+    ("init", "reported"),
+    [
+        ("from backend.util.cache import cached\ndef get_blocks(): ...", False),
+        ("from backend.util.cache import cached", True),
+        ("import no_such_vendor\ndef get_blocks(): ...", True),
+    ],
+)
+def test_only_autogpts_own_init_may_fail_unreported(tmp_path, init, reported):
+    user = block("A", before="from backend.blocks import get_blocks\n", value="list(get_blocks())")
+    catalog = find(write(tmp_path, {"__init__.py": init, "a.py": user}))
+    assert list(failures(catalog)) == ["__init__.py"] * reported
+    assert value_of(catalog, "A") == ["a"]
+
+
+def test_a_price_is_found_in_a_provider_that_the_block_does_not_import(tmp_path):
+    priced = """
+        from typing import Literal
+        from blockhost import *
+        class Priced(Block):
+            class Input(BlockSchemaInput):
+                credentials: CredentialsMetaInput[Literal["acme"], Literal["api_key"]] = (
+                    CredentialsField()
+                )
+            def __init__(self):
+                super().__init__(id="priced", input_schema=self.Input)
+            async def run(self, input_data, **kwargs):
+                yield "error", "unused"
+    """
+    provider = """
+        from backend.sdk import BlockCostType, ProviderBuilder
+        ProviderBuilder("{}").with_base_cost(7, BlockCostType.RUN).build()
+    """
+    files = {"a.py": priced, "y.py": provider.format("other"), "z.py": provider.format("acme")}
+    catalog = find(write(tmp_path, files))
+    assert [cost.amount for cost in catalog.blocks[0].costs] == [7]
+    code = """
+        from backend.sdk import block_usage_cost
+        credits, _ = block_usage_cost(load_class("backend.blocks.a", "Priced")(), {})
+        result = credits, "backend.blocks.y" in sys.modules
+    """
+    assert in_worker(catalog, code) == (7, False)
+
+
 def test_get_block_imports_just_the_file_with_that_id(tmp_path):
     catalog = find(write(tmp_path, {"a.py": block("A"), "z.py": block("Z", id="the-id")}))
     code = """

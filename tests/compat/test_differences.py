@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from blockhost import (
     APIKeyCredentials,
@@ -32,6 +32,7 @@ from blockhost.sdk.costs import credits_for
 from blockhost.sdk.inputs import input_reader
 from blockhost.sdk.outputs import output_encoder
 from blockhost.sdk.webhooks import update_webhook
+from blockhost.sdk.wire_schema import output_schema
 from tests.catalog.harness import block, failures, find, names, write
 from tests.compat.test_docs import rows
 from tests.support.host import cli
@@ -105,6 +106,21 @@ def test_a_bad_file(catalog):
 def test_style_rules(catalog):
     [loose] = catalog.blocks
     assert (loose.name, loose.id, loose.input_schema["required"][0]) == ("Loose", "loose", "flag")
+
+
+def test_class_names(tmp_path):
+    found = find(write(tmp_path, {"a.py": block("Twin", id="a"), "b.py": block("Twin", id="b")}))
+    assert (names(found), list(failures(found))) == ([], ["a.py", "b.py"])
+
+
+def test_output_schemas():
+    class Person(BaseModel):
+        first_name: str = Field(serialization_alias="firstName")
+
+    class Output(BlockSchemaOutput):
+        person: Person = SchemaField()
+
+    assert list(output_schema(Output)["properties"]["person"]["properties"]) == ["firstName"]
 
 
 def test_which_files(catalog):

@@ -101,14 +101,15 @@ def test_an_own_backend_around_the_blocks_needs_no_import_path(tmp_path):
 
 @pytest.mark.parametrize(
     ("files", "is_real"),
-    [({"prisma/types.py": "Serializable = 'real'"}, True), ({"prisma/__init__.py": ""}, False)],
+    [({"prisma/types.py": "Serializable = 'real'"}, True), ({}, False)],
 )
 def test_an_installed_prisma_wins_once_it_has_generated_its_types(tmp_path, files, is_real):
     code = """
-        sys.path.append(site)
+        sys.path.insert(0, site)
         from prisma.types import Serializable
         result = Serializable == "real"
     """
+    files = {"prisma/__init__.py": "", **files}
     assert with_backend(code, site=str(write(tmp_path, files))) is is_real
 
 

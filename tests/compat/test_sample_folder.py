@@ -34,7 +34,6 @@ def catalog(tmp_path_factory):
 def test_all_loads_but_what_needs_the_platform(catalog):
     assert names(catalog) == BLOCKS
     assert {name: item.message.split(";")[0] for name, item in failures(catalog).items()} == {
-        "__init__.py": "backend.util.cache needs the AutoGPT platform itself",
         "platform_only.py": "backend.util.clients.get_database_manager_async_client "
         "needs the AutoGPT platform itself",
     }

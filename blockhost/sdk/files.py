@@ -20,6 +20,7 @@ from blockhost.sdk.media_types import (
     is_web_url,
     parse_data_uri,
 )
+from blockhost.sdk.settings import max_file_bytes
 
 if TYPE_CHECKING:
     from blockhost.sdk.context import ExecutionContext
@@ -35,7 +36,6 @@ __all__ = [
 
 ReturnFormat = Literal["for_local_processing", "for_external_api", "for_block_output"]
 
-MAX_FILE_BYTES = 100 * 1024**2
 MAX_FOLDER_BYTES = 1024**3
 _MAX_NAME_BYTES = 200
 _MAX_EXTENSION_BYTES = 20
@@ -125,7 +125,7 @@ def _store_data_uri(folder: Path, uri: str) -> str:
 
 
 async def _download(folder: Path, url: str) -> str:
-    response = await Requests(max_response_size=MAX_FILE_BYTES).get(url)
+    response = await Requests(max_response_size=max_file_bytes()).get(url)
     if not response.ok:
         raise ValueError(f"The download gave HTTP {response.status} {response.reason}, not a file")
     name = _safe_name(unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]))
@@ -171,5 +171,7 @@ def _as_data_uri(folder: Path, name: str) -> MediaFileType:
 
 
 def _check_file_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ValueError(f"The file has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}")
+    if size > (limit := max_file_bytes()):
+        raise ValueError(
+            f"The file has {size:,} bytes, over the limit of {limit:,} (MAX_FILE_SIZE_MB)"
+        )

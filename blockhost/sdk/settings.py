@@ -78,6 +78,14 @@ class Settings(BaseModel):
     secrets: Secrets = Field(default_factory=Secrets)
 
 
+def max_file_bytes() -> int:
+    """Read by itself, so that a bad value of another setting does not stop the use of files."""
+    text = _variables().get("max_file_size_mb", "").strip()
+    if text and not (text.isdecimal() and int(text)):
+        raise ValueError("The setting MAX_FILE_SIZE_MB must be a whole number above 0")
+    return int(text or Config.model_fields["max_file_size_mb"].default) * 1024**2
+
+
 def enabled_providers() -> set[str]:
     """The providers whose OAuth tokens, the operator says, come from the vault."""
     names = os.environ.get(ENABLE_VARIABLE, "").lower().split(",")

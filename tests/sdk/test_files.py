@@ -134,7 +134,7 @@ async def test_a_file_that_a_block_wrote_is_found():
 
 
 async def test_limits(serve, folder, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 3)
+    monkeypatch.setattr(files, "max_file_bytes", lambda: 3)
     monkeypatch.setattr(files, "MAX_FOLDER_BYTES", 5)
     for file in ("data:;base64,YWJjZA==", serve(reply(body=b"abcd")).url):
         with pytest.raises(ValueError, match="limit of 3"):
@@ -143,6 +143,18 @@ async def test_limits(serve, folder, monkeypatch):
     with pytest.raises(ValueError, match="limit of 5"):
         await store("data:;base64,YWJj")
     assert len(list(folder.iterdir())) == 1
+
+
+async def test_the_file_limit_is_a_setting(monkeypatch):
+    over_one_mib = "data:;base64," + "AAAA" * 350_000
+    monkeypatch.setenv("APP_ENV", "not one that Config knows")
+    await store(over_one_mib)
+    monkeypatch.setenv("MAX_FILE_SIZE_MB", "1")
+    with pytest.raises(ValueError, match="limit of 1,048,576"):
+        await store(over_one_mib)
+    monkeypatch.setenv("MAX_FILE_SIZE_MB", "plenty")
+    with pytest.raises(ValueError, match="MAX_FILE_SIZE_MB must be a whole number"):
+        await store(over_one_mib)
 
 
 async def test_resolving_leaves_plain_text_alone():

@@ -55,7 +55,7 @@ class Run(Job):
     def begin(self, input_json: str) -> None:
         host, request = self._host, self._request
         host.runs.add(self)
-        self._stream.add(self, frames.started(self.run_id, request.block.id), _STARTED_LINGER)
+        self._stream.add(self, [frames.started(self.run_id, request.block.id)], _STARTED_LINGER)
         if request.timeout:
             self._timeout = host.loop.call_later(request.timeout, self._time_out)
         if request.heartbeat:
@@ -133,11 +133,11 @@ class Run(Job):
 
     # Frames.
 
-    def on_output(self, frame: bytes, whole: bool) -> None:
-        self._outputs += whole
+    def on_output(self, frames: list[bytes], whole: bool) -> None:
+        self._outputs += whole * len(frames)
         self._in_value = not whole
         if not self._abandoned:
-            self._stream.add(self, frame, _LINGER)
+            self._stream.add(self, frames, _LINGER)
         if self._held_logs and whole:
             self._release_logs()
 
@@ -156,8 +156,7 @@ class Run(Job):
             self._release_logs()
 
     def _release_logs(self) -> None:
-        for frame in self._held_logs:
-            self._stream.add(self, frame, _LINGER)
+        self._stream.add(self, self._held_logs, _LINGER)
         self._held_logs, self._held_size = [], 0
 
     def _beat(self) -> None:
@@ -166,7 +165,7 @@ class Run(Job):
         if wait <= _LINGER:
             wait = interval
             if not (self.frames or self._in_value or self._abandoned):
-                self._stream.add(self, frames.HEARTBEAT, 0)
+                self._stream.add(self, [frames.HEARTBEAT], 0)
         self._heartbeat = self._host.loop.call_later(wait, self._beat)
 
     def on_taken(self, size: int) -> None:
@@ -190,7 +189,7 @@ class Run(Job):
             usage = frames.usage(Usage(seconds, self._outputs))
         if not self._abandoned:
             final = frames.error(failure, block_started, usage) if failure else frames.done(usage)
-            self._stream.add(self, final, 0)
+            self._stream.add(self, [final], 0)
         self._host.runs.discard(self)
         self._record(failure, seconds)
 

@@ -34,12 +34,12 @@ class Stream:
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
 
-    def add(self, source: Source, frame: bytes, linger: float) -> None:
-        """`linger` is how long the frame may wait."""
+    def add(self, source: Source, new: list[bytes], linger: float) -> None:
+        """`linger` is how long the frames may wait."""
         if not source.frames:
             self.sources.append(source)
-        source.frames.append(frame)
-        source.size += len(frame) + 1
+        source.frames += new
+        source.size += sum(map(len, new)) + len(new)
         if self._due:
             return
         if not linger or source.size >= _PLENTY_BYTES:

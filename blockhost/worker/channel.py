@@ -12,9 +12,10 @@ _HEADER_BYTES = HEADER.size
 
 
 class RecordReader:
-    """Hands each whole record of a non-blocking pipe to `handle`."""
+    """Hands the whole records of a non-blocking pipe to `handle`. Neighbours of one kind and job
+    go in one call, so that a stream of small values costs no call for each."""
 
-    def __init__(self, fd: int, handle: Callable[[int, int, bytes], None]) -> None:
+    def __init__(self, fd: int, handle: Callable[[int, int, list[bytes]], None]) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
         self._handle = handle
@@ -34,19 +35,27 @@ class RecordReader:
         if not count:
             raise EOFError
         data = self._rest + self._buffer[:count]
-        unpack, handle = HEADER.unpack_from, self._handle
+        unpack = HEADER.unpack_from
         position, end, records = 0, len(data), 0
+        group_kind = group_job = -1
+        group: list[bytes] = []
         while (start := position + _HEADER_BYTES) <= end:
             kind, job, size = unpack(data, position)
             position = start + size
             if position > end:
                 self._header, self._chunks = (kind, job), [data[start:]]
                 self._missing = position - end
-                break
-            handle(kind, job, data[start:position])
-            records += 1
+            elif job == group_job and kind == group_kind:
+                group.append(data[start:position])
+            else:
+                if group:
+                    self._handle(group_kind, group_job, group)
+                    records += len(group)
+                group_kind, group_job, group = kind, job, [data[start:position]]
+        if group:
+            self._handle(group_kind, group_job, group)
         self._rest = data[position:]
-        return records
+        return records + len(group)
 
     def _read_remainder(self) -> int:
         chunk = os.read(self._fd, min(self._missing, 4 * _READ_BYTES))
@@ -57,7 +66,7 @@ class RecordReader:
         if self._missing:
             return 0
         payload, self._chunks = b"".join(self._chunks), []
-        self._handle(*self._header, payload)
+        self._handle(*self._header, [payload])
         return 1
 
 

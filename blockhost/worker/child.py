@@ -85,6 +85,7 @@ class _Worker:
         self._batch_step = 1
         self._batch_turn_due = False
         self._spans: Any = None
+        self._trim: asyncio.TimerHandle | None = None
         loop.add_reader(fds.commands, self._read)
 
     def _read(self) -> None:
@@ -97,15 +98,19 @@ class _Worker:
         except BaseException as error:
             _abandon(error)
 
-    def _handle(self, kind: int, job_id: int, payload: bytes) -> None:
-        if kind in (protocol.RUN, protocol.RUN_BATCHED):
+    def _handle(self, kind: int, job_id: int, payloads: list[bytes]) -> None:
+        if kind == protocol.RUN:
             run = self._runs[job_id] = ChildRun(job_id, self._uplink, self._policy)
-            if kind == protocol.RUN:
-                self._start(run, payload, self._tickets)
-            else:
-                self._backlog.append((run, payload))
-                self._plan_batch_turn(0.0)
-            return
+            self._start(run, payloads[0], self._tickets)
+        elif kind == protocol.RUN_BATCHED:
+            run = self._runs[job_id] = ChildRun(job_id, self._uplink, self._policy)
+            self._backlog.append((run, payloads[0]))
+            self._plan_batch_turn(0.0)
+        else:
+            for payload in payloads:
+                self._obey(kind, job_id, payload)
+
+    def _obey(self, kind: int, job_id: int, payload: bytes) -> None:
         self._pulse[HANDLED] += 1
         if kind == protocol.SETUP:
             self._set_up(pickle.loads(payload))
@@ -128,7 +133,13 @@ class _Worker:
             from blockhost.worker.spans import SpanRelay
 
             self._spans = SpanRelay(self._uplink)
+        # Under a limit, memory that is kept for reuse could be missed elsewhere.
+        self._keeps_memory = limits.memory is None and system.keep_freed_memory()
         self._uplink.send_data(protocol.READY, 0, _limit_memory(limits.memory))
+
+    def _return_memory(self) -> None:
+        self._trim = None
+        system.return_freed_memory()
 
     def _disown(self) -> None:
         """A process that a block forks is no worker, and must not speak as one."""
@@ -199,6 +210,10 @@ class _Worker:
                 run.report()
             del self._runs[job_id]
             run.task = None
+            if self._keeps_memory and not self._trim:
+                self._trim = self._loop.call_later(
+                    system.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
+                )
         except BaseException as error:
             _abandon(error)
 

@@ -11,13 +11,15 @@ from blockhost.engine.run import Call, Policy, Run
 from blockhost.sdk.block import Block
 from blockhost.worker import frames, protocol
 from blockhost.worker.attribution import Owner
-from blockhost.worker.protocol import CREDIT_BYTES
+from blockhost.worker.protocol import CREDIT_BYTES, HEADER
 from blockhost.worker.uplink import Uplink
 
 # A block that yields without ever awaiting still lets its neighbours run this often.
 _TURN_SECONDS = 0.002
 # From this size on, a value is written where it lies instead of being copied behind its header.
 _LARGE_BYTES = 32 * 1024
+# The front drops a record's header and adds a tag, and gives credit for what it sends.
+_NOT_FORWARDED = HEADER.size - 1
 
 
 class ChildRun(Run):
@@ -27,6 +29,8 @@ class ChildRun(Run):
         self.task: asyncio.Task[None] | None = None
         self._id = job_id
         self._uplink = uplink
+        self._send = uplink.send_record
+        self._prefixes: dict[tuple[str, int, bool], bytes] = {}
         self._begun = False
         self._untaken = 0
         self._credit: asyncio.Future[None] | None = None
@@ -74,14 +78,26 @@ class ChildRun(Run):
         self, name: str, value: object, encoded: bytes, redacted: bool
     ) -> Awaitable[None] | None:
         size = len(encoded)
-        if size >= _LARGE_BYTES:
-            return self._send_large(name, encoded, redacted)
-        frame = frames.output_head(name, size, False, redacted) + encoded
-        self._uplink.send(protocol.OUTPUT, self._id, frame)
-        self._untaken += len(frame) + 1
-        if self._untaken >= CREDIT_BYTES or monotonic() > self._turn_ends:
+        prefix = self._prefixes.get((name, size, redacted))
+        if prefix is None:
+            if size >= _LARGE_BYTES:
+                return self._send_large(name, encoded, redacted)
+            prefix = self._new_prefix(name, size, redacted)
+        record = prefix + encoded
+        self._send(record)
+        self._untaken = untaken = self._untaken + len(record) - _NOT_FORWARDED
+        if untaken >= CREDIT_BYTES or monotonic() > self._turn_ends:
             return self._pause()
         return None
+
+    def _new_prefix(self, name: str, size: int, redacted: bool) -> bytes:
+        """All of a record but its value. The values of a stream tend to repeat their sizes."""
+        if len(self._prefixes) > 256:
+            self._prefixes.clear()
+        head = frames.output_head(name, size, False, redacted)
+        prefix = HEADER.pack(protocol.OUTPUT, self._id, len(head) + size) + head
+        self._prefixes[name, size, redacted] = prefix
+        return prefix
 
     async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
         for piece, partial in frames.pieces(encoded):

@@ -24,11 +24,14 @@ def varint(n: int) -> bytes:
         return _SMALL[n]
     if n < 16384:
         return bytes((n & 127 | 128, n >> 7))
+    if n < 2097152:
+        return bytes((n & 127 | 128, n >> 7 & 127 | 128, n >> 14))
     return bytes((n & 127 | 128,)) + varint(n >> 7)
 
 
 def field(number: int, data: bytes) -> bytes:
-    return b"%c%b%b" % (number << 3 | 2, varint(len(data)), data)
+    size = len(data)
+    return b"%c%b%b" % (number << 3 | 2, _SMALL[size] if size < 128 else varint(size), data)
 
 
 def _number(number: int, value: int) -> bytes:
@@ -41,11 +44,15 @@ def _number(number: int, value: int) -> bytes:
 def _seconds(number: int, seconds: float) -> bytes:
     """A Duration or a Timestamp, which are laid out alike."""
     whole = int(seconds)
-    nanos = b"\x10" + varint(int((seconds - whole) * 1e9))
-    return field(number, _number(1, whole) + nanos if whole else nanos)
+    data = b"\x10" + varint(int((seconds - whole) * 1e9))
+    if whole:
+        data = _number(1, whole) + data
+    return b"%c%c%b" % (number << 3 | 2, len(data), data)
 
 
 def _frame(kind: int, body: bytes) -> bytes:
+    if len(body) < 126:
+        return b"%c%c%c%b" % (len(body) + 2, kind << 3 | 2, len(body), body)
     data = field(kind, body)
     return varint(len(data)) + data
 
@@ -84,7 +91,7 @@ def log(level: int, message: str, time: float) -> bytes:
 
 def usage(used: Usage) -> bytes:
     """A `Usage` message, for `done` and `error`."""
-    data = _seconds(1, used.wall_time) + b"\x10" + varint(used.output_count)
+    data = b"%b\x10%b" % (_seconds(1, used.wall_time), varint(used.output_count))
     if used.credits:
         data += _number(3, used.credits)
     for number, count in enumerate(used.tokens, 4):

@@ -234,19 +234,20 @@ class Worker:
             return False
         return True
 
-    def _handle(self, kind: int, job_id: int, payload: bytes) -> None:
+    def _handle(self, kind: int, job_id: int, payloads: list[bytes]) -> None:
         if kind == OUTPUT or kind == protocol.PIECE:
             job = self.jobs[job_id]
             if not job.ended:
-                job.on_output(payload, kind == OUTPUT)
+                job.on_output(payloads, kind == OUTPUT)
         elif kind == protocol.DONE:
-            self._finish(job_id).end(None, True, payload)
+            self._finish(job_id).end(None, True, payloads[0])
             self._listener.on_room(self)
         elif kind == protocol.FAILED:
-            self._finish(job_id).end(*pickle.loads(payload))
+            self._finish(job_id).end(*pickle.loads(payloads[0]))
             self._listener.on_room(self)
         else:
-            self._handle_rare(kind, job_id, marshal.loads(payload))
+            for payload in payloads:
+                self._handle_rare(kind, job_id, marshal.loads(payload))
 
     def _finish(self, job_id: int) -> Job:
         self.proven = True

@@ -46,8 +46,8 @@ class Job(ABC):
     lost_workers = 0
 
     @abstractmethod
-    def on_output(self, frame: bytes, whole: bool) -> None:
-        """`whole` is false while more pieces of the value follow."""
+    def on_output(self, frames: list[bytes], whole: bool) -> None:
+        """`whole` is false while more pieces of a value follow."""
 
     @abstractmethod
     def on_log(self, line: LogLine) -> None:

@@ -13,6 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_libc = ctypes.CDLL(None)
+
+TRIM_SECONDS = 3.0
 
 
 class ProcessState(NamedTuple):
@@ -27,7 +31,7 @@ class ProcessState(NamedTuple):
 
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+        _libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
 def die_with_parent(enabled: bool = True) -> None:
@@ -42,6 +46,23 @@ def volunteer_for_oom_kill() -> None:
     """Makes the kernel kill this process rather than the front when memory runs out."""
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def keep_freed_memory() -> bool:
+    """Makes glibc reuse large buffers instead of unmapping each, and says whether it will.
+
+    Page faults are otherwise over half the cost of a large value. Call `return_freed_memory`
+    every TRIM_SECONDS or so.
+    """
+    if not hasattr(_libc, "malloc_trim"):
+        return False
+    _libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+    _libc.mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
+    return True
+
+
+def return_freed_memory() -> None:
+    _libc.malloc_trim(0)
 
 
 def widen_pipe(fd: int) -> None:

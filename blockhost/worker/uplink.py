@@ -18,11 +18,16 @@ class Uplink:
         self._lock = threading.RLock()
 
     def send(self, kind: int, job: int, payload: bytes) -> None:
-        record = HEADER.pack(kind, job, len(payload)) + payload
-        with self._lock:
+        self.send_record(HEADER.pack(kind, job, len(payload)) + payload)
+
+    def send_record(self, record: bytes) -> None:
+        self._lock.acquire()  # `with` would cost a tenth of a small value.
+        try:
             written = os.write(self._fd, record)
             if written < len(record):
                 self._write(memoryview(record)[written:])
+        finally:
+            self._lock.release()
 
     def send_data(self, kind: int, job: int, data: Any) -> None:
         self.send(kind, job, marshal.dumps(data))

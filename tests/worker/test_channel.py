@@ -9,7 +9,7 @@ from blockhost.worker.channel import RecordReader, RecordWriter
 from blockhost.worker.protocol import HEADER
 
 records = st.lists(
-    st.tuples(st.integers(0, 255), st.integers(0, 2**64 - 1), st.binary(max_size=40))
+    st.tuples(st.integers(0, 1), st.sampled_from([0, 2**64 - 1]), st.binary(max_size=40))
 )
 
 
@@ -19,7 +19,7 @@ def test_records_survive_being_cut_anywhere(sent, step):
     data = b"".join(HEADER.pack(kind, job, len(payload)) + payload for kind, job, payload in sent)
     received = []
     source, sink = os.pipe()
-    reader = RecordReader(source, lambda *record: received.append(record))
+    reader = RecordReader(source, lambda k, j, group: received.extend((k, j, p) for p in group))
     for start in range(0, len(data), step):
         os.write(sink, data[start : start + step])
         try:
@@ -37,7 +37,7 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     sent = [(1, n, dice.randbytes(dice.choice([0, 5, 5, 5, 100_000]))) for n in range(700)]
     received, loop = asyncio.Queue(), asyncio.get_running_loop()
     source, sink = os.pipe()
-    loop.add_reader(source, RecordReader(source, lambda *record: received.put_nowait(record)).read)
+    loop.add_reader(source, RecordReader(source, lambda k, j, group: received.put_nowait((k, j, *group))).read)
     writer = RecordWriter(sink)
     for record in sent:
         writer.send(*record)

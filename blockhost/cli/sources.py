@@ -141,7 +141,7 @@ class Source:
         with contextlib.closing(Forker(environment, preload=())) as forker:
             from blockhost.server.registry import Registry
 
-            return Registry(forker.discover(self.blocks, self.import_timeout))
+            return Registry(forker.discover(self.blocks, self.import_timeout).result())
 
 
 def source_options(command: Callable[..., Any]) -> Callable[..., Any]:

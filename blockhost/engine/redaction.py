@@ -8,11 +8,13 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 MASK = "[REDACTED]"
 # Shorter secrets would match ordinary words and numbers.
 MIN_SECRET_LENGTH = 8
 
+_MAX_PATTERN_PARTS = 64
 _SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
 # Characters that no JSON, repr or URL encoder changes.
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
@@ -42,15 +44,17 @@ class Redactor:
         }
         # Longest first, or a secret that contains another would be left half visible.
         ordered = sorted({*secrets, *lines}, key=len, reverse=True)
-        self._secrets = [_secret(text) for text in ordered]
+        self._secrets = [_known(text) if len(text) <= 4096 else _Secret(text) for text in ordered]
+        self._longest_spelling = 6 * max((len(s.data) for s in self._secrets), default=0)
         self._needles = [
             needle.encode() for secret in self._secrets for needle in (secret.needle, *secret.cores)
         ]
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, *, cut: bool = False) -> str:
+        """`cut` says that the text has lost its end, perhaps in the middle of a secret."""
         for secret in self._secrets:
             text = secret.remove(text)
-        return text
+        return text[: max(0, len(text) - self._longest_spelling)] if cut else text
 
     def json(self, encoded: bytes) -> bytes:
         """Redacts strings and keys. Returns the same object if there was nothing to hide."""
@@ -78,23 +82,43 @@ def redactor_for(secrets: tuple[str, ...]) -> Redactor:
 class _Secret:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._bytes = text.encode("utf-8", "surrogatepass")
+        self.data = text.encode("utf-8", "surrogatepass")
         # Present in every spelling, so that a substring search rules most text out.
         self.needle: str = max(_PLAIN.findall(text), key=len, default="")
-        self.cores = _base64_cores(self._bytes) if len(text) >= MIN_SECRET_LENGTH else []
+        self.cores = _base64_cores(self.data) if len(text) >= MIN_SECRET_LENGTH else []
 
     @functools.cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("".join(map(_spellings, _PARTS.findall(self._text))))
+    def _escaped(self) -> re.Pattern[str] | list[str]:
+        """A pattern for any mix of escapes or, where that is slow to compile, the usual ones."""
+        text = self._text
+        if len(text) <= 4096 and len(parts := _PARTS.findall(text)) <= _MAX_PATTERN_PARTS:
+            return re.compile("".join(map(_spellings, parts)))
+        quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+        urls = (quote(self.data), quote(self.data, safe=""), quote_plus(self.data))
+        return [*(form[1:-1] for form in quoted), repr(self.data)[2:-1], *urls, html.escape(text)]
 
     def remove(self, text: str) -> str:
         if self.needle in text:
             text = text.replace(self._text, MASK)
             if self.needle != self._text:
-                text = self._pattern.sub(MASK, text)
+                text = self._remove_escaped(text)
+        if "..." in text and self._text[:MIN_SECRET_LENGTH] in text:
+            text = "...".join(map(self._remove_start, text.split("...")))
         if any(core in text for core in self.cores):
             text = _BASE64_RUN.sub(self._remove_from_base64, text)
         return text
+
+    def _remove_escaped(self, text: str) -> str:
+        if isinstance(self._escaped, re.Pattern):
+            return self._escaped.sub(MASK, text)
+        for form in self._escaped:
+            text = text.replace(form, MASK)
+        return text
+
+    def _remove_start(self, text: str) -> str:
+        """Messages, pydantic's among them, shorten a long value to its start and "..."."""
+        at = text.find(self._text[:MIN_SECRET_LENGTH], max(0, len(text) - len(self._text)))
+        return text[:at] + MASK if at >= 0 and self._text.startswith(text[at:]) else text
 
     def _remove_from_base64(self, match: re.Match[str]) -> str:
         if not any(core in match[0] for core in self.cores):
@@ -106,12 +130,12 @@ class _Secret:
             data = base64.b64decode(match[0], validate=True)
         except binascii.Error:
             return MASK
-        if self._bytes not in data:
+        if self.data not in data:
             return MASK
-        return base64.b64encode(data.replace(self._bytes, MASK.encode())).decode()
+        return base64.b64encode(data.replace(self.data, MASK.encode())).decode()
 
 
-_secret = functools.lru_cache(maxsize=1024)(_Secret)
+_known = functools.lru_cache(maxsize=1024)(_Secret)
 
 
 def _base64_cores(data: bytes) -> list[str]:

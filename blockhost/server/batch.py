@@ -5,16 +5,29 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from blockhost.engine.outcome import Failure
 from blockhost.server.refusal import Context
 from blockhost.server.request import Request
 from blockhost.server.run import Run
 from blockhost.server.stream import Stream
+from blockhost.worker import frames
 
 if TYPE_CHECKING:
     from blockhost.server.host import Host
 
-MAX_INPUTS = 100_000
 DEFAULT_CONCURRENCY = 128
+_GIVEN_UP_AT_ONCE = 10_000
+
+
+class _Unbegun:
+    """The frames of an item that will never run."""
+
+    def __init__(self, index: int) -> None:
+        self.index, self.size = index, 0
+        self.frames: list[bytes] = []
+
+    def on_taken(self, size: int) -> None:
+        pass
 
 
 class Batch:
@@ -22,7 +35,7 @@ class Batch:
         self._host = host
         self._request = request
         self._inputs = inputs
-        self._slots = slots
+        self.slots = slots
         self._stream = Stream(batched=True)
         # An item keeps its slot until its last frame has left, so unread results cannot pile up.
         self._unsent: set[Run] = set()
@@ -30,13 +43,15 @@ class Batch:
 
     async def serve(self, context: Context) -> bytes:
         """Writes every response but the last, which it returns."""
+        if not self._inputs:
+            return b""
         began = monotonic()
         try:
             self._fill()
             while True:
                 response = await self._stream.next()
                 self._fill()
-                if not self._unsent:
+                if not (self._unsent or self._stream.sources):
                     return response
                 await context.write(response)
         finally:
@@ -46,15 +61,27 @@ class Batch:
             self._log(monotonic() - began)
 
     def _fill(self) -> None:
-        # Once the host has stopped, the rest only need their final frames, and quickly.
-        limit = 1024 if self._host.stop_reason else self._slots
-        stop = min(len(self._inputs), self._next + limit - len(self._unsent))
+        if self._host.stop_reason:
+            return self._give_up(self._host.stop_reason)
+        stop = min(len(self._inputs), self._next + self.slots - len(self._unsent))
         for index in range(self._next, stop):
             run = Run(self._host, self._request, self._stream, batched=True)
             run.index, run.on_sent = index, self._unsent.discard
             self._unsent.add(run)
             self._next = index + 1
             run.begin(self._inputs[index])
+
+    def _give_up(self, reason: Failure) -> None:
+        """The host is about to exit, and the rest need only their frames, as fast as can be."""
+        block = self._request.block
+        final = frames.error(reason, False, b"")
+        stop = min(len(self._inputs), self._next + _GIVEN_UP_AT_ONCE - len(self._stream.sources))
+        for index in range(self._next, stop):
+            started = frames.started(self._request.new_ids()[0], block.id)
+            self._stream.add(_Unbegun(index), [started, final], 0)
+            self._next = index + 1
+            if self._host.metrics:
+                self._host.metrics.count_run(block.name, reason.code.name, 0)
 
     def _log(self, seconds: float) -> None:
         log = self._host.log

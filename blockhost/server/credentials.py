@@ -1,91 +1,100 @@
-"""Decides whether a run may have a credential, and leaves an audit line either way."""
+"""Decides whether a run may have a credential."""
 
-import logging
 import shlex
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from blockhost.catalog.model import BlockDescription, CredentialField
 from blockhost.engine.outcome import ErrorCode, Failure, Refused
+from blockhost.engine.redaction import secrets_of
 from blockhost.sdk.hosts import host_matches
-from blockhost.server.references import Reference
+from blockhost.server.references import Reference, input_matters, references
 from blockhost.vault.entry import Entry
 
 if TYPE_CHECKING:
     from blockhost.vault.live import LiveVault
 
-Audit = Callable[[int, str, dict[str, Any]], None]
+_REMEMBERED_GRANTS = 4096
 
 
-class Grants:
-    """The credentials of one run."""
+class CredentialRefused(Refused):
+    def __init__(self, reference: Reference, code: ErrorCode, message: str) -> None:
+        super().__init__(Failure(code, message, retryable=code is ErrorCode.CREDENTIAL_UNAVAILABLE))
+        self.audit = {**_audit_fields("credential_refused", reference), "code": code.name}
 
-    def __init__(self, vault: "LiveVault | None", block: BlockDescription, audit: Audit) -> None:
+
+class Grant:
+    """The credentials that a run may have, ready to be handed over."""
+
+    def __init__(self, block: BlockDescription, entries: list[tuple[Reference, Entry]]) -> None:
+        for reference, entry in entries:
+            if problem := objection(block, reference.field, entry) or _mismatch(reference, entry):
+                message = f'block "{block.name}" cannot use credential "{entry.id}": {problem}'
+                raise CredentialRefused(reference, ErrorCode.CREDENTIAL_REJECTED, message)
+        self.block = block
+        self.entries = entries
+        self.expiring = [entry for _, entry in entries if entry.expires_at is not None]
+        self.credentials = {ref.field.name: entry.for_worker() for ref, entry in entries}
+        self.secrets = tuple(s for fields in self.credentials.values() for s in secrets_of(fields))
+        self.audits = [_audit_fields("credential_used", reference) for reference, _ in entries]
+
+
+class Keeper:
+    def __init__(self, vault: "LiveVault | None") -> None:
         self._vault = vault
-        self._block = block
-        self._audit = audit
-        self._granted: list[tuple[Reference, Entry]] = []
+        self._entries: Mapping[str, Entry] = {}
+        self._grants: dict[tuple[object, ...], Grant] = {}
 
-    def check(self, wanted: list[Reference]) -> bool:
-        """Raises Refused. Returns whether `refresh` has to be awaited."""
-        vault, stale = self._vault, False
-        for reference in wanted:
-            entry = vault.entries.get(reference.id) if vault else None
-            if vault is None or entry is None:
-                raise self._refuse(
-                    reference, ErrorCode.CREDENTIAL_NOT_FOUND, self._missing(reference)
-                )
-            self._enforce(reference, entry)
-            self._granted.append((reference, entry))
-            stale = stale or vault.needs_refresh(entry)
-        return stale
+    def grant(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
+        """Raises Refused. The decision is reused while the vault stays the same."""
+        if self._vault and self._vault.entries is not self._entries:
+            self._entries, self._grants = self._vault.entries, {}
+        if input_matters(block, text):
+            return self._decide(block, given, text)
+        key = (block.name, *given.items())
+        grant = self._grants.get(key)
+        if grant is None or grant.block is not block:
+            if len(self._grants) >= _REMEMBERED_GRANTS:
+                self._grants.clear()
+            grant = self._grants[key] = self._decide(block, given, "")
+        return grant
 
-    async def refresh(self) -> None:
+    def is_stale(self, grant: Grant) -> bool:
+        return self._vault is not None and any(map(self._vault.needs_refresh, grant.expiring))
+
+    async def refresh(self, grant: Grant) -> Grant:
         from blockhost.vault.errors import CredentialExpired, CredentialUnavailable
 
         assert self._vault
-        for index, (reference, entry) in enumerate(self._granted):
+        entries = []
+        for reference, entry in grant.entries:
             try:
-                entry = await self._vault.refresh(entry.id)
-            except CredentialExpired as error:
-                raise self._refuse(reference, ErrorCode.CREDENTIAL_EXPIRED, str(error)) from None
-            except CredentialUnavailable as error:
-                raise self._refuse(
-                    reference, ErrorCode.CREDENTIAL_UNAVAILABLE, str(error)
-                ) from None
-            # An issuer may grant fewer scopes than before, and the vault may have changed.
-            self._enforce(reference, entry)
-            self._granted[index] = (reference, entry)
+                entries.append((reference, await self._vault.refresh(entry.id)))
+            except (CredentialExpired, CredentialUnavailable) as error:
+                expired = isinstance(error, CredentialExpired)
+                code = ErrorCode.CREDENTIAL_EXPIRED if expired else ErrorCode.CREDENTIAL_UNAVAILABLE
+                raise CredentialRefused(reference, code, str(error)) from None
+        # Checked again: an issuer may grant fewer scopes, and the vault may have changed.
+        return Grant(grant.block, entries)
 
-    def hand_over(self) -> dict[str, dict[str, Any]]:
-        """The plain fields for the worker, by keyword."""
-        for reference, _ in self._granted:
-            fields = {"event": "credential_used", **_audit_fields(reference)}
-            self._audit(logging.INFO, "credential used", fields)
-        return {reference.field.name: entry.for_worker() for reference, entry in self._granted}
+    def _decide(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
+        wanted = references(block, given, text)
+        return Grant(block, [(reference, self._entry(block, reference)) for reference in wanted])
 
-    def _enforce(self, reference: Reference, entry: Entry) -> None:
-        problem = objection(self._block, reference.field, entry) or _mismatch(reference, entry)
-        if problem:
-            message = f'block "{self._block.name}" cannot use credential "{entry.id}": {problem}'
-            raise self._refuse(reference, ErrorCode.CREDENTIAL_REJECTED, message)
-
-    def _missing(self, reference: Reference) -> str:
+    def _entry(self, block: BlockDescription, reference: Reference) -> Entry:
+        if entry := self._entries.get(reference.id):
+            return entry
         name = reference.id[:200]
-        needs = f'block "{self._block.name}" needs credential "{name}"'
-        if self._vault is None:
-            return f"{needs}, but the host has no vault; start it with --vault and --key-file"
         command = f"blockhost vault set {shlex.quote(name)}"
-        return f"{needs}, which is not in the vault; add it with `{command}`"
+        problem = f"which is not in the vault; add it with `{command}`"
+        if self._vault is None:
+            problem = "but the host has no vault; start it with --vault and --key-file"
+        message = f'block "{block.name}" needs credential "{name}", {problem}'
+        raise CredentialRefused(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
 
-    def _refuse(self, reference: Reference, code: ErrorCode, message: str) -> Refused:
-        fields = {"event": "credential_refused", **_audit_fields(reference), "code": code.name}
-        self._audit(logging.WARNING, "credential refused", fields)
-        return Refused(Failure(code, message, retryable=code is ErrorCode.CREDENTIAL_UNAVAILABLE))
 
-
-def _audit_fields(reference: Reference) -> dict[str, str]:
-    return {"credential": reference.id[:200], "field": reference.field.name}
+def _audit_fields(event: str, reference: Reference) -> dict[str, str]:
+    return {"event": event, "credential": reference.id[:200], "field": reference.field.name}
 
 
 def objection(block: BlockDescription, field: CredentialField, entry: Entry) -> str:

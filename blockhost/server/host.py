@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from blockhost.catalog.model import Catalog
 from blockhost.engine.outcome import ErrorCode, Failure
 from blockhost.server.config import Config
+from blockhost.server.credentials import Keeper
 from blockhost.server.logs import Log
 from blockhost.server.refusal import unavailable
 from blockhost.server.registry import Registry
@@ -35,6 +36,7 @@ class Host:
     ) -> None:
         self.config = config
         self.vault = vault
+        self.keeper = Keeper(vault)
         self.log = log
         self.tracing = tracing
         self.metrics: Metrics | None = None

@@ -54,7 +54,7 @@ class Lifecycle:
             if tracing:
                 self._cleanup.callback(_within, 5, tracing.close)
             startup = self._startup
-            catalog = startup.catalog()
+            catalog = startup.catalog.result()
             host = self._host = Host(
                 self._config, startup.forker, startup.vault, startup.log, tracing
             )
@@ -90,7 +90,13 @@ class Lifecycle:
         server = self._server = grpc.aio.server(handlers=[self._router()], options=self._options())
         tls = self._tls()
         bound = [
-            listeners.bind(server, address, tls and tls.credentials(), config.socket_mode, self._cleanup)
+            listeners.bind(
+                server,
+                address,
+                tls.credentials() if tls else None,
+                config.socket_mode,
+                self._cleanup,
+            )
             for address in config.listen
         ]
         await host.pool.wait_until_ready()

@@ -27,6 +27,14 @@ class _File(msgspec.Struct):
     id: Any = msgspec.field(default=None, name="_credentials_id")
 
 
+def input_matters(block: BlockDescription, text: str) -> bool:
+    """False only if nothing in the input can name a credential or narrow the choice."""
+    for field in block.credential_fields:
+        if field.discriminator or field.input_field or field.name in text:
+            return True
+    return "\\u" in text  # A key may be spelt with escapes.
+
+
 def references(block: BlockDescription, given: Mapping[str, str], text: str) -> list[Reference]:
     fields = block.credential_fields
     for name in given:

@@ -48,7 +48,7 @@ class Registry:
 
     def search(self, category: str, query: str) -> Iterator[tuple[str, pb.Block]]:
         """Names and messages, in order of name."""
-        words = set(query.casefold().split())
+        words = set(query[:1024].casefold().split())
         for name, listed in sorted(self._listed.items()):
             if _matches(listed.block, category.upper(), words):
                 yield name, listed.message

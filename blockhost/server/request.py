@@ -6,6 +6,7 @@ import os
 from google.protobuf.duration_pb2 import Duration
 
 from blockhost.catalog.model import BlockDescription
+from blockhost.server.parsing import MAX_CREDENTIALS, too_many_credentials
 from blockhost.server.refusal import invalid
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -35,7 +36,11 @@ class Request:
 
     def __init__(self, message: pb.RunRequest, block: BlockDescription) -> None:
         self.block = block
-        self.credentials = dict(message.credentials) if message.credentials else {}
+        self.credentials: dict[str, str] = {}
+        if given := message.credentials:
+            if len(given) > MAX_CREDENTIALS:
+                raise too_many_credentials()
+            self.credentials = {name: given[name] for name in given}
         self.approved = message.approved
         self.validate_only = message.validate_only
         self.schema_digest = message.schema_digest

@@ -8,9 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
-from blockhost.engine.redaction import secrets_of
-from blockhost.server.credentials import Grants
-from blockhost.server.references import references
+from blockhost.server.credentials import CredentialRefused, Grant
 from blockhost.server.request import Request
 from blockhost.server.stream import Stream
 from blockhost.worker import frames
@@ -60,17 +58,15 @@ class Run(Job):
             self._timeout = host.loop.call_later(request.timeout, self._time_out)
         if request.heartbeat:
             self._heartbeat = host.loop.call_later(request.heartbeat, self._beat)
-        if host.tracing:
-            self._span = host.tracing.start(request.block, request.trace_headers, self._ids())
         try:
+            if host.tracing:
+                self._span = host.tracing.start(request.block, request.trace_headers, self._ids())
             self._check(input_json)
         except Exception as error:
             self._refuse(error)
 
     def _check(self, input_json: str) -> None:
         request, block = self._request, self._request.block
-        if self._host.stop_reason:
-            raise Refused(self._host.stop_reason)
         if block.disabled:
             raise Refused(Failure(ErrorCode.BLOCK_DISABLED, f'block "{block.name}" is disabled'))
         if request.schema_digest and request.schema_digest != block.schema_digest:
@@ -81,23 +77,26 @@ class Run(Job):
             raise Refused(Failure(ErrorCode.SCHEMA_MISMATCH, message))
         if not (block.credential_fields or request.credentials):
             return self._submit(input_json, {})
-        grants = Grants(self._host.vault, block, self._audit)
-        if grants.check(references(block, request.credentials, input_json)):
-            self._refresh = asyncio.create_task(self._submit_refreshed(input_json, grants))
+        grant = self._host.keeper.grant(block, request.credentials, input_json)
+        if grant.expiring and self._host.keeper.is_stale(grant):
+            self._refresh = asyncio.create_task(self._submit_refreshed(input_json, grant))
         else:
-            self._submit(input_json, grants.hand_over())
+            self._submit_with(input_json, grant)
 
-    async def _submit_refreshed(self, input_json: str, grants: Grants) -> None:
+    async def _submit_refreshed(self, input_json: str, grant: Grant) -> None:
         try:
-            await grants.refresh()
-            self._submit(input_json, grants.hand_over())
+            self._submit_with(input_json, await self._host.keeper.refresh(grant))
         except Exception as error:
             self._refuse(error)
 
+    def _submit_with(self, input_json: str, grant: Grant) -> None:
+        for fields in grant.audits:
+            self._audit(logging.INFO, "credential used", fields)
+        self.secrets = grant.secrets
+        self._submit(input_json, grant.credentials)
+
     def _submit(self, input_json: str, credentials: dict[str, dict[str, Any]]) -> None:
         request = self._request
-        if credentials:
-            self.secrets = tuple([s for fields in credentials.values() for s in secrets_of(fields)])
         traceparent = self._span.traceparent if self._span else ""
         self.message = marshal.dumps(
             (
@@ -114,7 +113,9 @@ class Run(Job):
         self._host.pool.submit(self)
 
     def _refuse(self, error: Exception) -> None:
-        if not isinstance(error, Refused):
+        if isinstance(error, CredentialRefused):
+            self._audit(logging.WARNING, "credential refused", error.audit)
+        elif not isinstance(error, Refused):
             logging.getLogger("blockhost").error("could not begin a run", exc_info=error)
             error = Refused(Failure(ErrorCode.INTERNAL, "the host failed; see its log"))
         self.end(error.failure, block_started=False)
@@ -230,5 +231,5 @@ class Run(Job):
 
     def _write_log(self, level: int, message: str, fields: dict[str, Any]) -> None:
         if self._span:
-            fields["trace_id"] = self._span.trace_id
+            fields = {**fields, "trace_id": self._span.trace_id}
         self._host.log.write(level, message, self._ids() | fields)

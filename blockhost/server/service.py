@@ -1,15 +1,16 @@
 """The RPCs of BlockService. Requests come in and responses go out as bytes."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import grpc
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
-from blockhost.server.batch import DEFAULT_CONCURRENCY, MAX_INPUTS, Batch
+from blockhost.server.batch import DEFAULT_CONCURRENCY, Batch
 from blockhost.server.credentials import objection
 from blockhost.server.host import Host
 from blockhost.server.paging import page
+from blockhost.server.parsing import MAX_INPUTS, M, parse, too_many_inputs
 from blockhost.server.refusal import Context, Refusal, invalid
 from blockhost.server.request import Request
 from blockhost.server.run import Run
@@ -18,13 +19,13 @@ from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.vault.entry import Entry
 
 NAME = "blockhost.v1.BlockService"
-M = TypeVar("M", bound=Message)
 Handler = Callable[[bytes, Context], Awaitable[bytes]]
 
 
 class Service:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._limit = host.config.max_request_size
 
     def handlers(self) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
         """The streaming RPCs are registered as unary too, which is the same on the wire.
@@ -42,50 +43,61 @@ class Service:
         return {name: grpc.unary_unary_rpc_method_handler(call) for name, call in methods.items()}
 
     async def refuse(self, refusal: Refusal, context: Context) -> NoReturn:
+        """gRPC keeps the abort's traceback until the next garbage collection, so callers first
+        drop their references to the request."""
         if self._host.metrics:
             self._host.metrics.refusals[refusal.status.name] += 1
+        refusal.__traceback__ = refusal.__context__ = None
         await refusal.send(context)
 
     async def _run(self, data: bytes, context: Context) -> bytes:
-        host = self._host
-        try:
-            message = self._parse(pb.RunRequest, data)
-            request = self._request(message, context)
-            host.take_slot()
-        except Refusal as refusal:
-            await self.refuse(refusal, context)
         stream = Stream(batched=False)
-        run = Run(host, request, stream, batched=False)
         try:
-            run.begin(message.input_json)
-            del message, data
+            run = self._begin_run(data, context, stream)
+        except Refusal as refusal:
+            del data
+            await self.refuse(refusal, context)
+        try:
             while True:
                 response = await stream.next()
                 if run.ended and not run.frames:
                     return response
                 await context.write(response)
         finally:
-            host.slots_taken -= 1
+            self._host.slots_taken -= 1
             stream.close()
             if not run.ended:
                 run.abandon()
 
+    def _begin_run(self, data: bytes, context: Context, stream: Stream) -> Run:
+        message = parse(pb.RunRequest, data, self._limit)
+        run = Run(self._host, self._request(message, context), stream, batched=False)
+        self._host.take_slot()
+        run.begin(message.input_json)
+        return run
+
     async def _run_batch(self, data: bytes, context: Context) -> bytes:
-        host = self._host
         try:
-            message = self._parse(pb.RunBatchRequest, data)
-            _check_batch(message)
-            request = self._request(message.run, context)
-            wanted = min(message.concurrency or DEFAULT_CONCURRENCY, len(message.inputs_json))
-            slots = host.take_batch_slots(wanted)
+            batch = self._accept_batch(data, context)
         except Refusal as refusal:
+            del data
             await self.refuse(refusal, context)
         try:
-            if not message.inputs_json:
-                return b""
-            return await Batch(host, request, message.inputs_json, slots).serve(context)
+            return await batch.serve(context)
         finally:
-            host.slots_taken -= slots
+            self._host.slots_taken -= batch.slots
+
+    def _accept_batch(self, data: bytes, context: Context) -> Batch:
+        message = parse(pb.RunBatchRequest, data, self._limit)
+        if message.run.input_json:
+            raise invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
+        if message.concurrency < 0:
+            raise invalid("concurrency is negative")
+        if len(message.inputs_json) > MAX_INPUTS:
+            raise too_many_inputs()
+        request = self._request(message.run, context)
+        wanted = min(message.concurrency or DEFAULT_CONCURRENCY, len(message.inputs_json))
+        return Batch(self._host, request, message.inputs_json, self._host.take_batch_slots(wanted))
 
     def _request(self, message: pb.RunRequest, context: Context) -> Request:
         request = Request(message, self._host.registry.find(message.block))
@@ -94,22 +106,12 @@ class Service:
             request.trace_headers = {k: v for k, v in metadata if isinstance(v, str)}
         return request
 
-    def _parse(self, kind: type[M], data: bytes) -> M:
-        limit = self._host.config.max_request_size
-        if len(data) > limit:
-            message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
-            raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
-        try:
-            return kind.FromString(data)
-        except DecodeError:
-            problem = f"the request is not a {kind.__name__}, or has text that is not UTF-8"
-            raise invalid(problem) from None
-
     def _answer(self, kind: type[M], respond: Callable[[M], Message]) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
             try:
-                return respond(self._parse(kind, data)).SerializeToString()
+                return respond(parse(kind, data, self._limit)).SerializeToString()
             except Refusal as refusal:
+                del data
                 await self.refuse(refusal, context)
 
         return handle
@@ -140,13 +142,3 @@ def _credential_info(entry: Entry) -> pb.CredentialInfo:
         title=entry.title or "",
         scopes=entry.scopes,
     )
-
-
-def _check_batch(message: pb.RunBatchRequest) -> None:
-    if message.run.input_json:
-        raise invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
-    if message.concurrency < 0:
-        raise invalid("concurrency is negative")
-    if (count := len(message.inputs_json)) > MAX_INPUTS:
-        problem = f"the batch has {count:,} inputs and the limit is {MAX_INPUTS:,}; split it"
-        raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, problem)

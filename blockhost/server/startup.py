@@ -9,12 +9,9 @@ import os
 import resource
 import signal
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from blockhost.catalog.model import Catalog
 from blockhost.server.config import Config
 from blockhost.worker.forker import Forker
 
@@ -37,26 +34,13 @@ class Startup:
             from blockhost.catalog.sources import fingerprint
 
             self.fingerprint = fingerprint(config.paths)
-        self._catalog: Future[Catalog] = Future()
-        threading.Thread(target=self._discover, name="discovery", daemon=True).start()
+        self.catalog = forker.discover(config.paths, config.import_timeout)
 
         from blockhost.server.logs import Log
 
         self.log = Log(config.log_level, log_format)
         self.log.install()
         self.vault = open_vault()
-
-    def _discover(self) -> None:
-        try:
-            found = self.forker.discover(self.config.paths, self.config.import_timeout)
-        except Exception as error:
-            self._catalog.set_exception(error)
-        else:
-            self._catalog.set_result(found)
-
-    def catalog(self) -> Catalog:
-        """Waits for discovery."""
-        return self._catalog.result()
 
 
 def serve(

@@ -45,8 +45,8 @@ async def follow_edits(host: Host, forker: Forker, seen: object) -> None:
             if current == seen:
                 continue
             seen = current
-            catalog = await asyncio.to_thread(
-                forker.discover, config.paths, config.import_timeout, host.registry.catalog
+            catalog = await asyncio.wrap_future(
+                forker.discover(config.paths, config.import_timeout, host.registry.catalog)
             )
         except UserError as error:
             log.error("could not reload: %s; the last good blocks go on serving", error.message)

@@ -8,13 +8,17 @@ workers use asyncio's own loop rather than uvloop.
 
 import asyncio
 import contextvars
+import functools
 import gc
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from blockhost.engine.redaction import Redactor
 from blockhost.worker import system
 from blockhost.worker.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
 
@@ -22,17 +26,26 @@ from blockhost.worker.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
 class Owner:
     """What one job has set going."""
 
-    __slots__ = ("id", "processes")
+    __slots__ = ("children", "id", "redactor")
 
     def __init__(self, job_id: int) -> None:
         self.id = job_id
-        self.processes: list[subprocess.Popen[Any]] = []
+        self.children: tuple[int, ...] = ()
+        """The pids of its last processes."""
+        self.redactor: Redactor | None = None
+        """For its secret inputs."""
 
     def kill_processes(self) -> None:
-        system.kill_trees(child.pid for child in self.processes if child.poll() is None)
+        system.kill_trees(filter(_is_running_child, self.children))
 
     def has_threads(self) -> bool:
         return self.id in list(_thread_work.values())
+
+
+def _is_running_child(pid: int) -> bool:
+    """A pid that has been waited for may be someone else's by now."""
+    state = system.process_state(pid)
+    return state is not None and state.parent == os.getpid()
 
 
 current: contextvars.ContextVar[Owner | None] = contextvars.ContextVar("owner", default=None)
@@ -64,9 +77,9 @@ def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None
 
 
 def _watch_threads(pulse: memoryview) -> None:
-    submit = ThreadPoolExecutor.submit
+    submit, start = ThreadPoolExecutor.submit, threading.Thread.start
 
-    def work(owner: Owner, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def work(owner: Owner, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         key, token = object(), current.set(owner)
         pulse[THREAD_HOLDER] = _thread_work[key] = owner.id
         try:
@@ -76,23 +89,35 @@ def _watch_threads(pulse: memoryview) -> None:
             del _thread_work[key]
             pulse[THREAD_HOLDER] = [0, *list(_thread_work.values())][-1]
 
-    def watched(executor: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def submit_watched(pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> Future[Any]:
         if owner := current.get():
-            return submit(executor, work, owner, fn, args, kwargs)
-        return submit(executor, fn, *args, **kwargs)
+            # In an empty context, since the pool's threads outlive the job that starts them.
+            return contextvars.Context().run(lambda: submit(pool, work, owner, *args, **kwargs))
+        return submit(pool, *args, **kwargs)
 
-    ThreadPoolExecutor.submit = watched  # type: ignore[method-assign,assignment]
+    def start_watched(thread: threading.Thread) -> None:
+        if owner := current.get():
+            thread.run = functools.partial(work, owner, thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    ThreadPoolExecutor.submit = submit_watched  # type: ignore[method-assign,assignment]
+    threading.Thread.start = start_watched  # type: ignore[method-assign,assignment]
 
 
 def _watch_processes() -> None:
-    start = subprocess.Popen.__init__
+    start, fork = subprocess.Popen.__init__, os.fork
 
-    def watched(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
+    def note(pid: int) -> int:
+        if pid and (owner := current.get()):
+            owner.children = (*owner.children[-255:], pid)
+        return pid
+
+    def start_watched(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
         start(process, *args, **kwargs)
-        if owner := current.get():
-            owner.processes = [p for p in owner.processes if p.returncode is None] + [process]
+        note(process.pid)
 
-    subprocess.Popen.__init__ = watched  # type: ignore[method-assign,assignment]
+    subprocess.Popen.__init__ = start_watched  # type: ignore[method-assign,assignment]
+    os.fork = lambda: note(fork())
 
 
 def _watch_excuses(pulse: memoryview) -> None:

@@ -12,14 +12,17 @@ import time
 from collections import Counter
 from typing import Any
 
-from blockhost.worker import attribution, protocol
+from blockhost.worker import protocol
+from blockhost.worker.attribution import Owner, current
 from blockhost.worker.protocol import MAX_LINE
 from blockhost.worker.uplink import Uplink
 
 
-def _job() -> int:
-    owner = attribution.current.get()
-    return owner.id if owner else 0
+def _send(uplink: Uplink, owner: Owner | None, level: int, text: str, cut: bool, name: str) -> None:
+    if owner and owner.redactor:
+        text = owner.redactor.text(text, cut=cut)
+    record = (level, text[:MAX_LINE], cut or len(text) > MAX_LINE, time.time(), name)
+    uplink.send_data(protocol.LOG, owner.id if owner else 0, record)
 
 
 class _Lines(io.RawIOBase):
@@ -28,7 +31,7 @@ class _Lines(io.RawIOBase):
     def __init__(self, uplink: Uplink, fd: int, name: str, level: int) -> None:
         self._uplink, self._fd, self.name, self._level = uplink, fd, name, level
         self._lock = threading.RLock()
-        self.unfinished: dict[int, bytes] = {}
+        self.unfinished: dict[Owner | None, bytes] = {}
 
     def writable(self) -> bool:
         return True
@@ -40,23 +43,22 @@ class _Lines(io.RawIOBase):
         """Other runs share this stream, so no block may close it."""
 
     def write(self, data: Any) -> int:
-        job = _job()
+        owner = current.get()
         with self._lock:
-            *lines, rest = (self.unfinished.pop(job, b"") + data).split(b"\n")
+            *lines, rest = (self.unfinished.pop(owner, b"") + data).split(b"\n")
             if rest:
-                self.unfinished[job] = rest[:MAX_LINE]
+                self.unfinished[owner] = rest[:MAX_LINE]
         for line in lines:
-            self._send(job, line)
+            self._send(owner, line)
         return len(data)
 
-    def finish(self, job: int) -> None:
-        if rest := self.unfinished.pop(job, b""):
-            self._send(job, rest)
+    def finish(self, owner: Owner) -> None:
+        if rest := self.unfinished.pop(owner, b""):
+            self._send(owner, rest)
 
-    def _send(self, job: int, line: bytes) -> None:
+    def _send(self, owner: Owner | None, line: bytes) -> None:
         text = line[:MAX_LINE].decode(errors="replace").removesuffix("\r")
-        record = (self._level, text, len(line) >= MAX_LINE, time.time(), self.name)
-        self._uplink.send_data(protocol.LOG, job, record)
+        _send(self._uplink, owner, self._level, text, len(line) >= MAX_LINE, self.name)
 
 
 class _Handler(logging.Handler):
@@ -69,9 +71,7 @@ class _Handler(logging.Handler):
             text = self.format(record)
         except Exception as error:
             text = f"{record.msg!r} could not be formatted: {error}"
-        cut = len(text) > MAX_LINE
-        data = (int(record.levelno), text[:MAX_LINE], cut, record.created, str(record.name))
-        self._uplink.send_data(protocol.LOG, _job(), data)
+        _send(self._uplink, current.get(), int(record.levelno), text, False, str(record.name))
 
 
 class Capture:
@@ -91,11 +91,11 @@ class Capture:
         if lowest != logging.root.level:
             logging.root.setLevel(lowest)
 
-    def finish(self, job: int) -> None:
+    def finish(self, owner: Owner) -> None:
         """Sends what the job printed without a final line break."""
         if self._stdout.unfinished or self._stderr.unfinished:
-            self._stdout.finish(job)
-            self._stderr.finish(job)
+            self._stdout.finish(owner)
+            self._stderr.finish(owner)
 
     def release(self) -> None:
         """For a process that a block forked, which must not write to the worker's pipe."""

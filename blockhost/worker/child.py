@@ -48,6 +48,7 @@ def serve(fds: WorkerFds) -> None:
             loop.run_forever()
         if loop.is_closed() or worker.forked:
             return
+        worker.import_pending()
 
 
 class _Tickets:
@@ -84,6 +85,7 @@ class _Worker:
         self._backlog: deque[tuple[ChildRun, bytes]] = deque()
         self._batch_step = 1
         self._batch_turn_due = False
+        self._imports: list[tuple[int, str, str]] = []
         self._spans: Any = None
         self._trim: asyncio.TimerHandle | None = None
         loop.add_reader(fds.commands, self._read)
@@ -151,19 +153,26 @@ class _Worker:
                     os.dup2(nothing.fileno(), fd, inheritable=False)
 
     def _load(self, number: int, module: str, name: str, in_thread: bool) -> None:
-        def load() -> None:
-            problem = ""
-            try:
-                asyncio.set_event_loop(self._loop)
-                self._classes[number] = importer.load_class(module, name)
-            except BaseException as error:
-                problem = f"{type(error).__name__}: {error}"
-            self._uplink.send_data(protocol.LOADED, 0, (number, problem))
-
         if in_thread:
-            threading.Thread(target=load, daemon=True).start()
+            threading.Thread(target=self._import, args=(number, module, name), daemon=True).start()
         else:
-            load()
+            # With no loop running, as in discovery: a module may call `asyncio.run`.
+            self._imports.append((number, module, name))
+            self._loop.stop()
+
+    def import_pending(self) -> None:
+        while self._imports:
+            self._import(*self._imports.pop())
+
+    def _import(self, number: int, module: str, name: str) -> None:
+        problem = ""
+        asyncio.set_event_loop(self._loop)
+        try:
+            self._classes[number] = importer.load_class(module, name)
+        except BaseException as error:
+            problem = f"{type(error).__name__}: {error}"
+        asyncio.set_event_loop(self._loop)
+        self._uplink.send_data(protocol.LOADED, 0, (number, problem))
 
     def _plan_batch_turn(self, began: float) -> None:
         if not self._batch_turn_due:
@@ -204,7 +213,7 @@ class _Worker:
                 await run.perform(self._classes[job_id & BLOCK_MASK], Call(*call))
                 if self.forked:
                     os._exit(0)
-                self._capture.finish(job_id)
+                self._capture.finish(run.owner)
                 if log_level:
                     self._capture.listen(log_level, -1)
                 run.report()

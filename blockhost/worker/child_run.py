@@ -1,12 +1,12 @@
 """One job inside a worker: the engine's events become records, at the pace the client reads."""
 
 import asyncio
-import contextlib
 import pickle
 from collections.abc import Awaitable
 from time import monotonic
 
 from blockhost.engine.outcome import OUT_OF_MEMORY
+from blockhost.engine.redaction import Redactor
 from blockhost.engine.run import Call, Policy, Run
 from blockhost.sdk.block import Block
 from blockhost.worker import frames, protocol
@@ -65,14 +65,17 @@ class ChildRun(Run):
             self._uplink.send(protocol.FAILED, self._id, pickle.dumps(outcome))
 
     def _clear_away(self) -> None:
-        with contextlib.suppress(OSError):
-            self.owner.kill_processes()
-        if self.owner.has_threads():
-            # Only the end of the process stops a thread.
-            self._uplink.send_data(protocol.RETIRE, self._id, "left a thread running")
+        self.owner.kill_processes()
+        # Only the end of the worker stops a thread, or finds what a shell left in the background.
+        if self.owner.children or self.owner.has_threads():
+            reason = "was cancelled after it had started a thread or a process"
+            self._uplink.send_data(protocol.RETIRE, self._id, reason)
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
-        self._uplink.send_data(protocol.SECRETS, self._id, secrets)
+        self.owner.redactor = Redactor(secrets)
+        # The front searches lines for these on its event loop, so it gets only a few.
+        if few := tuple(text for text in secrets if len(text) <= 1024)[:8]:
+            self._uplink.send_data(protocol.SECRETS, self._id, few)
 
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool

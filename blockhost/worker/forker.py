@@ -6,7 +6,9 @@ import pickle
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 
 from blockhost._errors import UserError
 from blockhost.catalog.model import Catalog
@@ -78,8 +80,21 @@ class Forker:
 
     def discover(
         self, paths: Sequence[str], timeout: float, previous: Catalog | None = None
-    ) -> Catalog:
-        """Runs discovery in a child of the zygote. Blocks, and may be called from a thread."""
+    ) -> Future[Catalog]:
+        """Runs discovery in a child of the zygote. A hanging import does not delay our exit."""
+        found: Future[Catalog] = Future()
+        found.set_running_or_notify_cancel()
+
+        def wait() -> None:
+            try:
+                found.set_result(self._discover(paths, timeout, previous))
+            except Exception as error:
+                found.set_exception(error)
+
+        threading.Thread(target=wait, name="discovery", daemon=True).start()
+        return found
+
+    def _discover(self, paths: Sequence[str], timeout: float, previous: Catalog | None) -> Catalog:
         ours, theirs = socket.socketpair()
         with theirs:
             self.fork(protocol.FORK_DISCOVERY, [theirs.fileno()])

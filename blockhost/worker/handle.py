@@ -9,6 +9,7 @@ import signal
 import time
 from typing import Any, Protocol
 
+from blockhost.engine.faults import publishable
 from blockhost.worker import protocol, system
 from blockhost.worker.channel import RecordReader, RecordWriter
 from blockhost.worker.forker import Forker
@@ -113,7 +114,7 @@ class Worker:
         self.has_had_jobs = True
         self.jobs[job.id] = job
         if job.secrets:
-            self.log.remember(job.secrets)
+            self.log.vault_secrets.add(job.secrets)
         os.write(self._tickets[job.batched][1], TICKET.pack(job.id))
         self._send(protocol.RUN_BATCHED if job.batched else protocol.RUN, job.id, job.message)
 
@@ -243,7 +244,10 @@ class Worker:
             self._finish(job_id).end(None, True, payloads[0])
             self._listener.on_room(self)
         elif kind == protocol.FAILED:
-            self._finish(job_id).end(*pickle.loads(payloads[0]))
+            failure, block_started, usage = pickle.loads(payloads[0])
+            # The engine knew only this run's secrets, and a block may have kept another's.
+            failure = publishable(failure, self.log.vault_secrets.redactor)
+            self._finish(job_id).end(failure, block_started, usage)
             self._listener.on_room(self)
         else:
             for payload in payloads:
@@ -257,9 +261,7 @@ class Worker:
         if kind == protocol.LOG:
             self.log.record(job_id, *data)
         elif kind == protocol.SECRETS:
-            job = self.jobs[job_id]
-            job.secrets += data
-            self.log.remember(job.secrets)
+            self.log.secret_inputs.add(data)
         elif kind == protocol.SPAN:
             self._listener.on_span(self, data)
         elif kind == protocol.READY:

@@ -1,5 +1,6 @@
 """Decides which worker gets which job, and holds the jobs that have to wait."""
 
+import time
 from collections import OrderedDict
 
 from blockhost.worker.fleet import Fleet
@@ -7,6 +8,7 @@ from blockhost.worker.handle import MAX_JOBS, Worker
 from blockhost.worker.job import Job, Target
 
 _Queue = OrderedDict[int, Job]
+_RESERVATION_SECONDS = 1.0
 
 
 class Placement:
@@ -19,6 +21,7 @@ class Placement:
         self._fleet = fleet
         self._exclusive = exclusive
         self._reserved: Worker | None = None
+        self._reserved_at = 0.0
         # A pool that may grow keeps one worker for shared jobs, so that quick runs stay quick.
         self._kept = int(not exclusive and fleet.maximum > fleet.minimum)
 
@@ -45,7 +48,7 @@ class Placement:
         return [job for key in keys for job in self.waiting.pop(key).values()]
 
     def dispatch(self) -> None:
-        if self._reserved and not (self._reserved.jobs and self._anyone_waits_alone()):
+        if self._reserved and not self._keeps_reservation(self._reserved):
             self._reserve(None)
         for key, queue in list(self.waiting.items()):
             before = len(queue)
@@ -62,8 +65,11 @@ class Placement:
         # A job that two workers died before beginning may be what kills them.
         return job.target.alone or job.target in self.stalling or job.lost_workers > 1
 
-    def _anyone_waits_alone(self) -> bool:
-        return any(self._is_alone(_head(queue)) for queue in self.waiting.values())
+    def _keeps_reservation(self, worker: Worker) -> bool:
+        alone = [self._is_alone(_head(queue)) for queue in self.waiting.values()]
+        # Its jobs may never end, so shared jobs that wait for it get their turn now and then.
+        patient = all(alone) or time.monotonic() - self._reserved_at < _RESERVATION_SECONDS
+        return bool(worker.jobs) and any(alone) and patient
 
     def _open(self) -> list[Worker]:
         return [worker for worker in self._fleet.workers if worker.open]
@@ -123,8 +129,10 @@ class Placement:
         self._fleet.grow(wanted)
         workers = self._fleet.workers
         if len(workers) >= self._fleet.maximum and all(w.ready and not w.killed for w in workers):
+            # No worker is emptied for a lone job while shared ones are waiting for it.
+            shared_wait = not all(alone for _, alone in needs)
             for (target, alone), count in unmet.items():
-                if count:
+                if count and not (alone and shared_wait):
                     self._make_do(target, alone)
 
     def _import(self, target: Target, alone: bool, count: int) -> int:
@@ -153,7 +161,7 @@ class Placement:
             if changed:
                 changed.reserved = reserved
                 changed.update()
-        self._reserved = worker
+        self._reserved, self._reserved_at = worker, time.monotonic()
 
 
 def _head(queue: _Queue) -> Job:

@@ -26,6 +26,8 @@ log = logging.getLogger("blockhost.worker")
 _IDLE_TICK_SECONDS = 0.25
 # A job is given up once this many workers have died before beginning it.
 _MAX_LOST_WORKERS = 5
+# A worker holds about this many at once while it receives and parses one.
+_COPIES_OF_AN_INPUT = 5
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,11 @@ class Pool:
             await asyncio.sleep(0.002)
 
     def submit(self, job: Job) -> None:
-        job.id = next(self._serials) << BLOCK_BITS | job.target.number
+        memory = self._config.limits.memory
+        if memory and len(job.message) > memory // _COPIES_OF_AN_INPUT:
+            message = f"the input is too large to read within --worker-memory ({memory:,} bytes)"
+            return job.end(Failure(ErrorCode.RESOURCE_LIMIT, message), block_started=False)
+        self._number(job)
         self._placement.add(job)
         if not self._ticking_fast:
             self._timer.cancel()
@@ -158,8 +164,8 @@ class Pool:
         self.fleet.grow()
 
     def _on_exit(self, worker: Worker, status: int) -> None:
-        unbegun = worker.recall()
         verdict = self._watchdog(worker).verdict(status)
+        unbegun = worker.recall()
         del self._watchdogs[worker]
         if verdict:
             self._record_death(worker, status, verdict)
@@ -192,7 +198,7 @@ class Pool:
 
     def _loss(self, worker: Worker, status: int, verdict: Verdict, job: Job) -> Failure:
         own_fault = verdict.culprit == job.id
-        if verdict.out_of_memory and (own_fault or not verdict.culprit):
+        if verdict.out_of_memory and own_fault:
             return Failure(ErrorCode.RESOURCE_LIMIT, OUT_OF_MEMORY)
         message = f"the worker {worker.describe_exit(status, job.id)}"
         if verdict.culprit and not own_fault:
@@ -255,6 +261,8 @@ class Pool:
         for job in jobs:
             if job.stop_reason:
                 job.end(None, block_started=False)
+            # It may return to the same worker, which still has the recalled copy to discard.
+            self._number(job)
         self._placement.put_back([job for job in jobs if not job.ended])
         if dispatch:
             self._placement.dispatch()
@@ -262,6 +270,9 @@ class Pool:
     def _fail_waiting(self, failure: Failure, target: Target | None = None) -> None:
         for job in self._placement.take_all(target):
             job.end(failure, block_started=False)
+
+    def _number(self, job: Job) -> None:
+        job.id = next(self._serials) << BLOCK_BITS | job.target.number
 
     def _target_of(self, job_id: int) -> Target:
         return self._numbered[job_id & BLOCK_MASK]

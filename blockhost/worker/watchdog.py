@@ -69,7 +69,7 @@ class Watchdog:
             return worker.pulse[HOLDER]
         if worker.pulse[THREAD_HOLDER]:
             return worker.pulse[THREAD_HOLDER]
-        # A thread of the block's own making leaves no trace, but there may be only one block.
+        # A library's native thread leaves no trace, but there may be only one block.
         blocks = {job_id & BLOCK_MASK for job_id in worker.jobs}
         return next(iter(worker.jobs)) if len(blocks) == 1 else 0
 
@@ -130,23 +130,27 @@ class Watchdog:
         """Kills the worker for a job that has had its grace. Says whether one is overdue."""
         worker = self._worker
         self._stopping = {job: s for job, s in self._stopping.items() if job.worker is worker}
-        holder = self.suspect() if self.stalled_for and not self._stopped else 0
+        holder = self.suspect() if self.stalled_for else worker.pulse[HOLDER]
+        neighbours_turn = holder in worker.jobs and not self._stopped
         for job, stopping in list(self._stopping.items()):
             stopping.waited += elapsed
-            if holder == job.id or holder not in worker.jobs:
+            if holder == job.id or not neighbours_turn:
                 stopping.had += elapsed
             if stopping.had > self._grace:
                 self._kill(self._condemn(job, holder))
-            elif stopping.waited > self._grace and holder not in (0, job.id):
-                # Its neighbour may only be slow. The caller gets an answer, and the job its
+            elif stopping.waited > self._grace:
+                # Its neighbours may only be slow. The caller gets an answer, and the job its
                 # cancellation when the worker is free again.
                 job.end(None, True)
-        return any(stopping.had > GUILT_SECONDS for stopping in self._stopping.values())
+        return any(stopping.waited > GUILT_SECONDS for stopping in self._stopping.values())
 
     def _condemn(self, job: Job, holder: int) -> Verdict:
         if self._stopped:
             return Verdict(self.suspect(), "was stopped by a signal")
-        return Verdict(holder or job.id, f"did not stop within {self._grace:g} s of a cancel")
+        return Verdict(
+            holder if self.stalled and holder else job.id,
+            f"did not stop within {self._grace:g} s of a cancel",
+        )
 
     def _check_memory(self, limit: int) -> None:
         """The worker's own limit does not count shared mappings."""

@@ -3,50 +3,63 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from blockhost.engine.outcome import bounded
-from blockhost.engine.redaction import Redactor, redactor_for
+from blockhost.engine.redaction import Redactor
 from blockhost.worker.job import Job, LogLine
 from blockhost.worker.protocol import MAX_LINE
 
 MAX_LOG_BYTES = 16 * 1024
 _TAIL_LINES, _TAIL_BYTES = 40, 4096
-# Text with no owner may quote any secret that the worker has seen. Each costs a search a line.
-_REMEMBERED_SECRETS = 128
+# Each secret that is remembered costs a search of every line.
+_REMEMBERED_RUNS = 128
+
+
+class _Recent:
+    """The secrets of a worker's jobs and of its last few, since a block may keep one."""
+
+    def __init__(self, jobs: dict[int, Job]) -> None:
+        self._jobs = jobs
+        self._groups: dict[tuple[str, ...], None] = {}
+        self._redactor: Redactor | None = None
+
+    def add(self, secrets: tuple[str, ...]) -> None:
+        if secrets not in self._groups:
+            if len(self._groups) >= _REMEMBERED_RUNS + len(self._jobs):
+                in_use = {job.secrets for job in self._jobs.values()}
+                del self._groups[next(old for old in self._groups if old not in in_use)]
+            self._groups[secrets] = None
+            self._redactor = None
+
+    @property
+    def redactor(self) -> Redactor:
+        if self._redactor is None:
+            self._redactor = Redactor(tuple(text for group in self._groups for text in group))
+        return self._redactor
 
 
 class WorkerLog:
     def __init__(self, jobs: dict[int, Job], write: Callable[[LogLine], None]) -> None:
+        self.vault_secrets = _Recent(jobs)
+        self.secret_inputs = _Recent({})
+        """Only for text with no owner. A caller chooses them, so they must not garble the
+        lines of another; the worker masks them in their own run's."""
         self._jobs = jobs
         self._write = write
-        self._secrets: dict[tuple[str, ...], None] = {}
-        self._redactor: Redactor | None = None
         self._unfinished = b""
         self._tail: deque[tuple[int, str]] = deque(maxlen=_TAIL_LINES)
 
-    def remember(self, secrets: tuple[str, ...]) -> None:
-        if secrets not in self._secrets:
-            if len(self._secrets) >= _REMEMBERED_SECRETS + len(self._jobs):
-                in_use = {job.secrets for job in self._jobs.values()}
-                del self._secrets[next(old for old in self._secrets if old not in in_use)]
-            self._secrets[secrets] = None
-            self._redactor = None
-
     def redact(self, text: str) -> str:
-        """Hides the secrets of every run, since a block may keep one from an earlier run."""
-        if not self._secrets:
-            return text
-        if self._redactor is None:
-            self._redactor = redactor_for(tuple(s for group in self._secrets for s in group))
-        return self._redactor.text(text)
+        return self.secret_inputs.redactor.text(self.vault_secrets.redactor.text(text))
 
     def record(self, job_id: int, level: int, text: str, cut: bool, at: float, source: str) -> None:
-        text = self.redact(text)
-        if cut:
-            # The cut may have gone through a secret, whose start would not be recognised.
-            text = text[: max(0, len(text) - _longest_spelling(self._secrets))] + " [...]"
-        line = LogLine(level, bounded(text, MAX_LOG_BYTES), at, bounded(self.redact(source), 256))
+        redactor = self.vault_secrets.redactor
+        text = redactor.text(text, cut=cut)
+        if not job_id:
+            text = self.secret_inputs.redactor.text(text, cut=cut)
+        text = bounded(text + " [...]" * cut, MAX_LOG_BYTES)
+        line = LogLine(level, text, at, bounded(redactor.text(source), 256))
         if source in ("stderr", "raw"):
             self._tail.append((job_id, line.text))
         job = self._jobs.get(job_id)
@@ -70,7 +83,3 @@ class WorkerLog:
         """The last lines of standard error, without what other runs printed."""
         lines = [text for owner, text in self._tail if owner in (0, job_id)]
         return bounded("\n".join(lines), _TAIL_BYTES)
-
-
-def _longest_spelling(groups: Iterable[tuple[str, ...]]) -> int:
-    return 6 * max((len(secret.encode()) for group in groups for secret in group), default=0)

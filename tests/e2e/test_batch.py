@@ -102,10 +102,11 @@ def test_a_crash_stops_no_other_item_and_none_runs_twice(tmp_path):
 
 def test_every_index_gets_a_final_frame_on_drain(journal):
     with Host(BLOCKS, "--drain-seconds", 0) as host:
-        call = start(host, "Wait", [{"journal": journal}] * 5000, concurrency=3)
+        call = start(host, "Wait", [{"journal": journal}] * 3 + ["{}"] * 99_997, concurrency=3)
         wait_for(lambda: len(lines(journal)) == 3)
         host.process.terminate()
-        found = results(call)
+        responses = list(call)
         assert host.process.wait(30) == 0
-    assert [result.code for result in found] == ["SHUTTING_DOWN"] * 5000
-    assert [result.error.block_started for result in found] == [True] * 3 + [False] * 4997
+    found = results(responses)
+    assert [result.code for result in found] == ["SHUTTING_DOWN"] * 100_000
+    assert [result.error.block_started for result in found] == [True] * 3 + [False] * 99_997

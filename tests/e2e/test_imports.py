@@ -94,6 +94,24 @@ def test_an_import_that_fails_only_in_a_worker_fails_only_its_runs(folder, gate,
         assert host.run("Moody").code == "DONE"
 
 
+def test_a_module_may_run_an_event_loop_and_own_main_thread_objects(folder):
+    prelude = "import sqlite3; db = sqlite3.connect(''); n = asyncio.run(asyncio.sleep(0, 5))"
+    (folder / "eager.py").write_text(
+        block("Eager", "db.execute('select ?', [n]).fetchone()", prelude)
+    )
+    with Host(folder) as host:
+        assert host.run("Eager").values[-1] == [5]
+
+
+def test_a_reload_that_hangs_does_not_hold_up_the_exit(folder, journal):
+    with Host(folder, "--reload", "--import-timeout", 600) as host:
+        (folder / "hangs.py").write_text(
+            f"import time\nopen({str(journal)!r}, 'w')\ntime.sleep(600)"
+        )
+        wait_for(journal.exists)
+        assert host.stop() == 0
+
+
 def test_without_reload_an_edit_changes_nothing(folder):
     with Host(folder) as host:
         (folder / "good.py").write_text(block("Good", "2"))

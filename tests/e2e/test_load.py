@@ -101,11 +101,26 @@ def test_each_limit_is_refused_by_name_under_a_memory_cap():
                 assert result.code == "INVALID_INPUT"
                 assert "128" in result.error.message
 
-        batch = pb.RunBatchRequest(run=request("Echo"), inputs_json=[""] * 100_001)
-        status, text = refusal(host.stub.RunBatch(batch))
-        assert status == "RESOURCE_EXHAUSTED"
-        assert "100,000" in text
+        for count in (100_001, 900_000):
+            batch = pb.RunBatchRequest(run=request("Echo"), inputs_json=[""] * count)
+            status, text = refusal(host.stub.RunBatch(batch))
+            assert status == "RESOURCE_EXHAUSTED"
+            assert "100,000" in text
+        for count in (65, 50_000):
+            run = request("Echo", credentials={str(n): "x" for n in range(count)})
+            assert "64 credentials" in refusal(host.stub.Run(run))[1]
+            assert "64 credentials" in refusal(host.stub.RunBatch(pb.RunBatchRequest(run=run)))[1]
         assert host.run("Echo").code == "DONE"
+
+
+def test_refused_requests_leave_no_memory_behind():
+    with Host() as host:
+        before = resident(host)
+        crowded = host.channel.unary_stream("/blockhost.v1.BlockService/RunBatch")
+        assert refusal(crowded(b"\x12\x00" * 20_000_000))[0] == "RESOURCE_EXHAUSTED"
+        for _ in range(10):
+            assert refusal(host.start("Nobody", " " * 20 * 2**20))[0] == "NOT_FOUND"
+        wait_for(lambda: resident(host) - before < 100 * 2**20)
 
 
 def test_a_client_that_pings_through_a_silent_run_is_not_dropped(host):

@@ -91,6 +91,16 @@ def test_a_secret_input_is_masked_in_errors_and_logs_only(host):
     assert "s3cr3t" not in str(refused.error) + host.log()
 
 
+def test_one_callers_secret_input_does_not_garble_anothers_log(host):
+    host.run("Pin", {"pin": "printed"})
+    assert host.run("Talk", {"value": 1}, log_level="LOG_LEVEL_INFO").logs[0].message == "printed 1"
+
+
+def test_a_secret_that_a_block_kept_does_not_reach_a_later_caller(host):
+    use(host, "Keeps", "canary")
+    assert use(host, "Keeps", "unused").error.message == "the first key was [REDACTED]"
+
+
 def test_the_reference_is_filled_in_whichever_way_it_is_given(host):
     lying = {"credentials": {"id": "full", "provider": "other", "type": "api_key"}}
     reference = {"id": "full", "title": None, "provider": "acme", "type": "oauth2"}
@@ -140,6 +150,7 @@ def test_a_use_is_audited(host):
         ({"credentials": {"id": "unused"}}, {"credentials": "canary"}, "/credentials"),
         ({}, {"credentails": "canary"}, "/credentails"),
         ({"model": "unheard-of"}, {"credentials": "canary"}, "/model"),
+        ('{"\\u0063redentials": {"id": "unused"}}', {"credentials": "canary"}, "/credentials"),
         ("[]", {"credentials": "canary"}, ""),
         ('{"value": NaN}', {"credentials": "canary"}, ""),
     ],

@@ -82,11 +82,53 @@ def test_a_caller_that_leaves_kills_it_too(sturdy, how):
     wait_for(lambda: is_dead(running.pid))
 
 
-def test_a_block_that_stops_politely_loses_its_processes_but_not_its_worker(sturdy):
-    running = Running(sturdy, "Misbehave", {"value": "polite", "count": 2}, outputs=3)
+def test_a_block_that_stops_politely_loses_its_processes_and_spares_its_neighbour(gate):
+    with serve("--workers", 1) as host:
+        load(host, "Wait", "Misbehave")
+        neighbour = Running(host, "Wait", {"gate": gate})
+        running = Running(host, "Misbehave", {"value": "polite", "count": 2}, outputs=3)
+        running.call.cancel()
+        wait_for(lambda: all(map(is_dead, running.values[1:])))
+        gate.touch()
+        assert neighbour.finish().code == "DONE"
+
+
+def test_forks_and_background_jobs_die_with_a_cancelled_run(sturdy):
+    running = Running(sturdy, "Misbehave", {"value": "processes"}, log_level="LOG_LEVEL_INFO")
+    printed = (frame.log.message for frame in running.frames if frame.log.message[:1].isdigit())
+    pids = [int(word) for word in next(printed).split()]
+    assert not any(map(is_dead, pids))
     running.call.cancel()
-    wait_for(lambda: all(map(is_dead, running.values[1:])))
-    assert not is_dead(running.pid)
+    wait_for(lambda: all(map(is_dead, pids)))
+
+
+@pytest.mark.parametrize("fault", ["segfault", "regex"])
+def test_a_synchronous_generator_is_blamed_for_its_thread(fault):
+    with serve("--workers", 1) as host:
+        load(host, "Misbehave", "Synchronous")
+        neighbour = Running(host, "Misbehave", {"value": "polite"})
+        host.run("Synchronous", {"value": fault}, timeout=1)
+        assert 'with block "Synchronous"' in neighbour.finish().error.message
+        assert wait_for(lambda: isolated(host)) == {"Synchronous"}
+
+
+def test_runs_taken_back_from_a_worker_can_return_to_it(journal):
+    with serve("--workers", 1, "--max-workers", 1) as host:
+        data = {"count": 2, "seconds": 0.12, "journal": journal}
+        calls = [host.start("Stutter", {**data, "value": n}) for n in range(8)]
+        assert [Result.of(frames_of(call)).values for call in calls] == [[n] for n in range(8)]
+        assert sorted(map(int, lines(journal))) == list(range(8))
+
+
+def test_a_crowd_of_short_holds_does_not_get_a_cancelled_run_killed(journal):
+    with serve("--workers", 1, "--max-workers", 1) as host:
+        load(host, "Wait", "Stutter")
+        innocent = Running(host, "Wait")
+        data = {"count": 4, "seconds": 0.008, "journal": journal}
+        calls = [host.start("Stutter", data) for _ in range(80)]
+        wait_for(lambda: len(lines(journal)) > 40)
+        innocent.call.cancel()
+        assert {Result.of(frames_of(call)).code for call in calls} == {"DONE"}
 
 
 @pytest.mark.parametrize(
@@ -189,6 +231,8 @@ def test_an_exclusive_run_gets_its_turn_on_a_single_worker(gate):
     with serve("--workers", 1, "--max-workers", 1) as host:
         shared = Running(host, "Wait", {"gate": gate})
         waiting = Running(host, "Aloof", {"gate": gate}, outputs=0)
+        waiting.seen.append(next(waiting.frames))
+        assert host.run("Echo").code == "DONE"
         gate.touch()
         assert (shared.finish().code, waiting.finish().code) == ("DONE", "DONE")
         assert host.run("Echo").code == "DONE"
@@ -217,6 +261,15 @@ def test_going_over_the_memory_limit_is_a_resource_limit(fault):
         assert "--worker-memory" in result.error.message
         wait_for(lambda: is_dead(result.values[0]))
         assert host.run("Talk").code == "DONE"
+
+
+def test_an_input_that_cannot_fit_costs_no_worker(gate):
+    with serve("--worker-memory", "100MiB", "--workers", 1) as host:
+        neighbour = Running(host, "Wait", {"gate": gate})
+        result = host.run("Wait", {"value": "x" * 40 * 2**20})
+        assert (result.code, result.error.block_started) == ("RESOURCE_LIMIT", False)
+        gate.touch()
+        assert neighbour.finish().code == "DONE"
 
 
 def test_a_memory_limit_too_low_to_start_is_a_configuration_error():

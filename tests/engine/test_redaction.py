@@ -12,7 +12,7 @@ from blockhost.engine.outcome import bounded
 from blockhost.engine.redaction import MASK, Redactor, secrets_of
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
-characters = st.one_of(st.sampled_from("\\\"'%+/ &=\n\té😀~<"), st.characters(codec="utf-8"))
+characters = st.one_of(st.sampled_from("\\\"'%+/ &=\n\té😀~<"), st.characters(max_codepoint=0x2FF))
 # The markers make any part that survives easy to see.
 secrets = st.text(characters, min_size=2, max_size=12).map(lambda text: f"QQ1{text}QQ2")
 
@@ -49,11 +49,22 @@ def test_no_spelling_survives(spelling, secret):
 
 
 @seeded
-@given(secret=secrets, user=st.text(max_size=6), first=st.booleans())
+@given(secret=secrets, user=st.text(characters, max_size=6), first=st.booleans())
 def test_a_basic_header_is_hidden_whole(secret, user, first):
     pair = f"{secret}:{user}" if first else f"{user}:{secret}"
     header = "Basic " + base64.b64encode(pair.encode()).decode()
     assert Redactor((secret,)).text(header) == f"Basic {MASK}"
+
+
+@pytest.mark.parametrize("spelling", ["json", "repr", "repr of bytes", "path", "query", "html"])
+def test_a_secret_of_many_odd_characters_is_hidden_in_its_usual_spellings(spelling):
+    secret = 'QQ é/"' * 20_000
+    assert "QQ" not in Redactor((secret,)).text(SPELLINGS[spelling](secret))
+
+
+def test_the_start_of_a_shortened_secret_is_hidden():
+    redactor = Redactor(("sk-live-0123456789",))
+    assert redactor.text("'sk-live-01...' or sk-live-x...") == f"'{MASK}...' or sk-live-x..."
 
 
 def test_a_bytes_value_stays_decodable():

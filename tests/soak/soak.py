@@ -44,6 +44,8 @@ class Soak:
         if roll < 0.002:
             text = f"{tag}é"
             return "Large", {"value": text, "count": 600_000}, [text * 600_000], "DONE"
+        if roll < 0.004:
+            return "Stutter", {"value": tag, "count": 2, "seconds": 0.09}, [tag], "DONE"
         if roll < 0.05:
             return "Yields", {"value": "error"}, ["first"], "BLOCK_FAILED"
         if roll < 0.08:

@@ -37,7 +37,9 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     sent = [(1, n, dice.randbytes(dice.choice([0, 5, 5, 5, 100_000]))) for n in range(700)]
     received, loop = asyncio.Queue(), asyncio.get_running_loop()
     source, sink = os.pipe()
-    loop.add_reader(source, RecordReader(source, lambda k, j, group: received.put_nowait((k, j, *group))).read)
+    loop.add_reader(
+        source, RecordReader(source, lambda k, j, group: received.put_nowait((k, j, *group))).read
+    )
     writer = RecordWriter(sink)
     for record in sent:
         writer.send(*record)

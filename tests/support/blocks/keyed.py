@@ -41,6 +41,14 @@ class Leak(ProbeBase):
             raise OSError(f"https://example.com/{quote(key)}?key={quote_plus(key)}") from error
 
 
+class Keeps(Leak):
+    kept = []  # noqa: RUF012
+
+    async def run(self, given, *, credentials, **kwargs):
+        self.kept.append(credentials.api_key.get_secret_value())
+        yield "error", f"the first key was {self.kept[0]}"
+
+
 class Scoped(ProbeBase):
     class Input(ProbeBase.Input):
         credentials: CredentialsMetaInput[Literal["acme"], Literal["oauth2"]] = CredentialsField(
@@ -104,5 +112,6 @@ class Pin(ProbeBase):
 
     async def run(self, given, **kwargs):
         print("the pin is", given.pin)
+        os.write(2, f"raw pin {given.pin}\n".encode())
         yield "value", given.pin
         raise RuntimeError(f"wrong pin {given.pin}")

@@ -56,6 +56,14 @@ async def crash_in_callback():
     await asyncio.sleep(60)
 
 
+async def leave_processes():
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600])
+    child.start()
+    orphan = subprocess.check_output("sleep 600 >/dev/null 2>&1 & echo $!", shell=True)
+    print(child.pid, int(orphan))
+    await asyncio.sleep(600)
+
+
 class Unprintable(Exception):
     def __str__(self):
         raise RuntimeError("no text")
@@ -72,6 +80,7 @@ FAULTS = {
     "thread segfault": lambda: asyncio.to_thread(ctypes.string_at, 0),
     "callback segfault": crash_in_callback,
     "close descriptors": lambda: os.closerange(3, 200),
+    "processes": leave_processes,
     "regex": endless_regex,
     "thread regex": lambda: asyncio.to_thread(endless_regex),
     "thread sleep": lambda: asyncio.to_thread(time.sleep, 600),
@@ -113,6 +122,23 @@ class Misbehave(ProbeBase):
         if asyncio.iscoroutine(result := FAULTS[given.value]()):
             await result
         yield "value", "survived"
+
+
+class Synchronous(ProbeBase):
+    def run(self, given, **kwargs):
+        yield "pid", os.getpid()
+        FAULTS[given.value]()
+
+
+class Stutter(ProbeBase):
+    """Holds its worker `count` times, each too briefly to be blamed."""
+
+    async def run(self, given, **kwargs):
+        note(given, given.value)
+        for _ in range(given.count):
+            time.sleep(given.seconds)
+            await asyncio.sleep(0)
+        yield "value", given.value
 
 
 class Hog(ProbeBase):

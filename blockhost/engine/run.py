@@ -13,7 +13,7 @@ from typing import Any
 
 from blockhost.engine.faults import failure_of, invalid_output, publishable
 from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
-from blockhost.engine.redaction import Redactor, redactor_for
+from blockhost.engine.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
 from blockhost.sdk.block import Block, BlockType
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
 from blockhost.sdk.context import ExecutionContext
@@ -27,8 +27,8 @@ from blockhost.sdk.schema import BlockSchema
 _MAX_PIN_NAME = 1024
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
-_REFERENCE_KEYS = ("id", "provider", "type", "title")
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+_new_context = ExecutionContext.__pydantic_validator__.validate_python
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +111,13 @@ class Run(ABC):
         for name in () if call.fixture else references:
             # Only the host says what a credential is, whatever the caller wrote.
             data.pop(name, None)
-            if name in keywords:
-                data[name] = {key: getattr(keywords[name], key) for key in _REFERENCE_KEYS}
+            if it := keywords.get(name):
+                data[name] = {
+                    "id": it.id,
+                    "provider": it.provider,
+                    "type": it.type,
+                    "title": it.title,
+                }
         if reader.has_secrets:
             self._hide_inputs(reader.secret_values(data))
         model = reader.read(data, ignore_unknown=call.fixture)
@@ -168,7 +173,9 @@ class Run(ABC):
         self, name: str, value: object, encoded: bytes, redactor: Redactor
     ) -> Awaitable[None] | None:
         clean = redactor.json(encoded)
-        return self.on_output(redactor.text(name), value, clean, clean is not encoded)
+        if len(name) >= MIN_SECRET_LENGTH:
+            name = redactor.text(name)
+        return self.on_output(name, value, clean, clean is not encoded)
 
     def _fail(self, error: BaseException) -> None:
         if self.failure is None:
@@ -214,7 +221,7 @@ def _context_keywords(call: Call) -> dict[str, Any]:
         "node_exec_id": node_exec,
         "user_id": user,
     }
-    keywords["execution_context"] = ExecutionContext(**keywords, user_timezone=timezone)
+    keywords["execution_context"] = _new_context({**keywords, "user_timezone": timezone})
     return keywords
 
 

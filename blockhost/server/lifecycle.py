@@ -36,6 +36,19 @@ _FILE_POLL_SECONDS = 1.0
 _REQUEST_SLACK = 4 * 2**20
 # For final frames to reach callers who are still reading.
 _FAREWELL_SECONDS = 1.0
+# For a balancer on a busy machine to act on NOT_SERVING. Its silence until then proves nothing.
+_BALANCER_SECONDS = 2.0
+
+
+class _Health(health.aio.HealthServicer):
+    watchers = 0
+
+    async def Watch(self, request: Any, context: Any) -> None:
+        self.watchers += 1
+        try:
+            await super().Watch(request, context)
+        finally:
+            self.watchers -= 1
 
 
 class Lifecycle:
@@ -45,7 +58,7 @@ class Lifecycle:
         self._cleanup = contextlib.AsyncExitStack()
         self._stop = asyncio.Event()
         self._hurry = False
-        self._health = health.aio.HealthServicer()
+        self._health = _Health()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self) -> None:
@@ -211,6 +224,8 @@ class Lifecycle:
         host, config = self._host, self._config
         host.draining = True
         await self._publish_health()
+        clock = asyncio.get_running_loop().time
+        balancers_gone = clock() + _BALANCER_SECONDS
         log.info("draining: %d runs have %g s to finish", len(host.runs), config.drain_seconds)
 
         def is_idle() -> bool:
@@ -223,6 +238,7 @@ class Lifecycle:
             run.end(host.stop_reason, block_started=True)
         # The unbegun items of a large batch still need their final frames.
         await _wait(is_idle, _FAREWELL_SECONDS if self._hurry else 5 * _FAREWELL_SECONDS)
+        await _wait(lambda: self._hurry or not self._health.watchers, balancers_gone - clock())
         await self._wait_for_quiet()
         await self._server.stop(_FAREWELL_SECONDS)
         log.info("stopped")

@@ -40,7 +40,7 @@ class RecordReader:
         group_kind = group_job = -1
         group: list[bytes] = []
         while (start := position + _HEADER_BYTES) <= end:
-            kind, job, size = unpack(data, position)
+            job, kind, size = unpack(data, position)
             position = start + size
             if position > end:
                 self._header, self._chunks = (kind, job), [data[start:]]
@@ -78,16 +78,19 @@ class RecordWriter:
         self._fd = fd
         self._loop = asyncio.get_running_loop()
         self._queue: deque[bytes | memoryview] = deque()
-        self._waiting = False
+        self._due = self._waiting = False
 
-    def send(self, kind: int, job: int, payload: bytes = b"") -> None:
+    def send(self, kind: int, job: int, payload: bytes, *, hold: bool = False) -> None:
+        """With `hold`, the record waits for `flush`, or for a record that does not wait."""
         if self._fd < 0:
             return
-        if not self._queue:
-            self._loop.call_soon(self._flush)
-        self._queue += (HEADER.pack(kind, job, len(payload)), payload)
+        self._queue += (HEADER.pack(job, kind, len(payload)), payload)
+        if not (hold or self._due):
+            self._due = True
+            self._loop.call_soon(self.flush)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        self._due = False
         queue = self._queue
         try:
             while queue:
@@ -105,7 +108,7 @@ class RecordWriter:
 
     def _wait_for_room(self, wait: bool) -> None:
         if wait and not self._waiting:
-            self._loop.add_writer(self._fd, self._flush)
+            self._loop.add_writer(self._fd, self.flush)
         elif self._waiting and not wait:
             self._loop.remove_writer(self._fd)
         self._waiting = wait

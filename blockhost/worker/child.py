@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import faulthandler
+import inspect
 import marshal
 import os
 import pickle
@@ -42,6 +43,8 @@ def serve(fds: WorkerFds) -> None:
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     worker = _Worker(loop, fds)
     while True:
+        # The loop would keep a list of all generators, for a shutdown that never comes.
+        loop.call_soon(sys.set_asyncgen_hooks, None)
         # asyncio lets these two escape from a task that a block made, and a block may stop
         # the loop. The task keeps its exception, so only the loop has to go on.
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
@@ -49,6 +52,13 @@ def serve(fds: WorkerFds) -> None:
         if loop.is_closed() or worker.forked:
             return
         worker.import_pending()
+
+
+class _JobTask(asyncio.Task[None]):
+    def cancel(self, msg: Any = None) -> bool:
+        """A task cancelled before its first step would never report."""
+        coroutine: Any = self.get_coro()
+        return inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED and super().cancel(msg)
 
 
 class _Tickets:
@@ -194,14 +204,11 @@ class _Worker:
     def _start(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
         context = contextvars.Context()
         context.run(attribution.current.set, run.owner)
-        run.task = asyncio.Task(self._run(run, payload, tickets), loop=self._loop, context=context)
-        run.task.add_done_callback(_never_began, context=context)
+        run.task = _JobTask(self._run(run, payload, tickets), loop=self._loop, context=context)
 
     async def _run(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
         job_id = run.owner.id
         try:
-            assert run.task
-            run.task.remove_done_callback(_never_began)
             self._pulse[HANDLED] += 1
             if tickets.claim(job_id):
                 log_level, traceparent, *call = marshal.loads(payload)
@@ -240,10 +247,6 @@ def _limit_memory(limit: int | None) -> str:
     soft = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
     resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
     return ""
-
-
-def _never_began(_: object) -> None:
-    _abandon(RuntimeError("a block cancelled tasks that were not its own"))
 
 
 def _abandon(error: BaseException) -> None:

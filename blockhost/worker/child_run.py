@@ -1,6 +1,7 @@
 """One job inside a worker: the engine's events become records, at the pace the client reads."""
 
 import asyncio
+import functools
 import pickle
 from collections.abc import Awaitable
 from time import monotonic
@@ -11,7 +12,7 @@ from blockhost.engine.run import Call, Policy, Run
 from blockhost.sdk.block import Block
 from blockhost.worker import frames, protocol
 from blockhost.worker.attribution import Owner
-from blockhost.worker.protocol import CREDIT_BYTES, HEADER
+from blockhost.worker.protocol import CREDIT_BYTES, HEADER, TICKET
 from blockhost.worker.uplink import Uplink
 
 # A block that yields without ever awaiting still lets its neighbours run this often.
@@ -22,6 +23,13 @@ _LARGE_BYTES = 32 * 1024
 _NOT_FORWARDED = HEADER.size - 1
 
 
+@functools.lru_cache(maxsize=4096)
+def _between(name: str, size: int, redacted: bool) -> bytes:
+    """What an output's record has between the job id and the value."""
+    head = frames.output_head(name, size, False, redacted)
+    return HEADER.pack(0, protocol.OUTPUT, len(head) + size)[TICKET.size :] + head
+
+
 class ChildRun(Run):
     def __init__(self, job_id: int, uplink: Uplink, policy: Policy) -> None:
         super().__init__(policy)
@@ -30,16 +38,14 @@ class ChildRun(Run):
         self._id = job_id
         self._uplink = uplink
         self._send = uplink.send_record
-        self._prefixes: dict[tuple[str, int, bool], bytes] = {}
-        self._begun = False
+        self._id_bytes = TICKET.pack(job_id)
         self._untaken = 0
         self._credit: asyncio.Future[None] | None = None
         self._turn_ends = 0.0
 
     def cancel(self) -> None:
         self.cancelled = True
-        # A task cancelled before its first step would never report.
-        if self._begun and self.task:
+        if self.task:
             self.task.cancel()
 
     def credit(self, taken: int) -> None:
@@ -48,7 +54,6 @@ class ChildRun(Run):
             self._credit.set_result(None)
 
     async def perform(self, block: type[Block], call: Call) -> None:
-        self._begun = True
         self._turn_ends = monotonic() + _TURN_SECONDS
         await self.execute(block, call)
         if self.cancelled:
@@ -81,26 +86,14 @@ class ChildRun(Run):
         self, name: str, value: object, encoded: bytes, redacted: bool
     ) -> Awaitable[None] | None:
         size = len(encoded)
-        prefix = self._prefixes.get((name, size, redacted))
-        if prefix is None:
-            if size >= _LARGE_BYTES:
-                return self._send_large(name, encoded, redacted)
-            prefix = self._new_prefix(name, size, redacted)
-        record = prefix + encoded
+        if size >= _LARGE_BYTES:
+            return self._send_large(name, encoded, redacted)
+        record = self._id_bytes + _between(name, size, redacted) + encoded
         self._send(record)
         self._untaken = untaken = self._untaken + len(record) - _NOT_FORWARDED
         if untaken >= CREDIT_BYTES or monotonic() > self._turn_ends:
             return self._pause()
         return None
-
-    def _new_prefix(self, name: str, size: int, redacted: bool) -> bytes:
-        """All of a record but its value. The values of a stream tend to repeat their sizes."""
-        if len(self._prefixes) > 256:
-            self._prefixes.clear()
-        head = frames.output_head(name, size, False, redacted)
-        prefix = HEADER.pack(protocol.OUTPUT, self._id, len(head) + size) + head
-        self._prefixes[name, size, redacted] = prefix
-        return prefix
 
     async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
         for piece, partial in frames.pieces(encoded):

@@ -5,7 +5,6 @@ the front pass a value on without reading it. Each function returns a length-pre
 the sender adds the tag of the repeated field that it goes into.
 """
 
-import functools
 import struct
 from collections.abc import Iterator
 
@@ -64,7 +63,6 @@ def started(run_id: str, block_id: str) -> bytes:
     return _frame(1, field(1, run_id.encode()) + field(2, block_id.encode()))
 
 
-@functools.lru_cache(maxsize=4096)
 def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
     """All of an output frame that comes before its `size` bytes of JSON."""
     flags = _PARTIAL * partial + _REDACTED * redacted

@@ -109,14 +109,19 @@ class Worker:
         request = (target.number, target.module, target.name, in_thread)
         self._send(protocol.LOAD, 0, marshal.dumps(request))
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, hold: bool) -> None:
         job.worker = self
         self.has_had_jobs = True
         self.jobs[job.id] = job
         if job.secrets:
             self.log.vault_secrets.add(job.secrets)
         os.write(self._tickets[job.batched][1], TICKET.pack(job.id))
-        self._send(protocol.RUN_BATCHED if job.batched else protocol.RUN, job.id, job.message)
+        self.sent += 1
+        kind = protocol.RUN_BATCHED if job.batched else protocol.RUN
+        self._writer.send(kind, job.id, job.message, hold=hold)
+
+    def flush(self) -> None:
+        self._writer.flush()
 
     def cancel(self, job: Job) -> None:
         self._send(protocol.CANCEL, job.id, b"")

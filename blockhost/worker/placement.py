@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 
 from blockhost.worker.fleet import Fleet
+from blockhost.worker.gathering import Gathering
 from blockhost.worker.handle import MAX_JOBS, Worker
 from blockhost.worker.job import Job, Target
 
@@ -19,6 +20,7 @@ class Placement:
         # neither a busy block nor a batch can starve the rest.
         self.waiting: dict[tuple[Target, bool], _Queue] = {}
         self._fleet = fleet
+        self._holds = Gathering(fleet.workers).holds
         self._exclusive = exclusive
         self._reserved: Worker | None = None
         self._reserved_at = 0.0
@@ -77,7 +79,7 @@ class Placement:
     def _place(self, job: Job) -> bool:
         worker = self._for_one(job.target) if self._is_alone(job) else self._for_many(job.target)
         if worker:
-            worker.start(job)
+            worker.start(job, hold=not (job.batched or worker.alone) and self._holds(job, worker))
         return worker is not None
 
     def _for_one(self, target: Target) -> Worker | None:

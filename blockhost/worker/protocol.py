@@ -4,7 +4,7 @@ They share two pipes of records, two pipes of tickets and one page of memory. No
 descriptor 1 or 2, so whatever a block prints is only ever a log line. Both sides are the same
 installation, so nothing here is versioned.
 
-A record is a HEADER (kind, job id, payload size) and its payload.
+A record is a HEADER (job id, kind, payload size) and its payload.
 
 A ticket is a job id. The front writes one for each job that it sends, and the worker must read
 it before it begins that job. The front keeps a read end too: whichever ticket it can take back
@@ -20,7 +20,7 @@ from typing import Final, NamedTuple
 
 from blockhost.catalog.model import Source
 
-HEADER: Final = struct.Struct("<BQI")
+HEADER: Final = struct.Struct("<QBI")
 TICKET: Final = struct.Struct("<Q")
 
 # From the front. Payloads are marshalled unless noted.

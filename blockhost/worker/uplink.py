@@ -18,7 +18,7 @@ class Uplink:
         self._lock = threading.RLock()
 
     def send(self, kind: int, job: int, payload: bytes) -> None:
-        self.send_record(HEADER.pack(kind, job, len(payload)) + payload)
+        self.send_record(HEADER.pack(job, kind, len(payload)) + payload)
 
     def send_record(self, record: bytes) -> None:
         self._lock.acquire()  # `with` would cost a tenth of a small value.
@@ -34,7 +34,7 @@ class Uplink:
 
     def send_large(self, kind: int, job: int, head: bytes, body: memoryview) -> None:
         with self._lock:
-            self._write(memoryview(HEADER.pack(kind, job, len(head) + len(body)) + head))
+            self._write(memoryview(HEADER.pack(job, kind, len(head) + len(body)) + head))
             self._write(body)
 
     def _write(self, data: memoryview) -> None:

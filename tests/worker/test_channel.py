@@ -16,7 +16,7 @@ records = st.lists(
 @settings(derandomize=True, deadline=None, database=None)
 @given(records, st.integers(1, 60))
 def test_records_survive_being_cut_anywhere(sent, step):
-    data = b"".join(HEADER.pack(kind, job, len(payload)) + payload for kind, job, payload in sent)
+    data = b"".join(HEADER.pack(job, kind, len(payload)) + payload for kind, job, payload in sent)
     received = []
     source, sink = os.pipe()
     reader = RecordReader(source, lambda k, j, group: received.extend((k, j, p) for p in group))
@@ -42,7 +42,7 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     )
     writer = RecordWriter(sink)
     for record in sent:
-        writer.send(*record)
+        writer.send(*record, hold=record[1] % 2 == 0)
     assert [await received.get() for _ in sent] == sent
     loop.remove_reader(source)
     writer.close()

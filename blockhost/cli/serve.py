@@ -36,6 +36,7 @@ _listening = combine(
         metavar="ADDR",
     ),
     option("--socket-mode", "The mode of unix sockets.", default="0660", metavar="MODE"),
+    option("--max-connection-age", "Make clients reconnect after so long.", type=DURATION),
     option("--admin-listen", "Serve /healthz, /readyz and /metrics here.", metavar="HOST:PORT"),
     option("--token-file", "Callers must send one of this file's lines as a token.", **_FILE),
     option("--tls-cert", "Serve TCP with TLS: the certificate chain.", **_FILE),

@@ -36,7 +36,8 @@ class Batch:
         self._request = request
         self._inputs = inputs
         self.slots = slots
-        self._stream = Stream(batched=True)
+        # Half the items keep the workers busy while the other half are sent and replaced.
+        self._stream = Stream(batched=True, quorum=slots // 2)
         # An item keeps its slot until its last frame has left, so unread results cannot pile up.
         self._unsent: set[Run] = set()
         self._next = 0

@@ -18,6 +18,7 @@ class Config:
     listen: tuple[Address, ...]
     admin_listen: Address | None
     socket_mode: int
+    max_connection_age: float | None
     token_file: Path | None
     tls_cert: Path | None
     tls_key: Path | None

@@ -1,4 +1,4 @@
-"""A host from start to exit: binds, announces itself, serves, and drains."""
+"""A host from start to exit: binds, announces itself, and serves until it has drained."""
 
 import asyncio
 import contextlib
@@ -6,19 +6,20 @@ import gc
 import json
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from blockhost._errors import ConfigError
 from blockhost.catalog.model import Catalog
 from blockhost.sdk.scratch import sweep
 from blockhost.server import listeners, service, upkeep
+from blockhost.server.drain import Drain
+from blockhost.server.health import Health
 from blockhost.server.host import Host
 from blockhost.server.router import Router
 from blockhost.server.startup import Startup
@@ -34,21 +35,6 @@ log = logging.getLogger("blockhost.server")
 _FILE_POLL_SECONDS = 1.0
 # gRPC's own limit lies this far above ours, so that a near miss is refused by the flag's name.
 _REQUEST_SLACK = 4 * 2**20
-# For final frames to reach callers who are still reading.
-_FAREWELL_SECONDS = 1.0
-# For a balancer on a busy machine to act on NOT_SERVING. Its silence until then proves nothing.
-_BALANCER_SECONDS = 2.0
-
-
-class _Health(health.aio.HealthServicer):
-    watchers = 0
-
-    async def Watch(self, request: Any, context: Any) -> None:
-        self.watchers += 1
-        try:
-            await super().Watch(request, context)
-        finally:
-            self.watchers -= 1
 
 
 class Lifecycle:
@@ -56,9 +42,7 @@ class Lifecycle:
         self._startup = startup
         self._config = startup.config
         self._cleanup = contextlib.AsyncExitStack()
-        self._stop = asyncio.Event()
-        self._hurry = False
-        self._health = _Health()
+        self._health = Health()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self) -> None:
@@ -76,15 +60,14 @@ class Lifecycle:
             self._check(catalog)
             ready_line = await self._listen()
             self._start_upkeep()
-            self._watch_for_stop()
+            drain = Drain(host, self._health)
             # What start-up built lives for good, so no collection needs to look at it again.
             gc.freeze()
             print(json.dumps(ready_line), flush=True)
             log.info(
                 "serving %d blocks on %s", len(catalog.blocks), ", ".join(ready_line["listen"])
             )
-            await self._stop.wait()
-            await self._drain()
+            await drain.when_ordered(self._server)
 
     def _check(self, catalog: Catalog) -> None:
         if self._config.strict and catalog.failures:
@@ -123,13 +106,17 @@ class Lifecycle:
             from blockhost.server.admin import Admin
 
             ready_line["admin"] = str(await Admin(host).start(config.admin_listen, self._cleanup))
-        host.on_health = lambda: self._spawn(self._publish_health())
-        await self._publish_health()
+        host.on_health = lambda: self._spawn(self._health.publish(host.ready))
+        await self._health.publish(host.ready)
         await server.start()
         return ready_line
 
     def _options(self) -> list[tuple[str, Any]]:
+        age = self._config.max_connection_age
+        # With no grace set, calls on an aged connection finish however long they take.
+        ageing = [("grpc.max_connection_age_ms", min(int(age * 1000), 2**31 - 1))] if age else []
         return [
+            *ageing,
             ("grpc.max_receive_message_length", self._config.max_request_size + _REQUEST_SLACK),
             ("grpc.so_reuseport", 0),
             # By default gRPC cancels part of a burst of over 1,000 calls.
@@ -168,11 +155,6 @@ class Lifecycle:
         self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, certificates.reload))
         return certificates
 
-    async def _publish_health(self) -> None:
-        status = health_pb2.HealthCheckResponse
-        for name in ("", service.NAME):
-            await self._health.set(name, status.SERVING if self._host.ready else status.NOT_SERVING)
-
     def _start_upkeep(self) -> None:
         config, startup = self._config, self._startup
         interval = max(0.5, min(config.file_ttl / 4, 60))
@@ -200,65 +182,6 @@ class Lifecycle:
     def _cancel_tasks(self) -> None:
         for task in self._tasks:
             task.cancel()
-
-    def _watch_for_stop(self) -> None:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._on_signal)
-
-        def read_to_end() -> None:
-            with contextlib.suppress(OSError):
-                while os.read(0, 4096):
-                    pass
-            with contextlib.suppress(RuntimeError):  # The loop may have closed already.
-                loop.call_soon_threadsafe(self._stop.set)
-
-        if self._config.exit_with_stdin:
-            threading.Thread(target=read_to_end, name="stdin", daemon=True).start()
-
-    def _on_signal(self) -> None:
-        self._hurry = self._host.draining
-        self._stop.set()
-
-    async def _drain(self) -> None:
-        host, config = self._host, self._config
-        host.draining = True
-        await self._publish_health()
-        clock = asyncio.get_running_loop().time
-        balancers_gone = clock() + _BALANCER_SECONDS
-        log.info("draining: %d runs have %g s to finish", len(host.runs), config.drain_seconds)
-
-        def is_idle() -> bool:
-            return not host.runs and not host.slots_taken
-
-        await _wait(lambda: is_idle() or self._hurry, config.drain_seconds)
-        host.stop_runs()
-        await _wait(lambda: not host.runs, config.kill_grace + 0.5)
-        for run in list(host.runs):
-            run.end(host.stop_reason, block_started=True)
-        # The unbegun items of a large batch still need their final frames.
-        await _wait(is_idle, _FAREWELL_SECONDS if self._hurry else 5 * _FAREWELL_SECONDS)
-        await _wait(lambda: self._hurry or not self._health.watchers, balancers_gone - clock())
-        await self._wait_for_quiet()
-        await self._server.stop(_FAREWELL_SECONDS)
-        log.info("stopped")
-
-    async def _wait_for_quiet(self) -> None:
-        """A call that arrives as gRPC closes gets no trailer, and so cannot be retried safely.
-        Balancers that watch health need a moment to move away."""
-        seen = 0
-        for _ in range(10):
-            if seen == self._host.calls_seen or self._hurry:
-                return
-            seen = self._host.calls_seen
-            await asyncio.sleep(0.1)
-
-
-async def _wait(done: Callable[[], bool], seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while not done():
-                await asyncio.sleep(0.01)
 
 
 def _within(seconds: float, work: Callable[[], None]) -> None:

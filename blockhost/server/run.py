@@ -190,7 +190,7 @@ class Run(Job):
             usage = frames.usage(Usage(seconds, self._outputs))
         if not self._abandoned:
             final = frames.error(failure, block_started, usage) if failure else frames.done(usage)
-            self._stream.add(self, [final], 0)
+            self._stream.add_final(self, final, _LINGER)
         self._host.runs.discard(self)
         self._record(failure, seconds)
 

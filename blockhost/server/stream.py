@@ -25,7 +25,8 @@ class Source(Protocol):
 
 
 class Stream:
-    def __init__(self, batched: bool) -> None:
+    def __init__(self, batched: bool, quorum: int = 1) -> None:
+        """A response is due at once when `quorum` runs have ended since the last."""
         self.sources: deque[Source] = deque()
         """Those that have frames, each once."""
         self._batched = batched
@@ -33,6 +34,7 @@ class Stream:
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
+        self._quorum, self._ended = quorum, 0
 
     def add(self, source: Source, new: list[bytes], linger: float) -> None:
         """`linger` is how long the frames may wait."""
@@ -47,6 +49,10 @@ class Stream:
         elif self._timer is None:
             self._timer = self._loop.call_later(linger, self._wake)
 
+    def add_final(self, source: Source, frame: bytes, linger: float) -> None:
+        self._ended += 1
+        self.add(source, [frame], 0 if self._ended >= self._quorum else linger)
+
     def _wake(self) -> None:
         self._due = True
         if self._waiter and not self._waiter.done():
@@ -58,6 +64,7 @@ class Stream:
             self._waiter = self._loop.create_future()
             await self._waiter
         self.close()
+        self._ended = 0
         parts: list[bytes] = []
         room = _RESPONSE_BYTES
         while self.sources and (used := self._take(room, parts)):

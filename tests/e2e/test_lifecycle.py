@@ -4,9 +4,11 @@ import os
 import signal
 import socket
 import stat
+import time
 
 import psutil
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.support.host import Host, cli, wait_for
 from tests.support.probes import BLOCKS, Running, is_dead, is_serving, lines, refusal
@@ -51,6 +53,30 @@ def test_a_second_signal_ends_the_drain():
         host.process.terminate()
         assert running.finish().code == "SHUTTING_DOWN"
         assert host.process.wait(30) == 0
+
+
+def test_a_balancer_that_watches_health_gets_refusals_while_it_moves_away():
+    with Host() as host:
+        watch = health_pb2_grpc.HealthStub(host.channel).Watch(health_pb2.HealthCheckRequest())
+        assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+        host.process.terminate()
+        assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
+        time.sleep(0.3)  # An unwatched idle host has gone by now.
+        assert refusal(host.start("TextStatisticsBlock"))[0] == "UNAVAILABLE"
+
+
+def test_an_aged_connection_is_replaced_and_its_call_finishes(gate):
+    with Host(BLOCKS, "--max-connection-age", "300ms") as host:
+        running = Running(host, "Wait", {"gate": gate})
+
+        def connections():
+            host.run("Echo")
+            found = psutil.Process(host.pid).net_connections()
+            return sum(each.status == psutil.CONN_ESTABLISHED for each in found)
+
+        wait_for(lambda: connections() > 1)
+        gate.touch()
+        assert running.finish().code == "DONE"
 
 
 def test_closing_standard_input_stops_a_host_that_was_asked_to_watch_it():

@@ -37,7 +37,7 @@ lint: $(VENV)/.lint ## Check the Python code's style, types and import direction
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 lint-all: lint ## Also check the proto, Go, TypeScript and Java
 	$(MAKE) -C clients lint
@@ -75,7 +75,8 @@ $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BI
 	@touch $@ $(VENV)/.test $(VENV)/.base
 
 .tools/grpcurl/bin/grpcurl:
-	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --channel conda-forge grpcurl
+	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --override-channels \
+		--channel conda-forge grpcurl
 
 $(PROTOC)/.ready:
 	$(PYTHON) -m venv $(PROTOC)

@@ -168,8 +168,7 @@ class Lifecycle:
             self._spawn(startup.vault.watch())
         if config.reload:
             self._spawn(upkeep.follow_edits(self._host, startup.forker, startup.fingerprint))
-        if system.keep_freed_memory():
-            self._spawn(upkeep.repeat(system.TRIM_SECONDS, system.return_freed_memory))
+        self._spawn(upkeep.repeat(system.TRIM_SECONDS, system.return_freed_memory))
         if os.getpid() == 1:
             self._spawn(upkeep.repeat(1.0, upkeep.reap_orphans))
         self._cleanup.callback(self._cancel_tasks)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from blockhost.server.config import Config
+from blockhost.worker import system
 from blockhost.worker.forker import Forker
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def serve(
 ) -> None:
     """Serves until it is told to stop."""
     _raise_descriptor_limit()
+    system.keep_freed_memory(one_arena=True)
     # Before it is ready there is nothing to drain. Process 1 would otherwise ignore these.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))

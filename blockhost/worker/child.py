@@ -22,7 +22,7 @@ from blockhost.engine.run import Call, Policy
 from blockhost.worker import attribution, protocol, system
 from blockhost.worker.capture import Capture
 from blockhost.worker.channel import RecordReader
-from blockhost.worker.child_run import ChildRun
+from blockhost.worker.child_run import LARGE_BYTES, ChildRun
 from blockhost.worker.protocol import BLOCK_MASK, HANDLED, TICKET, Setup, WorkerFds
 from blockhost.worker.uplink import Uplink
 
@@ -146,8 +146,15 @@ class _Worker:
 
             self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
-        self._keeps_memory = limits.memory is None and system.keep_freed_memory()
+        self._keeps_memory = limits.memory is None
         self._uplink.send_data(protocol.READY, 0, _limit_memory(limits.memory))
+
+    def _keep_memory(self) -> None:
+        """Only once a large value has passed: most blocks are best left with the defaults."""
+        system.keep_freed_memory()
+        self._trim = self._loop.call_later(
+            system.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
+        )
 
     def _return_memory(self) -> None:
         self._trim = None
@@ -212,6 +219,7 @@ class _Worker:
             self._pulse[HANDLED] += 1
             if tickets.claim(job_id):
                 log_level, traceparent, *call = marshal.loads(payload)
+                run.had_large_value = len(payload) >= LARGE_BYTES
                 del payload
                 if log_level:
                     self._capture.listen(log_level, 1)
@@ -226,10 +234,8 @@ class _Worker:
                 run.report()
             del self._runs[job_id]
             run.task = None
-            if self._keeps_memory and not self._trim:
-                self._trim = self._loop.call_later(
-                    system.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
-                )
+            if run.had_large_value and self._keeps_memory and not self._trim:
+                self._keep_memory()
         except BaseException as error:
             _abandon(error)
 

@@ -18,7 +18,7 @@ from blockhost.worker.uplink import Uplink
 # A block that yields without ever awaiting still lets its neighbours run this often.
 _TURN_SECONDS = 0.002
 # From this size on, a value is written where it lies instead of being copied behind its header.
-_LARGE_BYTES = 32 * 1024
+LARGE_BYTES = 32 * 1024
 # The front drops a record's header and adds a tag, and gives credit for what it sends.
 _NOT_FORWARDED = HEADER.size - 1
 
@@ -31,6 +31,8 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
 
 
 class ChildRun(Run):
+    had_large_value = False
+
     def __init__(self, job_id: int, uplink: Uplink, policy: Policy) -> None:
         super().__init__(policy)
         self.owner = Owner(job_id)
@@ -86,7 +88,7 @@ class ChildRun(Run):
         self, name: str, value: object, encoded: bytes, redacted: bool
     ) -> Awaitable[None] | None:
         size = len(encoded)
-        if size >= _LARGE_BYTES:
+        if size >= LARGE_BYTES:
             return self._send_large(name, encoded, redacted)
         record = self._id_bytes + _between(name, size, redacted) + encoded
         self._send(record)
@@ -96,6 +98,7 @@ class ChildRun(Run):
         return None
 
     async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
+        self.had_large_value = True
         for piece, partial in frames.pieces(encoded):
             head = frames.output_head(name, len(piece), partial, redacted)
             kind = protocol.PIECE if partial else protocol.OUTPUT

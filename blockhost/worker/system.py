@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _libc = ctypes.CDLL(None)
+_is_glibc = hasattr(_libc, "malloc_trim")
 
 TRIM_SECONDS = 3.0
 
@@ -48,21 +49,23 @@ def volunteer_for_oom_kill() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def keep_freed_memory() -> bool:
-    """Makes glibc reuse large buffers instead of unmapping each, and says whether it will.
+def keep_freed_memory(*, one_arena: bool = False) -> None:
+    """Makes glibc reuse large buffers instead of unmapping each.
 
     Page faults are otherwise over half the cost of a large value. Call `return_freed_memory`
-    every TRIM_SECONDS or so.
+    every TRIM_SECONDS or so. That cannot shrink the arenas of other threads, so a process whose
+    threads hold large buffers asks for one arena, before it starts any.
     """
-    if not hasattr(_libc, "malloc_trim"):
-        return False
-    _libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-    _libc.mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
-    return True
+    if _is_glibc:
+        _libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
+        if one_arena:
+            _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def return_freed_memory() -> None:
-    _libc.malloc_trim(0)
+    if _is_glibc:
+        _libc.malloc_trim(0)
 
 
 def widen_pipe(fd: int) -> None:

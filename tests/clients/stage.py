@@ -1,22 +1,18 @@
 """Builds what clients/conformance/setup.yaml describes: a vault, certificates and hosts."""
 
-import ipaddress
 import json
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from string import Template
 
 import yaml
 from click.testing import CliRunner
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from blockhost.cli.main import cli
 from blockhost.client import start_host
 from tests.clients.drivers import CLIENTS, PATIENCE
+from tests.support.certificates import write_certificate
 
 CONFORMANCE = CLIENTS / "conformance"
 BLOCKS = CONFORMANCE / "blocks"
@@ -95,36 +91,10 @@ class _BrokenIssuer(BaseHTTPRequestHandler):
 
 
 def _write_certificates(folder):
-    authority = _write_certificate(folder, "ca")
-    _write_certificate(folder, "stranger")
-    _write_certificate(folder, "host", authority)
-    _write_certificate(folder, "client", authority)
+    authority = write_certificate(folder, "ca")
+    write_certificate(folder, "stranger")
+    write_certificate(folder, "host", authority)
+    write_certificate(folder, "client", authority)
     for name in ("ca.pem", "client.pem", "client.key"):
         text = (folder / name).read_text()
         (folder / f"windows-{name}").write_text(text, encoding="utf-8-sig", newline="\r\n")
-
-
-def _write_certificate(folder, name, issuer=None):
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    issuer_name, issuer_key = issuer or (subject, key)
-    now, day = datetime.now(UTC), timedelta(days=1)
-    hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-    certificate = (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(issuer_name)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - day)
-        .not_valid_after(now + day)
-        .add_extension(x509.BasicConstraints(ca=issuer is None, path_length=None), critical=True)
-        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-        .sign(issuer_key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.pem").write_bytes(certificate.public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return subject, key

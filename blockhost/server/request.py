@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+from collections.abc import Iterator
 
 from google.protobuf.duration_pb2 import Duration
 
@@ -18,6 +20,17 @@ _NO_CONTEXT = ("", 0, "", "", "", "", "")
 
 RunContext = tuple[str, int, str, str, str, str, str]
 """The fields of the proto's RunContext, in order."""
+
+
+def _stems() -> Iterator[str]:
+    """Version 4 UUIDs without their last digit, so that each makes the six ids of a run."""
+    while True:
+        for a, b, c, d, e in _UUID_PARTS.findall(os.urandom(4096).hex()):
+            yield f"{a}-{b}-4{c}-a{d}-{e}"
+
+
+_UUID_PARTS = re.compile("(.{8})(.{4})(.{3})(.{3})(.{11})")
+_STEMS = _stems()
 
 
 class Request:
@@ -58,9 +71,7 @@ class Request:
 
     def new_ids(self) -> tuple[str, RunContext]:
         """A run id, and the context with its missing ids filled in."""
-        # Six version 4 UUIDs for the price of one: they differ only in their last digit.
-        h = os.urandom(15).hex()
-        stem = f"{h[:8]}-{h[8:12]}-4{h[12:15]}-a{h[15:18]}-{h[18:29]}"
+        stem = next(_STEMS)
         graph, version, node, graph_exec, node_exec, user, timezone = self._context
         return stem + "0", (
             graph or stem + "1",

@@ -5,6 +5,7 @@ A message costs as much as twenty small frames, so a frame waits a moment for co
 
 import asyncio
 from collections import deque
+from itertools import accumulate, takewhile
 from typing import Protocol
 
 from blockhost.worker import frames
@@ -76,18 +77,17 @@ class Stream:
         """Moves what fits of the first source into `parts`, and returns its size."""
         source = self.sources[0]
         taken, size = source.frames, source.size
-        if size > room:
-            count = size = 0
-            while size + len(taken[count]) + 1 <= room:
-                size += len(taken[count]) + 1
-                count += 1
-            if not count:
+        if size <= room:
+            source.frames, source.size = [], 0
+            self.sources.popleft()
+        else:
+            ends = list(takewhile(room.__ge__, accumulate(len(frame) + 1 for frame in taken)))
+            if not ends:
                 return 0
-            taken = taken[:count]
-        source.frames, source.size = source.frames[len(taken) :], source.size - size
-        self.sources.popleft()
-        if source.frames:
-            self.sources.append(source)  # Behind the others, so that it cannot starve them.
+            taken, source.frames = taken[: len(ends)], taken[len(ends) :]
+            size = ends[-1]
+            source.size -= size
+            self.sources.rotate(-1)  # Behind the others, so that it cannot starve them.
         tag = b"\x0a"
         if self._batched:
             index = b"\x08" + frames.varint(source.index)

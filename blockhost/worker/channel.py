@@ -73,9 +73,10 @@ class RecordReader:
 class RecordWriter:
     """Never blocks. Records sent in one turn of the event loop leave in one write."""
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, before_write: Callable[[], None]) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
+        self._before_write = before_write
         self._loop = asyncio.get_running_loop()
         self._queue: deque[bytes | memoryview] = deque()
         self._due = self._waiting = False
@@ -94,6 +95,7 @@ class RecordWriter:
         queue = self._queue
         try:
             while queue:
+                self._before_write()
                 parts = queue if len(queue) <= 512 else [queue[n] for n in range(512)]
                 written = os.writev(self._fd, parts)
                 while queue and written >= len(queue[0]):

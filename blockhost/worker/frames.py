@@ -5,6 +5,7 @@ the front pass a value on without reading it. Each function returns a length-pre
 the sender adds the tag of the repeated field that it goes into.
 """
 
+import functools
 import struct
 from collections.abc import Iterator
 
@@ -23,14 +24,11 @@ def varint(n: int) -> bytes:
         return _SMALL[n]
     if n < 16384:
         return bytes((n & 127 | 128, n >> 7))
-    if n < 2097152:
-        return bytes((n & 127 | 128, n >> 7 & 127 | 128, n >> 14))
     return bytes((n & 127 | 128,)) + varint(n >> 7)
 
 
 def field(number: int, data: bytes) -> bytes:
-    size = len(data)
-    return b"%c%b%b" % (number << 3 | 2, _SMALL[size] if size < 128 else varint(size), data)
+    return b"%c%b%b" % (number << 3 | 2, varint(len(data)), data)
 
 
 def _number(number: int, value: int) -> bytes:
@@ -43,15 +41,13 @@ def _number(number: int, value: int) -> bytes:
 def _seconds(number: int, seconds: float) -> bytes:
     """A Duration or a Timestamp, which are laid out alike."""
     whole = int(seconds)
-    data = b"\x10" + varint(int((seconds - whole) * 1e9))
+    data = b"\x10" + varint(min(round((seconds - whole) * 1e9), 999_999_999))
     if whole:
         data = _number(1, whole) + data
-    return b"%c%c%b" % (number << 3 | 2, len(data), data)
+    return field(number, data)
 
 
 def _frame(kind: int, body: bytes) -> bytes:
-    if len(body) < 126:
-        return b"%c%c%c%b" % (len(body) + 2, kind << 3 | 2, len(body), body)
     data = field(kind, body)
     return varint(len(data)) + data
 
@@ -60,7 +56,14 @@ HEARTBEAT = _frame(4, b"")
 
 
 def started(run_id: str, block_id: str) -> bytes:
-    return _frame(1, field(1, run_id.encode()) + field(2, block_id.encode()))
+    run = run_id.encode()
+    return _started_head(block_id, len(run)) + run
+
+
+@functools.lru_cache(maxsize=1024)
+def _started_head(block_id: str, size: int) -> bytes:
+    """Fields may come in any order, so all but the run's id can be made once."""
+    return _frame(1, field(2, block_id.encode()) + field(1, bytes(size)))[:-size]
 
 
 def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
@@ -89,11 +92,11 @@ def log(level: int, message: str, time: float) -> bytes:
 
 def usage(used: Usage) -> bytes:
     """A `Usage` message, for `done` and `error`."""
-    data = b"%b\x10%b" % (_seconds(1, used.wall_time), varint(used.output_count))
+    data = _time_and_count(round(used.wall_time * 1e6), used.output_count)
     if used.credits:
         data += _number(3, used.credits)
-    for number, count in enumerate(used.tokens, 4):
-        data += _number(number, count)
+    if used.tokens:
+        data += b"".join(_number(number, count) for number, count in enumerate(used.tokens, 4))
     if used.provider_cost is not None:
         data += b"\x41" + struct.pack("<d", used.provider_cost)
     if used.provider_cost_type:
@@ -101,6 +104,13 @@ def usage(used: Usage) -> bytes:
     return data
 
 
+@functools.lru_cache(maxsize=1024)
+def _time_and_count(microseconds: int, output_count: int) -> bytes:
+    """Cached, like `done`, because the runs for which this cost matters take much the same time."""
+    return _seconds(1, microseconds / 1e6) + _number(2, output_count)
+
+
+@functools.lru_cache(maxsize=1024)
 def done(encoded_usage: bytes) -> bytes:
     return _frame(6, field(1, encoded_usage))
 

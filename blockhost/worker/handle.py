@@ -65,6 +65,7 @@ class Worker:
         self._loop = asyncio.get_running_loop()
         self._hot_until, self._hot_records = 0.0, 0
         self._resume: asyncio.TimerHandle | None = None
+        self._unissued = (bytearray(), bytearray())
         self._connect()
         self._send(protocol.SETUP, 0, setup)
 
@@ -92,7 +93,7 @@ class Worker:
         self.token = self._forker.fork(protocol.FORK_WORKER, theirs)
         for fd in (theirs.output, theirs.commands, theirs.events, theirs.pulse):
             os.close(fd)
-        self._writer = RecordWriter(commands[1])
+        self._writer = RecordWriter(commands[1], self._issue_tickets)
         self._reader = RecordReader(self._events, self._handle)
         self._loop.add_reader(self._events, self._read_events)
         self._loop.add_reader(self._output, self._read_output)
@@ -115,7 +116,7 @@ class Worker:
         self.jobs[job.id] = job
         if job.secrets:
             self.log.vault_secrets.add(job.secrets)
-        os.write(self._tickets[job.batched][1], TICKET.pack(job.id))
+        self._unissued[job.batched].extend(TICKET.pack(job.id))
         self.sent += 1
         kind = protocol.RUN_BATCHED if job.batched else protocol.RUN
         self._writer.send(kind, job.id, job.message, hold=hold)
@@ -132,11 +133,19 @@ class Worker:
     def recall(self) -> list[Job]:
         """Takes back the jobs that have not begun."""
         jobs = []
+        self._issue_tickets()
         for tickets, _ in self._tickets:
             with contextlib.suppress(BlockingIOError):
                 for (job_id,) in TICKET.iter_unpack(os.read(tickets, MAX_JOBS * TICKET.size)):
                     jobs.append(self.release(job_id))
         return jobs
+
+    def _issue_tickets(self) -> None:
+        """A job's ticket has to be in its pipe before the worker can read the job."""
+        for (_, pipe), tickets in zip(self._tickets, self._unissued, strict=True):
+            if tickets:
+                os.write(pipe, tickets)
+                tickets.clear()
 
     def release(self, job_id: int) -> Job:
         job = self.jobs.pop(job_id)

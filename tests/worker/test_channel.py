@@ -40,7 +40,7 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     loop.add_reader(
         source, RecordReader(source, lambda k, j, group: received.put_nowait((k, j, *group))).read
     )
-    writer = RecordWriter(sink)
+    writer = RecordWriter(sink, lambda: None)
     for record in sent:
         writer.send(*record, hold=record[1] % 2 == 0)
     assert [await received.get() for _ in sent] == sent

@@ -13,6 +13,7 @@ from blockhost.cli.serve import serve
 from blockhost.engine.outcome import ErrorCode
 from blockhost.worker.environment import BASE
 from tests.support.host import Host
+from tests.support.pages import DOCUMENTED_ADDRESS, fenced
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*/*/README.md")]
@@ -23,13 +24,9 @@ def text_of(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def fenced(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text_of(name), re.MULTILINE | re.DOTALL)
-
-
 def shell(script, folder, host):
     programs = [Path(sys.executable).parent, ROOT / ".tools/grpcurl/bin", os.environ["PATH"]]
-    script = script.replace("127.0.0.1:50051", host.address).replace(".venv/bin/", "")
+    script = script.replace(DOCUMENTED_ADDRESS, host.address).replace(".venv/bin/", "")
     env = os.environ | {"PATH": os.pathsep.join(map(str, programs))}
     done = subprocess.run(
         ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True

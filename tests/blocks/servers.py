@@ -8,7 +8,8 @@ from email import message_from_bytes, policy
 import pytest
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from tests.sdk.web import LoopThread, self_signed, until
+from tests.sdk.web import LoopThread, self_signed
+from tests.support.host import until
 
 
 def event(**fields):

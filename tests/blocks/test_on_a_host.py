@@ -16,15 +16,13 @@ from blockhost.v1 import blockhost_pb2 as pb
 from tests.blocks.servers import DONE, USAGE, MailServer, delta
 from tests.sdk.web import Site, reply, self_signed, streamed
 from tests.support.host import Host
+from tests.support.pages import fenced
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/starter-blocks.md").read_text()
-EXAMPLES = re.findall(r"^\| (\w+Block) \| `(.+?)` \| (.+) \|$", PAGE, re.MULTILINE)
+PAGE = ROOT / "docs/starter-blocks.md"
+TEXT = PAGE.read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"^\| (\w+Block) \| `(.+?)` \| (.+) \|$", TEXT, re.MULTILINE)
 TOKEN = "canary-0123456789"
-
-
-def fenced(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +46,12 @@ def world(tmp_path_factory):
         return done.stdout
 
     shell(
-        fenced("sh")[0]
+        fenced(PAGE, "sh")[0]
         .replace("api.example.com", f"localhost:{api.port}")
         .replace("smtp.example.com:587", f"localhost:{mail.port}")
         .replace("example-token", TOKEN)
     )
-    (folder / "rates.json").write_text(fenced("json")[0])
+    (folder / "rates.json").write_text(fenced(PAGE, "json")[0])
     arguments = ["--token-rates", str(folder / "rates.json"), "--workers", "1"]
     for server in (api, other, mail):
         arguments += ["--allow-host", f"127.0.0.1:{server.port}"]
@@ -69,7 +67,7 @@ def world(tmp_path_factory):
 def test_the_page_lists_what_is_served(world):
     listed = world.host.stub.ListBlocks(pb.ListBlocksRequest())
     assert not listed.load_failures
-    linked = dict(re.findall(r"\[(\w+Block)\]\(\.\./(.+?)\)", PAGE))
+    linked = dict(re.findall(r"\[(\w+Block)\]\(\.\./(.+?)\)", TEXT))
     assert {block.name for block in listed.blocks} == linked.keys()
     assert all(f"class {name}(" in (ROOT / path).read_text() for name, path in linked.items())
     assert len(EXAMPLES) == 6
@@ -86,7 +84,7 @@ def test_the_pages_examples(world, block, given, expected):
 
 def test_the_pages_signing_command(world):
     signature = hmac.digest(b"example-signing-key", b"hello", "sha256").hex()
-    assert signature in world.shell(fenced("sh")[1])
+    assert signature in world.shell(fenced(PAGE, "sh")[1])
 
 
 def test_every_fixture_passes(world):

@@ -11,7 +11,8 @@ from blockhost import (
 from blocks.send_email import SendEmailBlock
 from tests.blocks.running import outputs
 from tests.blocks.servers import mail
-from tests.sdk.web import names, until
+from tests.sdk.web import names
+from tests.support.host import until
 
 __all__ = ["mail", "names"]
 

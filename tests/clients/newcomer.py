@@ -1,13 +1,13 @@
 """Follows a client's README in a fresh copy of its sources, as a new user would."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.clients.drivers import CLIENTS
+from tests.support.pages import fenced
 
 # The example prints these in each language. The items of a batch end in any order.
 EXAMPLE_LINES = [
@@ -30,8 +30,7 @@ def fresh_copy(language, clone):
 
 
 def readme_code(language, kind):
-    readme = (CLIENTS / language / "README.md").read_text(encoding="utf-8")
-    [code] = re.findall(rf"^```{kind}\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)
+    [code] = fenced(CLIENTS / language / "README.md", kind)
     return code
 
 

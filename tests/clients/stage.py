@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from string import Template
 
@@ -11,7 +10,7 @@ from click.testing import CliRunner
 
 from blockhost.cli.main import cli
 from blockhost.client import start_host
-from tests.clients.drivers import CLIENTS, PATIENCE
+from tests.clients.drivers import CLIENTS
 from tests.support.certificates import write_certificate
 
 CONFORMANCE = CLIENTS / "conformance"
@@ -59,13 +58,6 @@ def fill(data, names):
         case dict():
             return {key: fill(value, names) for key, value in data.items()}
     return data
-
-
-def wait_until(condition, what):
-    end = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < end, f"waited {PATIENCE} s for {what}"
-        time.sleep(0.01)
 
 
 def write_vault(folder, entries):

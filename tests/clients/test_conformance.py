@@ -15,8 +15,9 @@ import yaml
 
 from blockhost.client import Client
 from blockhost.v1 import blockhost_pb2 as pb
-from tests.clients.drivers import LANGUAGES
-from tests.clients.stage import BLOCKS, CONFORMANCE, SETUP, fill, wait_until
+from tests.clients.drivers import LANGUAGES, PATIENCE
+from tests.clients.stage import BLOCKS, CONFORMANCE, SETUP, fill
+from tests.support.host import wait_for
 
 SCENARIOS = yaml.safe_load((CONFORMANCE / "scenarios.yaml").read_text(encoding="utf-8"))
 SET_UP_KEYS = {"request", "host", "script", "slot_taken", "when"}
@@ -60,7 +61,7 @@ def test_scenario(name, driver, stage, scripted, folder):
 
     judge(scenario, events)
     if fate := scenario.get("block_was"):
-        wait_until((folder / fate).exists, f"the block's clean-up to note '{fate}'")
+        wait_for((folder / fate).exists, PATIENCE, f"the block's clean-up to note '{fate}'")
     assert len(scripted.requests) == len(scenario.get("script", []))
     for field, value in scenario.get("received", {}).items():
         assert getattr(scripted.requests[-1], field) == value
@@ -169,7 +170,7 @@ def test_a_child_host_serves_and_then_leaves_nothing_behind(driver, parent):
         assert has_ended(host)
     else:
         driver.kill()
-    wait_until(lambda: all(map(has_ended, [host, *workers])), "the host and its workers to end")
+    wait_for(lambda: all(map(has_ended, [host, *workers])), PATIENCE, "the host's processes to end")
 
 
 @each_language

@@ -11,8 +11,8 @@ import pytest
 
 from blockhost.client import Client, start_host
 from tests.clients.drivers import BUILT, CLIENTS, make
-from tests.clients.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
 from tests.clients.stage import write_vault
+from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
 
 pytestmark = BUILT
 

@@ -25,9 +25,9 @@ from blockhost.client import (
     start_host,
 )
 from blockhost.v1 import blockhost_pb2 as pb
-from tests.clients.drivers import CLIENTS
-from tests.clients.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
-from tests.clients.stage import wait_until
+from tests.clients.drivers import CLIENTS, PATIENCE
+from tests.support.host import until, wait_for
+from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
 
 DONE = {"frames": [{"done": {}}]}
 
@@ -133,7 +133,7 @@ async def test_both_clients_check_health_and_keep_outputs_before_a_failure(stage
 async def test_closing_the_async_client_fails_its_run_without_cancelling_the_task(stage, tmp_path):
     client = AsyncClient(stage.host("main").address, token=stage.token)
     run = asyncio.create_task(client.run("WaitBlock", {"folder": str(tmp_path)}))
-    await asyncio.to_thread(wait_until, (tmp_path / "started").exists, "the block to start")
+    await until((tmp_path / "started").exists, PATIENCE)
     await client.close()
     await asyncio.wait([run])
     assert not run.cancelled()
@@ -145,7 +145,7 @@ def test_leaving_a_batch_cancels_it_though_a_name_still_holds_it(client, tmp_pat
     batch = client.batch("WaitBlock", [slow, slow | {"after": "started"}], concurrency=2)
     for _ in batch:
         break
-    wait_until((tmp_path / "cancelled").exists, "the block's clean-up")
+    wait_for((tmp_path / "cancelled").exists, PATIENCE, "the block's clean-up")
 
 
 def test_a_failing_callback_cancels_the_run(client, tmp_path):
@@ -156,7 +156,7 @@ def test_a_failing_callback_cancels_the_run(client, tmp_path):
     with pytest.raises(LookupError):
         input = {"folder": str(tmp_path)}
         client.run("WaitBlock", input, on_heartbeat=on_heartbeat, heartbeat_interval=0.02)
-    wait_until((tmp_path / "cancelled").exists, "the block's clean-up")
+    wait_for((tmp_path / "cancelled").exists, PATIENCE, "the block's clean-up")
 
 
 def test_a_log_names_its_run_and_starts_at_info(client):

@@ -9,8 +9,8 @@ import pytest
 from blockhost.codegen import go, typescript
 from tests.clients.drivers import BUILT, CLIENTS, make
 from tests.clients.newcomer import shell
-from tests.clients.pages import DOCUMENTED_ADDRESS, fenced
 from tests.codegen.contracts import AWKWARD, PAGE, command, contract, unruly_blocks
+from tests.support.pages import DOCUMENTED_ADDRESS, fenced
 
 pytestmark = BUILT
 

@@ -5,9 +5,9 @@ import pytest
 
 from blockhost._resources import proto_root
 from blockhost.catalog import export
-from tests.clients.pages import fenced
 from tests.codegen.contracts import AWKWARD, PAGE, STARTERS, command, contract
 from tests.support.host import cli
+from tests.support.pages import fenced
 
 GREET = """
 from typing import Literal

@@ -14,8 +14,8 @@ import referencing
 import yaml
 
 from tests.clients.drivers import BUILT, make
-from tests.clients.pages import fenced
 from tests.deploy.manifests import COMPOSE, PAGE, POOL, ROOT, SIDECAR, documents
+from tests.support.pages import fenced
 
 pytestmark = BUILT
 

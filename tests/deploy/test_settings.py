@@ -14,11 +14,11 @@ import click
 import pytest
 
 from blockhost.cli.serve import serve
-from tests.clients.pages import fenced
 from tests.deploy import manifests
 from tests.deploy.manifests import DEPLOYMENTS, POOL, SIDECAR, documents, host_container, pod_of
 from tests.deploy.mounted import AUTHORIZATION, write_secrets
 from tests.support.host import Host
+from tests.support.pages import fenced
 
 each_deployment = pytest.mark.parametrize("deployment", DEPLOYMENTS.values(), ids=DEPLOYMENTS)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from tests.clients.drivers import BUILT
-from tests.clients.pages import fenced
 from tests.deploy.mounted import SIGNING_KEY
 from tests.examples.pool import ROOT, Pool, free_address, program, running
 from tests.support.host import Host, wait_for
+from tests.support.pages import fenced
 
 pytestmark = BUILT
 

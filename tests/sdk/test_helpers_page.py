@@ -9,16 +9,17 @@ import pytest
 from blockhost import APIKeyCredentials, ExecutionContext
 from blockhost.sdk.address_guard import AllowList
 from tests.sdk.web import names, reply, serve, streamed
+from tests.support.pages import fenced
 
 __all__ = ["names", "serve"]
 
-PAGE = (Path(__file__).parents[2] / "docs/block-helpers.md").read_text()
+PAGE = Path(__file__).parents[2] / "docs/block-helpers.md"
 
 
 @pytest.fixture
 def examples():
     defined = {}
-    for source in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+    for source in fenced(PAGE, "python"):
         exec(source, defined)
     return defined
 
@@ -33,7 +34,8 @@ async def test_http(examples, serve):
 
 
 def test_the_allow_list_entries():
-    entries = re.findall(r"^\| `(.+?)` \|", PAGE.split("| Entry |")[1].split("\n\n")[0], re.M)
+    table = PAGE.read_text(encoding="utf-8").split("| Entry |")[1].split("\n\n")[0]
+    entries = re.findall(r"^\| `(.+?)` \|", table, re.M)
     assert AllowList(",".join(entries)).names("example.com", 80)
     allowed = AllowList(",".join(entries[:-1]))
     assert allowed.names("db.shop.svc.cluster.local", 80)

@@ -17,19 +17,17 @@ from pydantic import SecretStr
 import blockhost
 from tests.sdk.schemas import encode, inputs, output_fault, paths, read, refusal
 from tests.support.host import cli
+from tests.support.pages import fenced
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/writing-blocks.md").read_text()
+PAGE = ROOT / "docs/writing-blocks.md"
+TEXT = PAGE.read_text(encoding="utf-8")
 NAMES = {kind.__name__: kind for kind in [datetime, timedelta, Decimal, Any, SecretStr]}
-
-
-def fenced(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
 def rows(header):
     """The cells of the table with this header, without their backticks."""
-    lines = PAGE.split(header)[1].split("\n\n")[0].splitlines()[2:]
+    lines = TEXT.split(header)[1].split("\n\n")[0].splitlines()[2:]
     assert lines
     return [[cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines]
 
@@ -41,12 +39,12 @@ def evaluate(text):
 @pytest.fixture
 def project(tmp_path):
     (tmp_path / "my_blocks").mkdir()
-    (tmp_path / "my_blocks/examples.py").write_text("\n\n".join(fenced("python")))
+    (tmp_path / "my_blocks/examples.py").write_text("\n\n".join(fenced(PAGE, "python")))
     return tmp_path
 
 
 def test_the_commands(project):
-    test, run = (shlex.split(line)[1:] for line in fenced("sh")[0].splitlines())
+    test, run = (shlex.split(line)[1:] for line in fenced(PAGE, "sh")[0].splitlines())
     tested = cli(*test, "--json", cwd=project)
     assert [result["status"] for result in json.loads(tested.stdout)["results"]] == ["passed"] * 3
     ran = cli(*run, cwd=project)

@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 
 from blockhost.sdk import address_guard
+from tests.support.host import until
 
 
 class LoopThread:
@@ -87,12 +88,6 @@ def streamed(*steps, content_type="text/event-stream"):
         return response
 
     return answer
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.005)
 
 
 @pytest.fixture

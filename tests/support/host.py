@@ -1,5 +1,6 @@
 """A real `blockhost serve` in a child process, and a raw gRPC client for it."""
 
+import asyncio
 import json
 import os
 import select
@@ -32,13 +33,20 @@ def cli(*args, env=None, **options):
     )
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, what="the condition"):
     """The condition's first true result. The bound is generous: it only stops a hang."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
         time.sleep(0.02)
     return result
+
+
+async def until(condition, seconds=60):
+    """`wait_for` in a coroutine."""
+    async with asyncio.timeout(seconds):
+        while not condition():
+            await asyncio.sleep(0.005)
 
 
 def request(block, data=None, **fields):

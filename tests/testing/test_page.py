@@ -6,7 +6,7 @@ import shlex
 
 import blockhost.testing
 from tests.catalog.harness import write
-from tests.clients.pages import fenced
+from tests.support.pages import fenced
 from tests.testing.kit import command, pytest_in
 
 

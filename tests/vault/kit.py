@@ -1,6 +1,5 @@
 """What the vault's tests share."""
 
-import asyncio
 import json
 import os
 import time
@@ -13,7 +12,6 @@ from blockhost._errors import UserError
 from blockhost.cli.vault import vault as vault_group
 from blockhost.cli.vault_options import open_live_vault, open_store
 from blockhost.vault.entry import Entry
-from tests.support.host import wait_for
 
 SAMPLE = Path(__file__).parent / "v1"
 
@@ -92,7 +90,3 @@ def swap_data_link(mount, files):
             (mount / name).symlink_to(f"..data/{name}")
     (mount / "..data_tmp").symlink_to(version.name)
     (mount / "..data_tmp").replace(mount / "..data")
-
-
-async def eventually(condition):
-    await asyncio.to_thread(wait_for, condition)

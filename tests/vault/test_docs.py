@@ -1,18 +1,18 @@
 """The commands in docs/vault.md work, in the order in which they stand."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.pages import fenced
 from tests.vault.kit import cli
 
 PAGE = Path(__file__).parents[2] / "docs/vault.md"
 
 
 def test_the_commands_on_the_page(tmp_path):
-    script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
+    script = "".join(fenced(PAGE, "sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)

@@ -10,8 +10,9 @@ from blockhost.vault import live as live_module
 from blockhost.vault import oauth, refresh
 from blockhost.vault.entry import Entry
 from blockhost.vault.errors import CredentialExpired, CredentialUnavailable
+from tests.support.host import until
 from tests.vault.issuer import CLIENT_SECRET, Issuer
-from tests.vault.kit import api_key, eventually
+from tests.vault.kit import api_key
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ async def paused_refresh(live, issuer):
     """A refresh whose old token is spent, and whose reply has not been sent."""
     issuer.may_answer.clear()
     run = asyncio.create_task(token(live))
-    await eventually(lambda: issuer.requests)
+    await until(lambda: issuer.requests)
     return run
 
 
@@ -231,7 +232,7 @@ async def test_invalid_grant_is_final_until_new_tokens_are_stored(start, vault, 
 
     issuer.revoked, issuer.generation = False, 5
     vault.set("c", issuer.credential(refresh_token="refresh-token-5"), "oauth2")
-    await eventually(lambda: live.reloads["ok"])
+    await until(lambda: live.reloads["ok"])
     watcher.cancel()
     assert await token(live) == "access-token-6"
 
@@ -277,7 +278,7 @@ async def test_a_slow_refresh_outlives_the_runs_that_wait_for_it(start, vault, i
         await (await paused_refresh(live, issuer))
 
     issuer.may_answer.set()
-    await eventually(lambda: live.refreshes["ok"])
+    await until(lambda: live.refreshes["ok"])
     assert saved(vault)["refresh_token"] == "refresh-token-1"
 
 
@@ -319,7 +320,7 @@ async def test_an_unsaved_token_is_held_and_the_spent_one_never_sent(start, vaul
         fcntl.flock(other_host, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     vault.path.chmod(0o600)
-    await eventually(lambda: live.refreshes["ok"])
+    await until(lambda: live.refreshes["ok"])
     assert await token(live) == saved(vault)["access_token"] == "access-token-1"
     assert len(issuer.requests) == 1
 

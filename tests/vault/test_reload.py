@@ -15,7 +15,8 @@ from blockhost._errors import ConfigError
 from blockhost.cli.vault_options import open_live_vault
 from blockhost.vault import live as live_module
 from blockhost.vault import mirror, store
-from tests.vault.kit import api_key, cli, eventually, swap_data_link
+from tests.support.host import until
+from tests.vault.kit import api_key, cli, swap_data_link
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +58,7 @@ async def test_a_kubernetes_swap_with_the_same_size_time_and_a_new_key(vault, tm
 
     async with watching(open_live_vault(mount / "v", mount / "k", None)) as live:
         swap_data_link(mount, second)
-        await eventually(lambda: live.entries["a"].fields["api_key"] == "two")
+        await until(lambda: live.entries["a"].fields["api_key"] == "two")
 
 
 @pytest.mark.parametrize("fault", ["damaged", "does not exist"])
@@ -66,7 +67,7 @@ async def test_a_bad_update_keeps_the_last_good_copy_and_is_logged_once(vault, c
     good = vault.path.read_bytes()
     async with watching(vault.live()) as live:
         vault.path.unlink() if fault == "does not exist" else vault.swap_in(good[:200])
-        await eventually(lambda: live.reloads["failed"])
+        await until(lambda: live.reloads["failed"])
         await some_polls()
 
         assert list(live.entries) == ["a"]
@@ -75,7 +76,7 @@ async def test_a_bad_update_keeps_the_last_good_copy_and_is_logged_once(vault, c
 
         vault.swap_in(good)
         vault.set("b", "two")
-        await eventually(lambda: "b" in live.entries)
+        await until(lambda: "b" in live.entries)
     assert live.reloads == {"failed": 1, "ok": 1}
 
 
@@ -85,10 +86,10 @@ async def test_a_new_key_may_arrive_after_its_vault(vault, tmp_path):
         vault.cli("rotate", "--new-key-file", new)
         vault.key = new
         vault.set("a", "one")
-        await eventually(lambda: live.reloads["failed"])
+        await until(lambda: live.reloads["failed"])
 
         new.replace(old)
-        await eventually(lambda: "a" in live.entries)
+        await until(lambda: "a" in live.entries)
 
 
 @pytest.mark.parametrize("key_file_holds", ["0" * 64, "half writ"])
@@ -98,7 +99,7 @@ async def test_the_old_key_serves_until_the_new_one_fits(vault, tmp_path, key_fi
         hosts_key.write_text(key_file_holds)
 
         vault.set("a", "one")
-        await eventually(lambda: "a" in live.entries)
+        await until(lambda: "a" in live.entries)
 
 
 async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
@@ -121,7 +122,7 @@ async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
     async with watching(live):
         vault.cli("rotate")
         vault.set("a", "one")
-        await eventually(lambda: "a" in live.entries)
+        await until(lambda: "a" in live.entries)
         assert calls == ["here"]
 
         hosts_path, vault.path = vault.path, shutil.copy(vault.path, tmp_path / "draft")
@@ -130,7 +131,7 @@ async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
         vault.set("b", "two")
         new_phrase.replace(phrase)
         vault.path.replace(hosts_path)
-        await eventually(lambda: "b" in live.entries)
+        await until(lambda: "b" in live.entries)
         assert calls == ["here", "child"]
 
 
@@ -146,7 +147,7 @@ async def test_a_large_vault_is_read_off_the_event_loop(vault, monkeypatch):
 
     monkeypatch.setattr(store, "unseal", watched)
     async with watching(live):
-        await eventually(lambda: live.reloads["ok"])
+        await until(lambda: live.reloads["ok"])
         await some_polls()
 
     assert live.entries == many

@@ -4,26 +4,12 @@ import hashlib
 import json
 from typing import Any
 
+from blockhost.sdk.flatten import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE
+
 _WORDING = {"title", "description", "default", "placeholder", "examples", "advanced", "$comment"}
 # Under these keywords the keys are the author's names, and one may well be "title".
-_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs"}
-_SCHEMAS = {
-    "additionalProperties",
-    "allOf",
-    "anyOf",
-    "contains",
-    "contentSchema",
-    "else",
-    "if",
-    "items",
-    "not",
-    "oneOf",
-    "prefixItems",
-    "propertyNames",
-    "then",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-}
+_NAMED_SCHEMAS = HOLDS_MAP | {"$defs"}
+_SCHEMAS = HOLDS_ONE | HOLDS_LIST
 
 
 def schema_digest(input_schema: dict[str, Any], output_schema: dict[str, Any]) -> str:

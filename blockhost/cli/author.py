@@ -19,6 +19,7 @@ from blockhost.cli.parameters import (
     block_options,
     combine,
     json_option,
+    print_json,
 )
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def new(name: str, folder: Path, as_json: bool) -> None:
 
     block = write_block(name, folder)
     if as_json:
-        output.print_json({"block": block.name, "id": block.id, "path": block.path})
+        print_json({"block": block.name, "id": block.id, "path": block.path})
     else:
         output.say(f"Wrote {block.name} to {block.path}")
         output.say(f"Try it: blockhost test {shlex.quote(block.path)}")

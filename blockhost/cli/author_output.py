@@ -1,6 +1,5 @@
 """How `blockhost test` and `check` print their results."""
 
-import json
 import os
 import re
 import sys
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from blockhost.cli.parameters import print_json
+
 if TYPE_CHECKING:
     from blockhost.authoring.findings import Finding
     from blockhost.authoring.suite import Outcome
@@ -18,10 +19,6 @@ if TYPE_CHECKING:
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "note": "cyan"}
 _OWN_IMPORT = re.compile(rb"(?m)^(from|import) blockhost\b")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def print_json(result: object) -> None:
-    click.echo(json.dumps(result, indent=2))
 
 
 def say(text: str, label: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blockhost.cli.parameters import json_option
+from blockhost.cli.parameters import json_option, print_json
 from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def list_blocks(
     catalog = source.with_paths(paths).catalog(category, query)
     if as_json:
         blocks, failures = map(plain, catalog.blocks), map(plain, catalog.load_failures)
-        click.echo(json.dumps({"blocks": list(blocks), "load_failures": list(failures)}, indent=2))
+        print_json({"blocks": list(blocks), "load_failures": list(failures)})
         return
     rows = [
         (block.name, ", ".join(_traits(block)), block.description.strip().partition("\n")[0])
@@ -45,7 +45,7 @@ def show(source: Source, block: str, as_json: bool) -> None:
     """Show a block's inputs, outputs and credentials. BLOCK is a name or an id."""
     found = source.block(block)
     if as_json:
-        click.echo(json.dumps(plain(found), indent=2))
+        print_json(plain(found))
         return
     click.secho(found.name, bold=True)
     facts = ", ".join([*found.categories, *_traits(found)])

@@ -1,5 +1,6 @@
 """Kinds of option that several commands share."""
 
+import json
 import math
 import os
 import re
@@ -13,6 +14,7 @@ from blockhost._errors import ConfigError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# click's own check for readability would pre-empt our messages, which have hints.
 FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -64,6 +66,17 @@ def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def is_flag(parameter: str) -> bool:
+    """Whether the parameter was given on the command line, and not by its variable."""
+    context = click.get_current_context(silent=True)
+    source = context.get_parameter_source(parameter) if context else None
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def print_json(result: object) -> None:
+    click.echo(json.dumps(result, indent=2))
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")

@@ -1,6 +1,5 @@
 """`blockhost schema`: export the catalogue, and fail on a change that breaks callers."""
 
-import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ import click
 
 from blockhost._errors import ConfigError
 from blockhost.cli.contracts import load, load_paths, partial_option, printable, save
-from blockhost.cli.parameters import FILE, json_option
+from blockhost.cli.parameters import FILE, json_option, print_json
 from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ def diff(
         breaking += [comparing.Change(name, _PINNED, True) for name in found.new_digests]
     if as_json:
         lists = {"breaking": _plain(breaking), "compatible": _plain(compatible)}
-        click.echo(json.dumps({**lists, "new_digests": found.new_digests}, indent=2))
+        print_json({**lists, "new_digests": found.new_digests})
     else:
         _print(breaking, compatible, [] if pinned else found.new_digests)
     if breaking:

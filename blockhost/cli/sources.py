@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli.parameters import FILE, block_environment, block_options, combine, option
+from blockhost.cli.parameters import (
+    FILE,
+    block_environment,
+    block_options,
+    combine,
+    is_flag,
+    option,
+)
 
 if TYPE_CHECKING:
     from blockhost.client import CallError, Catalog, Client
@@ -77,11 +84,11 @@ class Source:
         """Takes the command's PATH arguments, which like flags win over variables."""
         if not paths:
             return self
-        if _is_flag("connect"):
+        if is_flag("connect"):
             raise ConfigError("both a PATH and --connect were given", "choose one")
         return dataclasses.replace(
             self,
-            blocks=[*paths, *(self.blocks if _is_flag("blocks") else ())],
+            blocks=[*paths, *(self.blocks if is_flag("blocks") else ())],
             connection=dataclasses.replace(self.connection, connect=None),
         )
 
@@ -149,9 +156,9 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def collect(**flags: Any) -> Any:
-        if _is_flag("blocks") and _is_flag("connect"):
+        if is_flag("blocks") and is_flag("connect"):
             raise ConfigError("both --blocks and --connect were given", "choose one")
-        if _is_flag("blocks"):
+        if is_flag("blocks"):
             flags["connect"] = None
         flags["connection"] = Connection(**_take(Connection, flags))
         source = Source(**_take(Source, flags))
@@ -170,11 +177,6 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _take(kind: Any, flags: dict[str, Any]) -> dict[str, Any]:
     return {field.name: flags.pop(field.name) for field in dataclasses.fields(kind)}
-
-
-def _is_flag(parameter: str) -> bool:
-    source = click.get_current_context().get_parameter_source(parameter)
-    return source is click.core.ParameterSource.COMMANDLINE
 
 
 def _private_folder() -> "tempfile.TemporaryDirectory[str]":

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from blockhost._errors import ConfigError, UserError
+from blockhost.cli.parameters import FILE, combine, json_option, print_json
 from blockhost.cli.vault_options import (
-    FILE,
     KEY_HINT,
-    Command,
     ask_secret,
     can_prompt,
     chosen_files,
@@ -22,7 +21,7 @@ from blockhost.cli.vault_options import (
     required_vault,
     vault_options,
 )
-from blockhost.cli.vault_output import json_option, print_json, print_table, report
+from blockhost.cli.vault_output import print_table, report
 
 if TYPE_CHECKING:
     from blockhost.vault.contents import Contents
@@ -31,26 +30,22 @@ if TYPE_CHECKING:
 _NEW_KEY_HINT = "give --new-key-file FILE, --new-passphrase-file FILE or --new-passphrase"
 
 
-def _new_key_options(command: Command) -> Command:
-    options = (
-        click.option(
-            "--new-key-file", type=FILE, metavar="FILE", help="The new key; written if missing."
-        ),
-        click.option("--new-passphrase-file", type=FILE, metavar="FILE", help="A new passphrase."),
-        click.option("--new-passphrase", is_flag=True, help="Ask for a new passphrase."),
-        click.option("--name", metavar="NAME", callback=_check_name, help="The new slot's name."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
 def _check_name(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     from blockhost.vault.envelope import SLOT_NAME
 
     if name is not None and not SLOT_NAME.fullmatch(name):
         raise click.BadParameter("use a letter or digit, then up to 63 of those or . _ @ -")
     return name
+
+
+_new_key_options = combine(
+    click.option(
+        "--new-key-file", type=FILE, metavar="FILE", help="The new key; written if missing."
+    ),
+    click.option("--new-passphrase-file", type=FILE, metavar="FILE", help="A new passphrase."),
+    click.option("--new-passphrase", is_flag=True, help="Ask for a new passphrase."),
+    click.option("--name", metavar="NAME", callback=_check_name, help="The new slot's name."),
+)
 
 
 @click.command()

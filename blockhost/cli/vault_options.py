@@ -3,23 +3,20 @@
 import getpass
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
 from blockhost._errors import ConfigError, UserError
+from blockhost.cli.parameters import FILE, Command, is_flag
 
 if TYPE_CHECKING:
     from blockhost.vault.live import LiveVault
     from blockhost.vault.store import KeySource, Store
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 FilePath = str | Path | None
 
-# click's own check for readability would pre-empt our messages, which have hints.
-FILE = click.Path(path_type=Path, readable=False)
 KEY_HINT = "give --key-file or --passphrase-file, or set BLOCKHOST_KEY or BLOCKHOST_PASSPHRASE"
 
 _OPTIONS = (
@@ -44,7 +41,7 @@ def open_live_vault(
 ) -> "LiveVault | None":
     """The vault for a host, or None if it has none. One that does not open is a ConfigError."""
     if not vault_path:
-        if _is_flag("key_file") or _is_flag("passphrase_file"):
+        if is_flag("key_file") or is_flag("passphrase_file"):
             raise ConfigError("a vault key was given, but no vault", "add --vault FILE")
         return None
     from blockhost.vault.live import LiveVault
@@ -80,9 +77,9 @@ def required_vault(vault_path: FilePath) -> Path:
 
 def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | None, Path | None]:
     """A flag for one kind of key overrides a variable for the other."""
-    if _is_flag("key_file") and not _is_flag("passphrase_file"):
+    if is_flag("key_file") and not is_flag("passphrase_file"):
         passphrase_file = None
-    elif _is_flag("passphrase_file") and not _is_flag("key_file"):
+    elif is_flag("passphrase_file") and not is_flag("key_file"):
         key_file = None
     return Path(key_file) if key_file else None, Path(passphrase_file) if passphrase_file else None
 
@@ -123,9 +120,3 @@ def ask_secret(label: str, *, optional: bool = False) -> str:
     except EOFError:
         raise click.Abort from None
     return answer
-
-
-def _is_flag(parameter: str) -> bool:
-    context = click.get_current_context(silent=True)
-    source = context.get_parameter_source(parameter) if context else None
-    return source is click.core.ParameterSource.COMMANDLINE

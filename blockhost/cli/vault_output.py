@@ -1,15 +1,10 @@
 """How the `blockhost vault` commands print their results."""
 
-import json
 from collections.abc import Sequence
 
 import click
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-
-
-def print_json(result: object) -> None:
-    click.echo(json.dumps(result, indent=2))
+from blockhost.cli.parameters import print_json
 
 
 def report(as_json: bool, result: object, message: str) -> None:

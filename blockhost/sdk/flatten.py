@@ -8,9 +8,9 @@ Schema = dict[str, Any]
 
 _DEFS = "#/$defs/"
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
-_HOLDS_LIST = frozenset({*_COMBINATORS, "prefixItems"})
-_HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
-_HOLDS_ONE = frozenset(
+HOLDS_LIST = frozenset({*_COMBINATORS, "prefixItems"})
+HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+HOLDS_ONE = frozenset(
     {
         "additionalProperties",
         "contains",
@@ -80,11 +80,11 @@ def _map_subschemas(node: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
     result = {}
     for key, value in node.items():
-        if key in _HOLDS_ONE:
+        if key in HOLDS_ONE:
             result[key] = apply(value)
-        elif key in _HOLDS_LIST and isinstance(value, list):
+        elif key in HOLDS_LIST and isinstance(value, list):
             result[key] = [apply(member) for member in value]
-        elif (key in _HOLDS_MAP or key == "$defs") and isinstance(value, dict):
+        elif (key in HOLDS_MAP or key == "$defs") and isinstance(value, dict):
             result[key] = {name: apply(member) for name, member in value.items()}
         else:
             result[key] = copy.copy(value)

@@ -16,7 +16,7 @@ def host_matches(pattern: str, url: str) -> bool:
         scheme, host, port = _split(url, default_scheme="http")
     except ValueError:
         return False
-    plain_is_safe = wanted_scheme == "http" or (not wanted_scheme and _is_loopback(host))
+    plain_is_safe = wanted_scheme == "http" or (not wanted_scheme and is_loopback(host))
     if scheme != "https" and not (scheme == "http" and plain_is_safe):
         return False
     if port not in ((None, 80, 443) if wanted_port is None else (wanted_port,)):
@@ -45,7 +45,7 @@ def _split(text: str, default_scheme: str) -> tuple[str, str, int | None]:
     return parts.scheme, host, parts.port
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

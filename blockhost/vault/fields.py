@@ -1,13 +1,13 @@
 """Checks a credential as it is stored, so that a mistake shows then and not in a run."""
 
 import difflib
-import ipaddress
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from blockhost._errors import UserError
+from blockhost.sdk.hosts import is_loopback
 from blockhost.vault.entry import WORKER_FIELDS
 
 AUTH_METHODS = ("client_secret_basic", "client_secret_post")
@@ -55,13 +55,6 @@ def check_fields(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
         fields.setdefault("scopes", [])
         _check_refresh_settings(fields)
     return fields
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _unknown_field(name: str, known: list[str], listing: str) -> UserError:

@@ -16,8 +16,9 @@ from urllib.parse import quote_plus, urlsplit
 import aiohttp
 
 from blockhost._version import __version__
+from blockhost.sdk.hosts import is_loopback
 from blockhost.vault.errors import RefreshFailed
-from blockhost.vault.fields import AUTH_METHODS, is_loopback
+from blockhost.vault.fields import AUTH_METHODS
 
 # Generous, because giving up on a request that the issuer has acted on loses the token.
 REQUEST_SECONDS = 20

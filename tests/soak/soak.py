@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import json
 import random
+import time
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import psutil
 
 from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.v1 import blockhost_pb2_grpc as rpc
+from blockhost.worker.system import TRIM_SECONDS
 from tests.support.host import Host, Result, request, wait_for
 from tests.support.probes import BLOCKS, metric, workers
 
@@ -115,6 +117,7 @@ def level(host):
     wait_for(lambda: metric(host, "blockhost_runs_in_flight") == 0)
     worker_tasks = host.run("Introspect").values[0]["tasks"]
     wait_for(lambda: metric(host, "blockhost_workers") == WORKERS == len(workers(host)))
+    time.sleep(TRIM_SECONDS + 0.5)  # Until then, freed buffers are kept for reuse.
     front = psutil.Process(host.pid)
     return Level(
         round(front.memory_info().rss / 2**20, 1),

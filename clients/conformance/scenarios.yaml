@@ -134,7 +134,7 @@ APPROVAL_REQUIRED:
 
 BLOCK_FAILED:
   request: {op: run, block: DivideBlock, input_json: '{"a": 1, "b": 0}'}
-  error: {kind: run, code: BLOCK_FAILED, message: {matches: cannot divide by zero}, block_started: true}
+  error: {kind: run, code: BLOCK_FAILED, message: {matches: the divisor is 0}, block_started: true}
 
 BLOCK_EXCEPTION keeps the earlier outputs:
   request: {op: stream, block: FailBlock, input_json: '{"how": "raise"}'}

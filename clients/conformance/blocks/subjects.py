@@ -80,10 +80,10 @@ class DivideBlock(Block):
 
     async def run(self, input_data, **_):
         print(f"dividing {input_data.a}")
-        if input_data.b == 0:
-            yield "error", "cannot divide by zero"
-        else:
+        if input_data.b:
             yield "value", input_data.a // input_data.b
+        else:
+            yield "error", "the divisor is 0"
 
 
 class RepeatBlock(Block):

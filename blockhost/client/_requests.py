@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 from enum import Enum
@@ -106,6 +106,8 @@ def _plain(value: object) -> object:
             return base64.b64encode(value).decode()
         case date() | time():
             return value.isoformat()
+        case timedelta():
+            return _iso_duration(value)
         case Decimal() | UUID():
             return str(value)
         case Enum():
@@ -115,6 +117,11 @@ def _plain(value: object) -> object:
         case set() | frozenset():
             return list(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def _iso_duration(value: timedelta) -> str:
+    size, sign = abs(value), "-" if value.days < 0 else ""
+    return f"{sign}P{size.days}DT{size.seconds}.{size.microseconds:06}S"
 
 
 # NaN is written as it is, so that the host refuses it by name and a batch loses only that item.

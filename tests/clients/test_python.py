@@ -7,7 +7,7 @@ import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import grpc
@@ -26,6 +26,7 @@ from blockhost.client import (
 )
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.clients.drivers import CLIENTS, PATIENCE
+from tests.sdk.schemas import inputs, read
 from tests.support.host import until, wait_for
 from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
 
@@ -70,10 +71,18 @@ def test_python_values_take_their_json_form(client):
     assert output.json == '["+/8=","2024-02-29","0.10","TIMEOUT",[7],1.0]'
 
 
+@pytest.mark.parametrize(
+    "span", [timedelta(0), timedelta(microseconds=-1), timedelta(99_999, 90, 50), timedelta(-3)]
+)
+def test_a_timedelta_arrives_as_a_block_reads_it(client, span):
+    (output,) = client.run("EchoBlock", {"value": span}).outputs
+    assert read(inputs(x=timedelta), {"x": output.value}).x == span
+
+
 def test_a_value_that_json_cannot_carry_costs_only_its_item(client):
-    inputs = [{"value": math.nan}, {"value": "\ud800"}, b'{"value": 1}']
+    items = [{"value": math.nan}, {"value": "\ud800"}, b'{"value": 1}']
     codes = {
-        item.index: item.error and item.error.code for item in client.batch("EchoBlock", inputs)
+        item.index: item.error and item.error.code for item in client.batch("EchoBlock", items)
     }
     assert codes == {0: ErrorCode.INVALID_INPUT, 1: ErrorCode.INVALID_INPUT, 2: None}
 

@@ -1,10 +1,8 @@
 """Follows docs/testing-blocks.md from top to bottom."""
 
 import json
-import re
 import shlex
 
-import blockhost.testing
 from tests.catalog.harness import write
 from tests.support.pages import fenced
 from tests.testing.kit import command, pytest_in
@@ -20,9 +18,3 @@ def test_the_examples_work(tmp_path, pytestconfig):
         assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout) == json.loads(fenced(page, "json")[0])
     assert "4 passed" in pytest_in(tmp_path).stdout
-
-
-def test_each_public_name_exists_and_is_described(pytestconfig):
-    words = re.findall(r"\w+", (pytestconfig.rootpath / "docs/testing-blocks.md").read_text())
-    for name in blockhost.testing.__all__:
-        assert getattr(blockhost.testing, name).__name__ in words

@@ -1,7 +1,6 @@
 """Real HTTP servers on loopback, for the tests of the HTTP helpers and of the starter blocks."""
 
 import asyncio
-import datetime
 import ssl
 import threading
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from blockhost.sdk import address_guard
+from tests.support.certificates import write_certificate
 from tests.support.host import until
 
 
@@ -121,25 +121,8 @@ def serve(names):
 
 def self_signed(folder, name):
     """A server's TLS context for `name`, and the file that a client must trust."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now = datetime.datetime.now(datetime.UTC)
-    day = datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    trusted, private = folder / f"{name}.crt", folder / f"{name}.key"
-    trusted.write_bytes(certificate.public_bytes(pem))
-    private.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    write_certificate(folder, name, host=name)
+    trusted, private = folder / f"{name}.pem", folder / f"{name}.key"
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(trusted, private)
     return context, trusted

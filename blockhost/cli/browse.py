@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blockhost.cli.parameters import json_option, print_json
+from blockhost.cli.parameters import TEXT, json_option, print_json
 from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 
 @click.command("list")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--category", default="", metavar="NAME", help="Only this category, such as TEXT.")
-@click.option("--query", default="", metavar="WORDS", help="Only blocks that mention these words.")
+@click.option(
+    "--category", type=TEXT, default="", metavar="NAME", help="Only this category, such as TEXT."
+)
+@click.option(
+    "--query", type=TEXT, default="", metavar="WORDS", help="Only blocks that mention these words."
+)
 @json_option
 @source_options
 def list_blocks(
@@ -38,7 +42,7 @@ def list_blocks(
 
 
 @click.command()
-@click.argument("block")
+@click.argument("block", type=TEXT)
 @json_option
 @source_options
 def show(source: Source, block: str, as_json: bool) -> None:

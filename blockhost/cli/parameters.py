@@ -1,7 +1,6 @@
 """Kinds of option that several commands share."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,15 +20,18 @@ FILE = click.Path(path_type=Path, readable=False)
 class _Quantity(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer clicks.
     """A number with an optional unit."""
 
-    def __init__(self, name: str, units: Mapping[str, float], examples: str, least: float) -> None:
-        self.name, self._units, self._examples, self._least = name, units, examples, least
+    def __init__(
+        self, name: str, units: Mapping[str, float], examples: str, least: float, most: float
+    ) -> None:
+        self.name, self._units, self._examples = name, units, examples
+        self._least, self._most = least, most
 
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
         match = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)", str(value).strip().lower())
         if not match or match[2] not in self._units:
             self.fail(f'"{value}" is not a {self.name}, such as {self._examples}', param, ctx)
         amount = float(match[1]) * self._units[match[2]]
-        if not self._least <= amount < math.inf:
+        if not self._least <= amount <= self._most:
             self.fail(f'"{value}" is out of range', param, ctx)
         return int(amount) if self.name == "size" else amount
 
@@ -40,8 +42,21 @@ _SIZES = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
 _DURATIONS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-SIZE = _Quantity("size", _SIZES, "512MiB or 2GB", least=1)
-DURATION = _Quantity("duration", _DURATIONS, "30, 500ms or 2h", least=0)
+# Not far beyond these upper bounds, the system's limits and timers overflow.
+SIZE = _Quantity("size", _SIZES, "512MiB or 2GB", least=1, most=2**62)
+DURATION = _Quantity("duration", _DURATIONS, "30, 500ms or 2h", least=0, most=36_500 * 86400)
+
+
+class _Text(click.types.StringParamType):
+    """Text for a request. An argument that is not UTF-8 has lone surrogates, which none carries."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if re.search("[\ud800-\udfff]", value):
+            self.fail("it is not UTF-8 text", param, ctx)
+        return value
+
+
+TEXT = _Text()
 
 
 class _Listed(click.types.StringParamType):

@@ -74,7 +74,7 @@ def new(name: str, folder: Path, as_json: bool) -> None:
 def test(timeout: float, junit_xml: Path | None, as_json: bool, **which: Any) -> None:
     """Run the blocks' own fixtures.
 
-    PATH is a folder or a .py file; with none, the starter blocks are tested. Blocks see this
+    PATH names a folder or one .py file, and defaults to the starter blocks. Blocks see this
     shell's variables, or with --pass-env only those that they would see when served.
     """
     from blockhost.authoring import suite
@@ -110,8 +110,8 @@ def check(fail_on: str, as_json: bool, **which: Any) -> None:
     """Hold blocks to the checklist, and say where and how to fix them.
 
     An error means that a block does not load or run, and a warning that it works but breaks the
-    checklist. Notes say which blocks AutoGPT would refuse. PATH is a folder or a .py file; with
-    none, the starter blocks are checked.
+    checklist. Notes say which blocks AutoGPT would refuse. PATH names a folder or one .py file,
+    and defaults to the starter blocks.
     """
     from blockhost.authoring.findings import LEVELS
     from blockhost.authoring.review import review

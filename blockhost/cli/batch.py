@@ -26,25 +26,39 @@ def open_lines(name: str) -> Iterator[TextIO]:
     except OSError as error:
         raise ConfigError(f"cannot read {name}: {error.strerror}", "check the path") from None
     wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # A byte that is not UTF-8 becomes a lone surrogate, for which the host refuses that line.
-    codec = ("utf-16", "surrogatepass") if wide else ("utf-8-sig", "surrogateescape")
-    with io.TextIOWrapper(file, *codec) as text:
+    # Bytes that are not text become a lone surrogate, for which the host refuses that line.
+    codecs.register_error("blockhost.mark", _mark)
+    with io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "blockhost.mark") as text:
         yield text
+
+
+def _mark(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "\udcff", error.end
 
 
 def run_batch(
     client: "Client", block: str, file: TextIO, concurrency: int, options: "RunOptions"
 ) -> None:
     done = failed = 0
+    first_failure = ""
     with _progress(block, file) as advance:
         for lines in _calls(file):
             items = client.batch(block, [t for _, t in lines], concurrency=concurrency, **options)
             for item in _in_order(items, advance):
-                print(batch_line(item, done + item.index, lines[item.index][0]), flush=True)
-                failed += item.error is not None
+                number = lines[item.index][0]
+                print(batch_line(item, done + item.index, number), flush=True)
+                if item.error:
+                    failed += 1
+                    first_failure = first_failure or f"line {number}: {item.error}"
             done += len(lines)
     if failed:
-        raise UserError(f"{failed:,} of {done:,} runs failed", 'see "error" in their lines')
+        raise UserError(
+            f"{failed:,} of {done:,} runs failed, the first on {first_failure}",
+            'see "error" in their results',
+        )
+    if not done:
+        print("blockhost: warning: the batch has no inputs", file=sys.stderr)
 
 
 def _calls(file: TextIO) -> Iterator[list[Line]]:

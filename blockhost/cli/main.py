@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns a user's mistake into a message."""
 
+import errno
 import importlib
 import os
 import sys
@@ -56,6 +57,13 @@ def main() -> None:
         if error.hint:
             _report("hint", error.hint, "cyan")
         sys.exit(error.exit_status)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _report("error", f"cannot write the output: {error.strerror}", "red")
+        # Python would otherwise try the unwritten rest again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(UserError.exit_status)
 
 
 def _report(label: str, text: str, colour: str) -> None:

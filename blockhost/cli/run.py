@@ -1,7 +1,9 @@
 """`blockhost run`."""
 
+import io
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,27 +14,42 @@ import click
 from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import decode_text
 from blockhost.cli.browse import plain
-from blockhost.cli.parameters import DURATION, json_option
+from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
 from blockhost.cli.results import error_object, output_fields
 from blockhost.cli.sources import Source, source_options
 from blockhost.cli.vault_options import vault_options
 
 if TYPE_CHECKING:
-    from blockhost.client import Client, Log, RunError, RunOptions
+    from blockhost.client import Client, Log, RunOptions
 
 _HINTS = {
-    "INVALID_INPUT": "`blockhost show {block}` lists its inputs and credentials",
+    "INVALID_INPUT": "`blockhost show {block}{source}` lists its inputs and credentials",
     "APPROVAL_REQUIRED": "add --approve",
     "BLOCK_EXCEPTION": "the traceback is in the host's log; with no server, add --verbose",
     "BLOCK_DISABLED": "if it wants an OAuth client, the host can enable it with --enable-provider",
 }
+# These set up the private host, and can do nothing to one that is running.
+_PRIVATE_HOST_FLAGS = {
+    "vault_path": "--vault",
+    "key_file": "--key-file",
+    "passphrase_file": "--passphrase-file",
+    "pass_env": "--pass-env",
+    "allow_host": "--allow-host",
+    "enable_provider": "--enable-provider",
+}
 
 
 @click.command()
-@click.argument("block")
+@click.argument("block", type=TEXT)
 @click.argument("input_json", metavar="[JSON]", required=False)
-@click.option("--credential", "credentials", multiple=True, metavar="FIELD=ID", help="A vault id.")
-@click.option("--context", multiple=True, metavar="NAME=VALUE", help="Such as user_id=u1.")
+@click.option(
+    "--credential",
+    "credentials",
+    multiple=True,
+    metavar="FIELD=ID",
+    help="Give a field the credential with this vault id, as in credentials=my-key.",
+)
+@click.option("--context", multiple=True, metavar="NAME=VALUE", help="An id, such as user_id=u1.")
 @click.option("--timeout", type=DURATION, help="End the run after this long.")
 @click.option("--approve", "--approved", is_flag=True, help="Let a sensitive action go ahead.")
 @click.option("--validate-only", is_flag=True, help="Check the input, and do not run.")
@@ -42,7 +59,7 @@ _HINTS = {
     type=click.IntRange(0, 2**31 - 1),
     default=0,
     metavar="N",
-    help="Items of a batch at once.",
+    help="Items of a batch at once; 0 lets the host choose.",
 )
 @click.option("-v", "--verbose", is_flag=True, help="Show debug lines and tracebacks.")
 @json_option
@@ -55,9 +72,15 @@ def run(
 
     BLOCK is a name or an id. JSON is the input: an object, @FILE, or - for standard input.
     With --batch, the output is one JSON line for each input, in the same order.
+
+    Without --connect, the block runs in a private host that serves --blocks.
     """
     if batch and input_json:
         raise ConfigError("both JSON and --batch were given", "put the inputs in the file")
+    if source.connection.connect:
+        _refuse_private_host_flags()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Values are JSON, whatever the locale.
     options = _options(flags, logs=not flags["verbose"] or bool(source.connection.connect))
     if batch:
         from blockhost.cli.batch import open_lines, run_batch
@@ -67,11 +90,17 @@ def run(
     else:
         text = _input_text(input_json)
         with source.client(_serve_args(flags, batch=False)) as client:
-            _run_once(client, block, text, options, flags["as_json"])
+            _run_once(source, client, block, text, options, flags["as_json"])
+
+
+def _refuse_private_host_flags() -> None:
+    for parameter, flag in _PRIVATE_HOST_FLAGS.items():
+        if is_flag(parameter):
+            raise ConfigError(f"{flag} does nothing with --connect", "give it to `blockhost serve`")
 
 
 def _run_once(
-    client: "Client", block: str, text: str, options: "RunOptions", as_json: bool
+    source: Source, client: "Client", block: str, text: str, options: "RunOptions", as_json: bool
 ) -> None:
     from blockhost.client import RunError
 
@@ -85,16 +114,13 @@ def _run_once(
     except RunError as error:
         if as_json:
             click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))
-        raise _failed(error, block) from None
+        hint = _HINTS.get(error.code, "").format(block=block, source=source.as_flags())
+        raise UserError(str(error), hint) from None
     if as_json:
         done = {"type": "done", "run_id": stream.run_id, "usage": plain(stream.usage)}
         click.echo(json.dumps(done, separators=(",", ":")))
     elif options.get("validate_only"):
         click.echo("The input is valid.")
-
-
-def _failed(error: "RunError", block: str) -> UserError:
-    return UserError(str(error), _HINTS.get(error.code, "").format(block=block))
 
 
 def _options(flags: dict[str, Any], logs: bool) -> "RunOptions":
@@ -136,7 +162,11 @@ def _context(given: Sequence[str]) -> dict[str, Any]:
 
 def _input_text(given: str | None) -> str:
     if not given or not (given == "-" or given.startswith("@")):
+        if given and not given.lstrip().startswith("{") and os.path.isfile(given):
+            raise ConfigError(f"the input must be JSON, and {given} is a file", f"write @{given}")
         return given or ""
+    if given == "-" and sys.stdin is None:
+        raise ConfigError("standard input is closed", "pipe the JSON in, or give @FILE")
     try:
         return decode_text(
             sys.stdin.buffer.read() if given == "-" else Path(given[1:]).read_bytes()

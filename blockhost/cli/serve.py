@@ -42,7 +42,7 @@ _listening = combine(
     option("--tls-cert", "Serve TCP with TLS: the certificate chain.", **_FILE),
     option("--tls-key", "Its private key.", **_FILE),
     option("--tls-client-ca", "Callers need a certificate from this authority.", **_FILE),
-    option("--allow-unauthenticated", "Serve beyond loopback with neither.", is_flag=True),
+    option("--allow-unauthenticated", "Let anyone call, even beyond loopback.", is_flag=True),
 )
 _workers = combine(
     option("--workers", "Workers kept running.  [default: the CPUs, up to 8]", **_COUNT),
@@ -87,7 +87,7 @@ _lifecycle = combine(
     ),
     option(
         "--log-format",
-        "With auto, text on a terminal and JSON lines off it.",
+        "With auto, text on a terminal and otherwise JSON lines.",
         type=click.Choice(["auto", "json", "text"]),
         default="auto",
     ),
@@ -107,7 +107,7 @@ _lifecycle = combine(
 def serve(**flags: Any) -> None:
     """Serve blocks over gRPC.
 
-    PATH is a folder or a .py file; with none, the starter blocks are served. When the host is
+    PATH names a folder or one .py file, and defaults to the starter blocks. When the host is
     ready it prints one line of JSON. Each flag has a variable: --key-file is BLOCKHOST_KEY_FILE.
     """
     from blockhost.server import startup

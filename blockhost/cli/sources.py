@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -67,7 +68,7 @@ class Connection:
             client = Client(address.target, token=token, tls=tls)
         except (OSError, ValueError) as error:
             raise ConfigError(str(error), "check the token and the --tls options") from None
-        with _explained(str(address)), client:
+        with _explained(str(address), _listing_hint(f" --connect {address}")), client:
             yield client
 
 
@@ -111,7 +112,7 @@ class Source:
         try:
             return self._discover().message(key)
         except Refusal as refusal:
-            raise UserError(str(refusal), _HINTS["NOT_FOUND"]) from None
+            raise UserError(str(refusal), _listing_hint(self.as_flags())) from None
 
     @contextlib.contextmanager
     def client(self, serve_args: Sequence[str]) -> "Iterator[Client]":
@@ -129,8 +130,15 @@ class Source:
                 host = start_host(*args, env={f"BLOCKHOST_{name}": "" for name in _SERVING_ONLY})
             except StartError:
                 raise SystemExit(ConfigError.exit_status) from None  # It has said why.
-            with host, _explained(host.address), Client(host.address) as client:
+            explained = _explained(host.address, _listing_hint(self.as_flags()))
+            with host, explained, Client(host.address) as client:
                 yield client
+
+    def as_flags(self) -> str:
+        """What a command in a hint must end with, to find the same blocks."""
+        if self.connection.connect:
+            return f" --connect {shlex.quote(self.connection.connect)}"
+        return "".join(f" --blocks {shlex.quote(path)}" for path in self.blocks)
 
     def _serve_args(self) -> list[str]:
         repeated = {
@@ -188,28 +196,32 @@ def _private_folder() -> "tempfile.TemporaryDirectory[str]":
         ) from None
 
 
-_HINTS = {
-    "NOT_FOUND": "`blockhost list` shows the blocks",
-    "UNAUTHENTICATED": "give --token-file, or set BLOCKHOST_TOKEN",
-}
+def _listing_hint(flags: str) -> str:
+    if not flags:
+        return "`blockhost list` shows the starter blocks; for your own, add --blocks or --connect"
+    return f"`blockhost list{flags}` shows the blocks"
 
 
 @contextlib.contextmanager
-def _explained(address: str) -> Iterator[None]:
+def _explained(address: str, if_not_found: str) -> Iterator[None]:
     from blockhost.client import CallError, IncompleteError
 
     try:
         yield
     except CallError as error:
-        raise _user_error(error, address) from None
+        raise _user_error(error, address, if_not_found) from None
     except IncompleteError as error:
         raise UserError(str(error), "see the host's log") from None
 
 
-def _user_error(error: "CallError", address: str) -> UserError:
+def _user_error(error: "CallError", address: str, if_not_found: str) -> UserError:
     if error.status.name == "UNAVAILABLE" and not error.refused:
         return UserError(
             f"no answer from {address}: {error.message}",
             "check that a host is listening there, and that the --tls options match its own",
         )
-    return UserError(error.message or error.status.name, _HINTS.get(error.status.name, ""))
+    hints = {
+        "NOT_FOUND": if_not_found,
+        "UNAUTHENTICATED": "give --token-file, or set BLOCKHOST_TOKEN",
+    }
+    return UserError(error.message or error.status.name, hints.get(error.status.name, ""))

@@ -59,7 +59,7 @@ def set_entry(
 ) -> None:
     """Store a credential from standard input or a prompt.
 
-    The input is the bare key for api_key, or for any type a JSON object of its fields.
+    Give the credential's fields as a JSON object. For api_key, the key alone will do.
     Replacing a credential keeps its title and allowed blocks unless you give new ones.
     """
     if click.get_current_context().args:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 
 import pytest
@@ -132,3 +133,45 @@ def test_a_batch_shows_progress_on_a_terminal(connect, tmp_path):
     assert b"7/7" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
+
+
+def test_a_failed_batch_names_its_first_cause_and_an_empty_one_warns(connect, tmp_path):
+    inputs = tmp_path / "inputs.jsonl"
+    inputs.write_text('{"value": 1}\n\n{"value": 2},\n[\n')
+    failed = cli("run", "Echo", "--batch", inputs, *connect)
+    assert "2 of 3 runs failed, the first on line 3: INVALID_INPUT" in failed.stderr
+    inputs.write_text("\n")
+    empty = cli("run", "Echo", "--batch", inputs, *connect)
+    assert (empty.returncode, empty.stdout, "no inputs" in empty.stderr) == (0, "", True)
+
+
+def test_a_batch_writes_utf8_in_any_locale(connect, tmp_path):
+    inputs = tmp_path / "inputs.jsonl"
+    inputs.write_text('{"value": "één"}\n', encoding="utf-8")
+    result = cli("run", "Echo", "--batch", inputs, *connect, env={"PYTHONIOENCODING": "ascii"})
+    assert json.loads(result.stdout)["outputs"][0]["value"] == "één"
+
+
+def test_a_full_disk_gets_one_line(connect):
+    command = [*BLOCKHOST, "run", "Echo", '{"value": 1}', *connect]
+    env = os.environ | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=env)
+    assert result.returncode == 1
+    assert result.stderr == "blockhost: error: cannot write the output: No space left on device\n"
+
+
+def test_a_hinted_command_finds_the_same_blocks(connect):
+    for args, shown in [
+        (("run", "Echo", '{"odd": 1}', *connect), "value"),
+        (("run", "Absent", *connect), "Echo"),
+        (("show", "Absent", "--blocks", BLOCKS), "Echo"),
+    ]:
+        hinted = cli(*args).stderr.split("hint: `blockhost ")[1].split("`")[0]
+        assert shown in cli(*shlex.split(hinted)).stdout
+
+
+def test_run_refuses_a_bare_file_name_and_a_flag_that_would_do_nothing(connect):
+    assert f"write @{__file__}" in cli("run", "Echo", __file__, *connect).stderr
+    ignored = cli("run", "Echo", "--vault", "secrets.vault", *connect)
+    assert (ignored.returncode, "--vault does nothing" in ignored.stderr) == (2, True)

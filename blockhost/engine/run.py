@@ -161,9 +161,9 @@ class Run(ABC):
                     pause = self._emit_redacted(name, value, encoded, redactor)
                 else:
                     pause = emit(name, value, encoded, False)
+                usage.output_count += 1
                 if pause is not None:
                     await pause
-                usage.output_count += 1
         except BaseException as error:
             # The first fault stands, whatever the block's clean-up raises.
             self._fail(error)

@@ -65,7 +65,7 @@ class Lifecycle:
             gc.freeze()
             print(json.dumps(ready_line), flush=True)
             log.info(
-                "serving %d blocks on %s", len(catalog.blocks), ", ".join(ready_line["listen"])
+                "serving on %s; blocks: %d", ", ".join(ready_line["listen"]), len(catalog.blocks)
             )
             await drain.when_ordered(self._server)
 

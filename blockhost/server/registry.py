@@ -77,7 +77,7 @@ class Registry:
         if near:
             message += "; did you mean " + " or ".join(f'"{names[name]}"' for name in near) + "?"
         elif self.catalog.failures:
-            message += "; see the load failures that ListBlocks reports"
+            message += "; some files failed to load, and listing the blocks shows which"
         return message
 
     def _failure_of(self, key: str) -> LoadFailure | None:

@@ -52,4 +52,4 @@ async def follow_edits(host: Host, forker: Forker, seen: object) -> None:
             log.error("could not reload: %s; the last good blocks go on serving", error.message)
             continue
         host.use(catalog)
-        log.info("reloaded: %d blocks, %d failures", len(catalog.blocks), len(catalog.failures))
+        log.info("reloaded; blocks: %d, failures: %d", len(catalog.blocks), len(catalog.failures))

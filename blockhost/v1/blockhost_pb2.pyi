@@ -26,8 +26,8 @@ trailer "blockhost-accepted: false" and one of these statuses:
   INVALID_ARGUMENT    a bad page token, a negative duration or count, a context
                       over 8 KiB, or a batch with run.input_json
 
-A non-OK status without that trailer leaves the outcome unknown: a dying host
-gives UNAVAILABLE too. Retrying such a call may run the block a second time.
+After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
+also comes from a host that dies. Retrying may run the block a second time.
 Every other failure is an error frame on a stream that ends with status OK.
 """
 
@@ -343,8 +343,8 @@ class Block(google.protobuf.message.Message):
     """
     output_schema_json: builtins.str
     """JSON Schema 2020-12 with one property for each pin, which describes one
-    value of that pin. A pin fires any number of times, whatever "required"
-    says. The pin "error" never arrives as an output, but as an ErrorFrame.
+    value of that pin. Ignore "required": a pin may give no value, one or
+    many. The pin "error" never arrives as an output, but as an ErrorFrame.
     """
     schema_digest: builtins.str
     """An opaque digest of both schemas that ignores titles, descriptions and

@@ -87,7 +87,7 @@ class BlockServiceServicer(object):
 
         started (output | log | heartbeat)* (done | error)
 
-        A stream that ends with status OK has exactly one final frame. Treat a
+        If the status is OK, there was one final frame, and only one. Treat a
         stream without one as a failure whose outcome is unknown. Outputs that came
         before an error stay valid. The host never runs a block twice by itself.
 

@@ -26,8 +26,8 @@ trailer "blockhost-accepted: false" and one of these statuses:
   INVALID_ARGUMENT    a bad page token, a negative duration or count, a context
                       over 8 KiB, or a batch with run.input_json
 
-A non-OK status without that trailer leaves the outcome unknown: a dying host
-gives UNAVAILABLE too. Retrying such a call may run the block a second time.
+After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
+also comes from a host that dies. Retrying may run the block a second time.
 Every other failure is an error frame on a stream that ends with status OK.
 """
 
@@ -71,7 +71,7 @@ class BlockServiceStub:
 
       started (output | log | heartbeat)* (done | error)
 
-    A stream that ends with status OK has exactly one final frame. Treat a
+    If the status is OK, there was one final frame, and only one. Treat a
     stream without one as a failure whose outcome is unknown. Outputs that came
     before an error stay valid. The host never runs a block twice by itself.
 
@@ -122,7 +122,7 @@ class BlockServiceAsyncStub:
 
       started (output | log | heartbeat)* (done | error)
 
-    A stream that ends with status OK has exactly one final frame. Treat a
+    If the status is OK, there was one final frame, and only one. Treat a
     stream without one as a failure whose outcome is unknown. Outputs that came
     before an error stay valid. The host never runs a block twice by itself.
 
@@ -179,7 +179,7 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
 
           started (output | log | heartbeat)* (done | error)
 
-        A stream that ends with status OK has exactly one final frame. Treat a
+        If the status is OK, there was one final frame, and only one. Treat a
         stream without one as a failure whose outcome is unknown. Outputs that came
         before an error stay valid. The host never runs a block twice by itself.
 

@@ -99,11 +99,13 @@ class ChildRun(Run):
 
     async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
         self.had_large_value = True
+        self.usage.output_count -= 1  # It counts once its last piece is sent.
         for piece, partial in frames.pieces(encoded):
             head = frames.output_head(name, len(piece), partial, redacted)
             kind = protocol.PIECE if partial else protocol.OUTPUT
             self._uplink.send_large(kind, self._id, head, piece)
             self._untaken += len(head) + len(piece)
+            self.usage.output_count += not partial
             await self._pause()
 
     async def _pause(self) -> None:

@@ -182,7 +182,8 @@ class Pool:
 
     def _record_death(self, worker: Worker, status: int, verdict: Verdict) -> None:
         self.fleet.exits["killed" if worker.killed else "crashed"] += 1
-        log.error("worker %d %s", worker.pid, system.describe_exit(status))
+        level = logging.WARNING if worker.killed else logging.ERROR
+        log.log(level, "worker %d %s", worker.pid, system.describe_exit(status))
         if verdict.culprit:
             self._isolate(self._target_of(verdict.culprit), verdict.deed or "killed its worker")
 

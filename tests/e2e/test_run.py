@@ -60,6 +60,16 @@ def test_stopping_a_run_runs_its_finally(host, journal, how):
     assert psutil.pid_exists(running.pid)
 
 
+@pytest.mark.parametrize("size", [1000, 5_000_000])
+def test_a_stopped_run_counts_the_values_that_it_delivered(host, journal, size):
+    running = Running(
+        host, "Endless", {"value": "x" * size, "journal": journal}, outputs=0, timeout=2
+    )
+    wait_for(lambda: "cleaned" in lines(journal))
+    result = running.finish()
+    assert (result.code, result.error.usage.output_count) == ("TIMEOUT", len(result.outputs))
+
+
 def test_a_large_value_is_split_on_characters_and_not_interrupted(host):
     call = host.start(
         "Large",

@@ -1,10 +1,7 @@
 """The README and the host's own pages say what the product does."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +10,7 @@ from blockhost.cli.serve import serve
 from blockhost.engine.outcome import ErrorCode
 from blockhost.worker.environment import BASE
 from tests.support.host import Host
-from tests.support.pages import DOCUMENTED_ADDRESS, fenced
+from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*/*/README.md")]
@@ -25,14 +22,8 @@ def text_of(name):
 
 
 def shell(script, folder, host):
-    programs = [Path(sys.executable).parent, ROOT / ".tools/grpcurl/bin", os.environ["PATH"]]
     script = script.replace(DOCUMENTED_ADDRESS, host.address).replace(".venv/bin/", "")
-    env = os.environ | {"PATH": os.pathsep.join(map(str, programs))}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run_script(script, folder, tools=[ROOT / ".tools/grpcurl/bin"]).stdout
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import hmac
 import json
-import os
 import re
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from blockhost.v1 import blockhost_pb2 as pb
 from tests.blocks.servers import DONE, USAGE, MailServer, delta
 from tests.sdk.web import Site, reply, self_signed, streamed
 from tests.support.host import Host
-from tests.support.pages import fenced
+from tests.support.pages import fenced, run_script
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/starter-blocks.md"
@@ -38,12 +37,7 @@ def world(tmp_path_factory):
     }
 
     def shell(script):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        done = subprocess.run(
-            ["sh", "-ec", script], env=env | {"PATH": path}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return run_script(script, folder, env=env).stdout
 
     shell(
         fenced(PAGE, "sh")[0]

@@ -2,12 +2,9 @@
 
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 from tests.clients.drivers import CLIENTS
-from tests.support.pages import fenced
+from tests.support.pages import fenced, run_script
 
 # The example prints these in each language. The items of a batch end in any order.
 EXAMPLE_LINES = [
@@ -36,12 +33,8 @@ def readme_code(language, kind):
 
 def shell(script, folder, **variables):
     """Returns the lines that the script printed. It finds `blockhost` on PATH."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = {**os.environ, "PATH": path, **{name: str(value) for name, value in variables.items()}}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    done = run_script(script, folder, env=env)
     # Debian's Maven writes colour codes even into a pipe.
     return done.stdout.replace("\x1b[0m", "").splitlines()
 

@@ -3,31 +3,23 @@
 import hmac
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from blockhost.client import Client, start_host
 from tests.clients.drivers import BUILT, CLIENTS, make
 from tests.clients.stage import write_vault
-from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced
+from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced, run_script
 
 pytestmark = BUILT
 
 GO = CLIENTS / "go"
 TOOLS = CLIENTS / ".tools"
-PATH = [Path(sys.executable).parent, TOOLS, TOOLS / "node_modules/.bin", os.environ["PATH"]]
 
 
 def shell(script, folder, status=0):
-    env = os.environ | {"PATH": os.pathsep.join(map(str, PATH)), "CLONE": str(CLIENTS.parent)}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
+    tools, env = [TOOLS, TOOLS / "node_modules/.bin"], os.environ | {"CLONE": str(CLIENTS.parent)}
+    return run_script(script, folder, tools=tools, env=env, status=status)
 
 
 def test_the_readme_and_the_example_work_in_a_new_module(tmp_path):

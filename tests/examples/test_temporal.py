@@ -2,11 +2,7 @@
 
 import hmac
 import json
-import os
-import subprocess
-import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +10,7 @@ from tests.clients.drivers import BUILT
 from tests.deploy.mounted import SIGNING_KEY
 from tests.examples.pool import ROOT, Pool, free_address, program, running
 from tests.support.host import Host, wait_for
-from tests.support.pages import fenced
+from tests.support.pages import fenced, run_script
 
 pytestmark = BUILT
 
@@ -170,14 +166,13 @@ def test_after_a_temporal_worker_dies_only_a_workflow_that_opted_in_runs_again(t
 def test_the_readme(temporal, tmp_path):
     """Its commands, except that the servers are those of the test, on free ports."""
     vault, _, *workflows = fenced(ROOT / "examples/temporal/README.md", "sh")
-    path = [Path(sys.executable).parent, ROOT / ".tools/deploy/bin", os.environ["PATH"]]
-    env = {"PATH": os.pathsep.join(map(str, path)), "HOME": str(tmp_path)}
+    tools, env = [ROOT / ".tools/deploy/bin"], {"HOME": str(tmp_path)}
 
     def shell(script):
         script = script.replace(
             "workflow execute", f"workflow execute --address {temporal.address}"
         )
-        return subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env, text=True)
+        return run_script(script, tmp_path, tools=tools, env=env).stdout
 
     shell(vault)
     with (

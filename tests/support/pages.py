@@ -1,6 +1,9 @@
-"""Reads the examples out of a page of the manual."""
+"""Reads the examples out of a page of the manual, and runs them."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -22,3 +25,13 @@ def fenced(page, language):
     blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
     assert blocks, f"{page} has no {language} example"
     return blocks
+
+
+def run_script(script, folder, *, tools=(), env=os.environ, status=0):
+    """Runs shell commands with `blockhost` and the folders in `tools` on PATH."""
+    path = os.pathsep.join(map(str, [Path(sys.executable).parent, *tools, os.environ["PATH"]]))
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env={**env, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done

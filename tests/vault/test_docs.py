@@ -1,21 +1,15 @@
 """The commands in docs/vault.md work, in the order in which they stand."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
-from tests.support.pages import fenced
+from tests.support.pages import fenced, run_script
 from tests.vault.kit import cli
 
 PAGE = Path(__file__).parents[2] / "docs/vault.md"
 
 
 def test_the_commands_on_the_page(tmp_path):
-    script = "".join(fenced(PAGE, "sh"))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    run_script("".join(fenced(PAGE, "sh")), tmp_path)
 
     flags = ["--vault", tmp_path / "secrets.vault", "--key-file"]
     assert cli("verify", *flags, tmp_path / "vault.key").status == 1

@@ -1,1 +1,1 @@
-"""One run, from input to events. Knows no gRPC, process or vault file."""
+"""Runs a block once. The server and the test tools share it, so it does no I/O of its own."""

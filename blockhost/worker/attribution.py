@@ -52,6 +52,11 @@ current: contextvars.ContextVar[Owner | None] = contextvars.ContextVar("owner", 
 _thread_work: dict[object, int] = {}
 
 
+def in_own_thread() -> bool:
+    """In a thread that a job started itself, and that may serve other jobs too."""
+    return "run" in vars(threading.current_thread())
+
+
 def install(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
     _watch_callbacks(pulse, loop)
     _watch_threads(pulse)

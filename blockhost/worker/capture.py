@@ -6,6 +6,7 @@ front redacts it.
 
 import io
 import logging
+import os
 import sys
 import threading
 import time
@@ -13,7 +14,7 @@ from collections import Counter
 from typing import Any
 
 from blockhost.worker import protocol
-from blockhost.worker.attribution import Owner, current
+from blockhost.worker.attribution import Owner, current, in_own_thread
 from blockhost.worker.protocol import MAX_LINE
 from blockhost.worker.uplink import Uplink
 
@@ -21,7 +22,14 @@ from blockhost.worker.uplink import Uplink
 def _send(uplink: Uplink, owner: Owner | None, level: int, text: str, cut: bool, name: str) -> None:
     if owner and owner.redactor:
         text = owner.redactor.text(text, cut=cut)
-    record = (level, text[:MAX_LINE], cut or len(text) > MAX_LINE, time.time(), name)
+    record = (
+        level,
+        text[:MAX_LINE],
+        cut or len(text) > MAX_LINE,
+        time.time(),
+        name,
+        in_own_thread(),
+    )
     uplink.send_data(protocol.LOG, owner.id if owner else 0, record)
 
 
@@ -32,6 +40,7 @@ class _Lines(io.RawIOBase):
         self._uplink, self._fd, self.name, self._level = uplink, fd, name, level
         self._lock = threading.RLock()
         self.unfinished: dict[Owner | None, bytes] = {}
+        self.released = False
 
     def writable(self) -> bool:
         return True
@@ -43,6 +52,8 @@ class _Lines(io.RawIOBase):
         """Other runs share this stream, so no block may close it."""
 
     def write(self, data: Any) -> int:
+        if self.released:
+            return os.write(self._fd, data)
         owner = current.get()
         with self._lock:
             *lines, rest = (self.unfinished.pop(owner, b"") + data).split(b"\n")
@@ -99,6 +110,7 @@ class Capture:
 
     def release(self) -> None:
         """For a process that a block forked, which must not write to the worker's pipe."""
+        self._stdout.released = self._stderr.released = True  # Log handlers keep hold of them.
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         logging.root.removeHandler(self._handler)
         logging.root.addHandler(logging.StreamHandler())

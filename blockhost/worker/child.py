@@ -38,7 +38,7 @@ def serve(fds: WorkerFds) -> None:
     os.close(fds.output)
     faulthandler.enable(2, all_threads=False)
     system.volunteer_for_oom_kill()
-    loop = asyncio.SelectorEventLoop()
+    loop = _Loop()
     asyncio.set_event_loop(loop)
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     worker = _Worker(loop, fds)
@@ -49,9 +49,14 @@ def serve(fds: WorkerFds) -> None:
         # the loop. The task keeps its exception, so only the loop has to go on.
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
-        if loop.is_closed() or worker.forked:
+        if worker.forked:
             return
         worker.import_pending()
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def close(self) -> None:
+        """A module may close what `get_event_loop` gave it, once it has run its set-up."""
 
 
 class _JobTask(asyncio.Task[None]):

@@ -21,6 +21,8 @@ _TURN_SECONDS = 0.002
 LARGE_BYTES = 32 * 1024
 # The front drops a record's header and adds a tag, and gives credit for what it sends.
 _NOT_FORWARDED = HEADER.size - 1
+# Enough for a private key.
+_SHARED_SECRET_CHARACTERS = 8192
 
 
 @functools.lru_cache(maxsize=4096)
@@ -81,8 +83,11 @@ class ChildRun(Run):
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
         self.owner.redactor = Redactor(secrets)
         # The front searches lines for these on its event loop, so it gets only a few.
-        if few := tuple(text for text in secrets if len(text) <= 1024)[:8]:
-            self._uplink.send_data(protocol.SECRETS, self._id, few)
+        few = sorted(secrets, key=len)[:8]
+        while sum(map(len, few)) > _SHARED_SECRET_CHARACTERS:
+            few.pop()
+        if few:
+            self._uplink.send_data(protocol.SECRETS, self._id, tuple(few))
 
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool

@@ -40,7 +40,7 @@ class Fleet:
         self._on_exit = on_exit
         self._loop = asyncio.get_running_loop()
         self._failed_starts = 0
-        self._next_start = 0.0
+        self._next_start = self._failed_at = 0.0
         self._closed = False
         self._has_zygote = True
         self._loop.add_reader(forker.control.fileno(), self._read_reports)
@@ -72,14 +72,17 @@ class Fleet:
         worker.update()
         if not worker.jobs and not worker.killed:
             self.exits["retired"] += 1
+            worker.dismissed = True
             worker.kill()
 
     def tend(self, now: float) -> None:
         for worker in self.workers:
             age = now - worker.born
-            if worker.ready and not worker.proven and age > _PROOF_SECONDS:
+            if worker.ready and age > _PROOF_SECONDS:
+                # A job may have proven it already, and that start counts too.
+                if not worker.proven or worker.born > self._failed_at:
+                    self._failed_starts = 0
                 worker.proven = True
-                self._failed_starts = 0
             elif not worker.ready and not worker.killed and age > _START_SECONDS:
                 worker.kill()
         serving = [worker for worker in self.workers if not worker.retiring]
@@ -138,7 +141,8 @@ class Fleet:
         worker.drain()
         # A death during a block's import or run is that block's, and stops no other.
         at_work = worker.loading or worker.has_had_jobs
-        if not worker.ready or not (worker.proven or worker.killed or at_work):
+        failed = not worker.ready or not (worker.proven or worker.killed or at_work)
+        if failed and not worker.dismissed:
             self._note_failed_start(worker.describe_exit(status))
         self._on_exit(worker, status)
         worker.close()
@@ -146,6 +150,7 @@ class Fleet:
     def _note_failed_start(self, problem: str) -> None:
         pause = min(_FIRST_PAUSE * 2 ** min(self._failed_starts, 10), _LONGEST_PAUSE)
         self._failed_starts += 1
-        self._next_start = time.monotonic() + pause
+        self._failed_at = time.monotonic()
+        self._next_start = self._failed_at + pause
         self.start_problem = f"a new worker {problem}"
         log.error("%s; the next starts in %.2f s", self.start_problem, pause)

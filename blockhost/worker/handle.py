@@ -11,15 +11,13 @@ from typing import Any, Protocol
 
 from blockhost.engine.faults import publishable
 from blockhost.worker import protocol, system
-from blockhost.worker.channel import RecordReader, RecordWriter
+from blockhost.worker.channel import RecordWriter
 from blockhost.worker.forker import Forker
 from blockhost.worker.job import Job, LogLine, Target
+from blockhost.worker.pacing import PacedReader
 from blockhost.worker.protocol import OUTPUT, TICKET, WorkerFds
 from blockhost.worker.worker_log import WorkerLog
 
-# Once a worker sends this many records in a millisecond, the front looks away for the next one.
-# The worker then writes without waking anyone, and its frames leave in one message.
-_HOT_RECORDS, _HOT_SECONDS = 24, 0.001
 # Fewer than fit in a ticket pipe on any system, so that writing a ticket cannot fail.
 MAX_JOBS = 2000
 
@@ -57,14 +55,16 @@ class Worker:
         """Stalled, or slow to stop a job."""
         self.retiring = False
         self.killed = False
+        self.dismissed = False
+        """It was killed in good order, as by a reload, perhaps before it was ready."""
+        self.untidy = False
+        """It should retire, but goes on serving while no other could take its place."""
         self.open = False
         """It takes shared jobs. Derived by `update`, because each placement reads it."""
 
         self._forker = forker
         self._listener = listener
         self._loop = asyncio.get_running_loop()
-        self._hot_until, self._hot_records = 0.0, 0
-        self._resume: asyncio.TimerHandle | None = None
         self._unissued = (bytearray(), bytearray())
         self._connect()
         self._send(protocol.SETUP, 0, setup)
@@ -94,8 +94,7 @@ class Worker:
         for fd in (theirs.output, theirs.commands, theirs.events, theirs.pulse):
             os.close(fd)
         self._writer = RecordWriter(commands[1], self._issue_tickets)
-        self._reader = RecordReader(self._events, self._handle)
-        self._loop.add_reader(self._events, self._read_events)
+        self._reader = PacedReader(self._events, self._handle, self._on_pipe_end)
         self._loop.add_reader(self._output, self._read_output)
 
     def update(self) -> None:
@@ -180,23 +179,20 @@ class Worker:
         """Reads what a dead worker left in its pipes. Bounded: an orphan may still be writing."""
         self.retiring = True
         self.update()
-        with contextlib.suppress(Exception):
-            for _ in range(64):
-                self._reader.read()
+        self._reader.catch_up()
         for _ in range(4):
             self._read_output()
         self.log.feed(b"")
 
     def close(self) -> None:
-        if self._resume:
-            self._resume.cancel()
+        self._reader.close()
         self._writer.close()
         # The mapping holds a descriptor, which should not wait for the garbage collector.
         page: Any = self.pulse.obj
         self.pulse.release()
         page.close()
+        self._loop.remove_reader(self._output)
         for fd in (self._events, self._output):
-            self._loop.remove_reader(fd)
             os.close(fd)
         for ends in self._tickets:
             for fd in ends:
@@ -209,45 +205,18 @@ class Worker:
     def _read_output(self) -> None:
         with contextlib.suppress(BlockingIOError):
             if data := os.read(self._output, 65536):
+                # The record that names a secret input may still be in the other pipe.
+                self._reader.catch_up()
                 self.log.feed(data)
             else:
                 self._loop.remove_reader(self._output)
 
-    def _read_events(self) -> None:
-        if self._read() and self._is_hot():
-            self._loop.remove_reader(self._events)
-            self._resume = self._loop.call_later(_HOT_SECONDS, self._look_again)
-
-    def _look_again(self) -> None:
-        self._hot_records = 0
-        self._read()
-        if self._hot_records >= _HOT_RECORDS:
-            self._resume = self._loop.call_later(_HOT_SECONDS, self._look_again)
-        else:
-            self._loop.add_reader(self._events, self._read_events)
-
-    def _is_hot(self) -> bool:
-        now = time.monotonic()
-        if now > self._hot_until:
-            self._hot_until, self._hot_records = now + _HOT_SECONDS, 0
-        return self._hot_records >= _HOT_RECORDS
-
-    def _read(self) -> bool:
-        try:
-            self._hot_records += self._reader.read()
-        except BlockingIOError:
-            pass
-        except Exception as error:
-            # The end of the pipe usually means death, but a block may also have closed it or
-            # written into it. Either way the zygote's report settles the jobs.
-            self._loop.remove_reader(self._events)
-            self._forker.kill(self.token)
-            self.retiring = True
-            self.update()
-            if not isinstance(error, EOFError):
-                raise
-            return False
-        return True
+    def _on_pipe_end(self) -> None:
+        """That usually means death, but a block may also have closed the pipe or written into
+        it. Either way the zygote's report settles the jobs."""
+        self._forker.kill(self.token)
+        self.retiring = True
+        self.update()
 
     def _handle(self, kind: int, job_id: int, payloads: list[bytes]) -> None:
         if kind == OUTPUT or kind == protocol.PIECE:
@@ -275,6 +244,7 @@ class Worker:
         if kind == protocol.LOG:
             self.log.record(job_id, *data)
         elif kind == protocol.SECRETS:
+            self.jobs[job_id].secret_inputs = data
             self.log.secret_inputs.add(data)
         elif kind == protocol.SPAN:
             self._listener.on_span(self, data)

@@ -44,6 +44,7 @@ class Job(ABC):
     ended = False
     stop_reason: Failure | None = None
     lost_workers = 0
+    secret_inputs: tuple[str, ...] = ()
 
     @abstractmethod
     def on_output(self, frames: list[bytes], whole: bool) -> None:

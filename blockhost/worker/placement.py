@@ -56,6 +56,9 @@ class Placement:
             before = len(queue)
             while queue and self._place(_head(queue)):
                 queue.popitem(last=False)
+            if queue and len(queue) == before:
+                # Its turn is now: a later queue may take every worker that falls idle.
+                self._import(key[0], self._is_alone(_head(queue)), 1)
             if len(queue) < before:
                 del self.waiting[key]
                 if queue:

@@ -138,7 +138,7 @@ class Pool:
     # What workers report.
 
     def on_room(self, worker: Worker) -> None:
-        if worker.retiring:
+        if worker.retiring or (worker.untidy and (not worker.jobs or self._can_spare(worker))):
             self.fleet.retire(worker)
         if self._placement.waiting or worker.reserved:
             self._placement.dispatch()
@@ -159,9 +159,17 @@ class Pool:
         log.info('worker %d will be replaced: block "%s" %s', worker.pid, target.name, reason)
         if "memory" in reason:
             self._isolate(target, reason)
+        elif len(worker.jobs) > 1 and not self._can_spare(worker):
+            worker.untidy = True
+            return
         self.fleet.retire(worker)
         self._put_back(worker.recall())
         self.fleet.grow()
+
+    def _can_spare(self, worker: Worker) -> bool:
+        """A retiring worker keeps its place in the pool until its last job ends, if ever."""
+        others = (w for w in self.fleet.workers if w is not worker and not w.retiring)
+        return len(self.fleet.workers) < self.fleet.maximum or any(others)
 
     def _on_exit(self, worker: Worker, status: int) -> None:
         verdict = self._watchdog(worker).verdict(status)

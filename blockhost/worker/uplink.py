@@ -1,8 +1,11 @@
 """A worker's way to the front."""
 
+import contextlib
 import marshal
 import os
 import threading
+from collections import deque
+from select import PIPE_BUF
 from typing import Any
 
 from blockhost.worker.protocol import HEADER
@@ -14,8 +17,10 @@ class Uplink:
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
-        # Blocks print from threads, and a finaliser may print inside a write.
+        # Blocks print from threads, and a signal handler or a finaliser may print inside a write.
         self._lock = threading.RLock()
+        self._writing = False
+        self._deferred: deque[bytes] = deque()
 
     def send(self, kind: int, job: int, payload: bytes) -> None:
         self.send_record(HEADER.pack(job, kind, len(payload)) + payload)
@@ -23,9 +28,12 @@ class Uplink:
     def send_record(self, record: bytes) -> None:
         self._lock.acquire()  # `with` would cost a tenth of a small value.
         try:
-            written = os.write(self._fd, record)
-            if written < len(record):
-                self._write(memoryview(record)[written:])
+            if self._writing:
+                self._deferred.append(record)
+            elif len(record) <= PIPE_BUF:  # The kernel writes these whole or not at all.
+                os.write(self._fd, record)
+            else:
+                self._write(record)
         finally:
             self._lock.release()
 
@@ -34,9 +42,21 @@ class Uplink:
 
     def send_large(self, kind: int, job: int, head: bytes, body: memoryview) -> None:
         with self._lock:
-            self._write(memoryview(HEADER.pack(job, kind, len(head) + len(body)) + head))
-            self._write(body)
+            self._write(HEADER.pack(job, kind, len(head) + len(body)) + head, body)
 
-    def _write(self, data: memoryview) -> None:
-        while data:
-            data = data[os.write(self._fd, data) :]
+    def _write(self, *parts: bytes | memoryview) -> None:
+        """Writes one record. Whatever is sent from within that follows it."""
+        self._writing = True
+        try:
+            for part in parts:
+                data = memoryview(part)
+                while data:
+                    data = data[os.write(self._fd, data) :]
+        except BaseException:
+            # The front would take all later records for the rest of this one.
+            with contextlib.suppress(OSError):
+                os.write(2, b"an exception, as from a signal handler, cut a frame short\n")
+            os._exit(1)
+        self._writing = False
+        while self._deferred:
+            self.send_record(self._deferred.popleft())

@@ -19,15 +19,15 @@ _REMEMBERED_RUNS = 128
 class _Recent:
     """The secrets of a worker's jobs and of its last few, since a block may keep one."""
 
-    def __init__(self, jobs: dict[int, Job]) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: dict[int, Job], of: Callable[[Job], tuple[str, ...]]) -> None:
+        self._jobs, self._of = jobs, of
         self._groups: dict[tuple[str, ...], None] = {}
         self._redactor: Redactor | None = None
 
     def add(self, secrets: tuple[str, ...]) -> None:
         if secrets not in self._groups:
             if len(self._groups) >= _REMEMBERED_RUNS + len(self._jobs):
-                in_use = {job.secrets for job in self._jobs.values()}
+                in_use = set(map(self._of, self._jobs.values()))
                 del self._groups[next(old for old in self._groups if old not in in_use)]
             self._groups[secrets] = None
             self._redactor = None
@@ -41,8 +41,8 @@ class _Recent:
 
 class WorkerLog:
     def __init__(self, jobs: dict[int, Job], write: Callable[[LogLine], None]) -> None:
-        self.vault_secrets = _Recent(jobs)
-        self.secret_inputs = _Recent({})
+        self.vault_secrets = _Recent(jobs, lambda job: job.secrets)
+        self.secret_inputs = _Recent(jobs, lambda job: job.secret_inputs)
         """Only for text with no owner. A caller chooses them, so they must not garble the
         lines of another; the worker masks them in their own run's."""
         self._jobs = jobs
@@ -53,10 +53,13 @@ class WorkerLog:
     def redact(self, text: str) -> str:
         return self.secret_inputs.redactor.text(self.vault_secrets.redactor.text(text))
 
-    def record(self, job_id: int, level: int, text: str, cut: bool, at: float, source: str) -> None:
+    def record(
+        self, job_id: int, level: int, text: str, cut: bool, at: float, source: str, shared: bool
+    ) -> None:
         redactor = self.vault_secrets.redactor
         text = redactor.text(text, cut=cut)
-        if not job_id:
+        # A thread or task that outlives its run may be working for any other.
+        if shared or job_id not in self._jobs:
             text = self.secret_inputs.redactor.text(text, cut=cut)
         text = bounded(text + " [...]" * cut, MAX_LOG_BYTES)
         line = LogLine(level, text, at, bounded(redactor.text(source), 256))
@@ -77,7 +80,7 @@ class WorkerLog:
         now = time.time()
         for line in filter(None, lines):
             text = line[:MAX_LINE].decode(errors="replace")
-            self.record(0, logging.WARNING, text, len(line) >= MAX_LINE, now, "raw")
+            self.record(0, logging.WARNING, text, len(line) >= MAX_LINE, now, "raw", True)
 
     def tail(self, job_id: int) -> str:
         """The last lines of standard error, without what other runs printed."""

@@ -1,13 +1,12 @@
 """Input that a request or a timer cannot carry gets a message, and costs nothing else."""
 
 import json
-import os
 
 import pytest
 from click.testing import CliRunner
 
 from blockhost.cli import main
-from tests.support.host import cli
+from tests.support.host import after, cli
 
 NOT_UTF8 = b"caf\xe9".decode(errors="surrogateescape")
 LINE = '{"text": "one"}\n'
@@ -31,7 +30,7 @@ def test_an_argument_is_refused_by_name(args, complaint):
 
 
 def test_closed_standard_input():
-    result = cli("run", "X", "-", preexec_fn=lambda: os.close(0))
+    result = cli("run", "X", "-", command=after("os.close(0)"))
     assert (result.returncode, "standard input is closed" in result.stderr) == (2, True)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.support.host import Host, Result, request, wait_for
@@ -89,6 +90,18 @@ def test_batches_leave_slots_for_single_calls(gate):
         gate.touch()
         for first, call in calls:
             assert [result.code for result in results([first, *call])] == ["DONE"] * 20
+
+
+def test_a_backlog_of_one_block_does_not_starve_another():
+    with Host(BLOCKS, "--isolation", "exclusive", "--workers", 1, "--max-workers", 2) as host:
+        call = start(host, "Count", [{"seconds": 0.05}] * 5000)
+        wait_for(lambda: any(f.HasField("done") for item in next(call).items for f in item.frames))
+        with ThreadPoolExecutor(1) as reader:
+            reading = reader.submit(list, call)
+            code = host.run("Echo", timeout=30).code
+            assert not reading.done()
+            call.cancel()
+        assert code == "DONE"
 
 
 def test_a_crash_stops_no_other_item_and_none_runs_twice(tmp_path):

@@ -70,6 +70,11 @@ def test_a_blocks_own_timeout_reaches_it_while_it_is_paused(host, gate):
     assert running.finish().values[-1] == "caught"
 
 
+def test_a_signal_handler_cannot_tear_a_frame(host):
+    result = host.run("Alarm", {"count": 20, "seconds": 0.001})
+    assert result.values == ["x" * 2_500_000] * 20
+
+
 def test_a_forked_child_does_not_disturb_its_worker(host):
     assert host.run("Fork").values == [0]
 

@@ -96,6 +96,7 @@ def test_an_import_that_fails_only_in_a_worker_fails_only_its_runs(folder, gate,
 
 def test_a_module_may_run_an_event_loop_and_own_main_thread_objects(folder):
     prelude = "import sqlite3; db = sqlite3.connect(''); n = asyncio.run(asyncio.sleep(0, 5))"
+    prelude = f"asyncio.get_event_loop_policy().get_event_loop().close(); {prelude}"
     (folder / "eager.py").write_text(
         block("Eager", "db.execute('select ?', [n]).fetchone()", prelude)
     )

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import subprocess
 
 import grpc
@@ -11,7 +10,7 @@ import pytest
 
 from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.v1 import blockhost_pb2_grpc as rpc
-from tests.support.host import Host, Result, frames_of, request, wait_for
+from tests.support.host import Host, Result, after, frames_of, request, wait_for
 from tests.support.probes import BLOCKS, Running, lines, refusal, settles
 
 
@@ -75,11 +74,9 @@ def test_unread_logs_neither_pile_up_nor_freeze_the_host(journal):
 
 
 def test_each_limit_is_refused_by_name_under_a_memory_cap():
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-
+    capped = after("resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))")
     flags = ("--max-request-size", "2MiB", "--max-output-size", "1MiB", "--worker-memory", "200MiB")
-    with Host(BLOCKS, *flags, preexec_fn=cap) as host:
+    with Host(BLOCKS, *flags, command=capped) as host:
         status, text = refusal(host.start("Echo", {"value": "x" * 3 * 2**20}))
         assert status == "RESOURCE_EXHAUSTED"
         assert "--max-request-size" in text
@@ -136,5 +133,5 @@ def test_a_client_that_pings_through_a_silent_run_is_not_dropped(host):
 
 def test_the_default_worker_count_follows_the_usable_cpus():
     one = {min(os.sched_getaffinity(0))}
-    with Host(preexec_fn=lambda: os.sched_setaffinity(0, one)) as host:
+    with Host(command=after(f"os.sched_setaffinity(0, {one})")) as host:
         wait_for(lambda: len(psutil.Process(host.pid).children(recursive=True)) == 2)

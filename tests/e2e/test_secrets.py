@@ -91,6 +91,17 @@ def test_a_secret_input_is_masked_in_errors_and_logs_only(host):
     assert "s3cr3t" not in str(refused.error) + host.log()
 
 
+def test_secret_inputs_stay_out_of_text_that_no_run_owns():
+    pem = "\n".join(f"CANARY{n:058}" for n in range(26))
+    inputs = [json.dumps({"key": key}) for key in [pem, *(f"CANARY-{n}" for n in range(100))]]
+    with Host(BLOCKS, "--workers", 1, "--max-workers", 1) as host:
+        list(host.stub.RunBatch(pb.RunBatchRequest(run={"block": "Sloppy"}, inputs_json=inputs)))
+        for key in ("CANARY-a", "CANARY-b"):
+            host.run("Sloppy", {"key": key, "value": "thread"})
+        wait_for(lambda: (host.log().count("pumped"), host.log().count("echoed")) == (2, 101))
+    assert "CANARY" not in host.log()
+
+
 def test_one_callers_secret_input_does_not_garble_anothers_log(host):
     host.run("Pin", {"pin": "printed"})
     assert host.run("Talk", {"value": 1}, log_level="LOG_LEVEL_INFO").logs[0].message == "printed 1"

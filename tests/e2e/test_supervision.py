@@ -238,6 +238,16 @@ def test_an_exclusive_run_gets_its_turn_on_a_single_worker(gate):
         assert host.run("Echo").code == "DONE"
 
 
+def test_the_only_worker_goes_on_serving_until_it_can_be_replaced(gate):
+    with serve("--workers", 1, "--max-workers", 1) as host:
+        long = Running(host, "Wait", {"gate": gate})
+        assert host.run("Misbehave", {"value": "thread sleep"}, timeout=1).code == "TIMEOUT"
+        assert host.run("Pid", timeout=20).values == [long.pid]
+        gate.touch()
+        assert long.finish().code == "DONE"
+        wait_for(lambda: is_dead(long.pid))
+
+
 def test_a_slow_neighbour_is_not_killed_for_another_runs_timeout(gate, journal):
     with serve("--workers", 1) as host:
         load(host, "Wait", "Hog")

@@ -20,10 +20,16 @@ from blockhost.v1 import blockhost_pb2_grpc as rpc
 BLOCKHOST = [sys.executable, "-m", "blockhost"]
 
 
-def cli(*args, env=None, **options):
+def after(code):
+    """The command, begun after some Python. `preexec_fn` would fork a process that has gRPC."""
+    script = f"import os, resource, sys; {code}; os.execv(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-c", script, *BLOCKHOST]
+
+
+def cli(*args, env=None, command=BLOCKHOST, **options):
     """Runs the command to its end."""
     return subprocess.run(
-        [*BLOCKHOST, *map(str, args)],
+        [*command, *map(str, args)],
         capture_output=True,
         text=True,
         timeout=120,

@@ -3,7 +3,7 @@ import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import type { LogLevel, RunOptions } from "./types.js";
 
-const DEFAULT_HEARTBEAT_INTERVAL_MS = 5000;
+const DEFAULT_HEARTBEAT_INTERVAL_MS = 10_000;
 
 const LOG_LEVELS = new Map<LogLevel, wire.LogLevel>([
   ["debug", wire.LogLevel.DEBUG],

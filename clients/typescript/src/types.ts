@@ -104,7 +104,7 @@ export interface RunOptions extends CallOptions {
   schemaDigest?: string | undefined;
   /** The lowest level that `onLog` gets. Default "info". */
   logLevel?: LogLevel | undefined;
-  /** The silence after which `onHeartbeat` is called. Default 5,000. */
+  /** The silence after which `onHeartbeat` is called. Default 10,000. */
   heartbeatIntervalMs?: number | undefined;
   /** The host has taken the run. */
   onStarted?: ((run: RunInfo) => unknown) | undefined;

@@ -4,7 +4,9 @@ import base64
 import json
 import logging
 import os
+import queue
 import sys
+import threading
 from typing import Literal
 from urllib.parse import quote, quote_plus
 
@@ -104,6 +106,26 @@ class Traced(ProbeBase):
         with tracer.start_as_current_span("fetch", attributes={"url": f"/?key={key}", "tries": 2}):
             yield "value", "google.protobuf" in sys.modules
             raise RuntimeError(f"refused {key}")
+
+
+class Sloppy(ProbeBase):
+    """Hands its secret input to a subprocess, or to a thread that serves every run."""
+
+    class Input(ProbeBase.Input):
+        key: str = SchemaField(secret=True)
+
+    pump = None
+
+    async def run(self, given, **kwargs):
+        if given.value == "thread":
+            if not Sloppy.pump:
+                Sloppy.pump = queue.Queue()
+                lines = iter(Sloppy.pump.get, None)
+                threading.Thread(target=lambda: [*map(print, lines)], daemon=True).start()
+            Sloppy.pump.put(f"pumped {given.key}")
+        else:
+            os.write(2, f"echoed {given.key}\n".encode())
+        yield "value", None
 
 
 class Pin(ProbeBase):

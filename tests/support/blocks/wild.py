@@ -152,9 +152,26 @@ class Hog(ProbeBase):
         yield "value", given.value
 
 
+class Alarm(ProbeBase):
+    """Yields large values while a signal handler prints, or raises."""
+
+    async def run(self, given, **kwargs):
+        signal.signal(
+            signal.SIGALRM, lambda *_: FAULTS["value"]() if given.value else print("tick")
+        )
+        signal.setitimer(signal.ITIMER_REAL, given.seconds, 0 if given.value else 0.001)
+        try:
+            for _ in range(given.count):
+                yield "value", "x" * 2_500_000
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 class Fork(ProbeBase):
     async def run(self, given, **kwargs):
-        child = multiprocessing.get_context("fork").Process(target=print, args=["x" * 100_000])
+        child = multiprocessing.get_context("fork").Process(
+            target=sys.stdout.write, args=["x" * 100_000 + "\n"]
+        )
         child.start()
         await asyncio.to_thread(child.join)
         yield "value", child.exitcode

@@ -99,6 +99,8 @@ def headline(results: dict) -> str:
         ratio = verdict.figure.median
         if verdict.target.rule == "cheaper":
             ratio = 1 / ratio
+        if round(ratio, 1) == 1:
+            return "the same cost"
         return f"{1 / ratio:.1f}{TIMES} cheaper" if ratio < 1 else f"{ratio:.1f}{TIMES} the cost"
 
     rows = [

@@ -42,7 +42,7 @@ class Policy:
 
 @dataclass(slots=True)
 class Call:
-    input: str | dict[str, Any]
+    input: str | bytes | dict[str, Any]
     """JSON text, or what it would parse to."""
     context: tuple[str, int, str, str, str, str, str]
     """graph_id, graph_version, node_id, graph_exec_id, node_exec_id, user_id, user_timezone."""
@@ -87,7 +87,7 @@ class Run(ABC):
         block, data, text = None, {}, call.input
         self._hidden = call.secrets
         try:
-            data = parse_input(text) if isinstance(text, str) else dict(text)
+            data = dict(text) if isinstance(text, dict) else parse_input(text)
             block = make_block()
             model, keywords = self._admit(block, data, call)
             if not (call.validate_only or self.cancelled):
@@ -195,7 +195,7 @@ class Run(ABC):
                     credits_for(
                         block,
                         data,
-                        input_size=len(text.encode()) if isinstance(text, str) else 0,
+                        input_size=_size(text),
                         wall_time=usage.wall_time,
                         stats=stats,
                         token_rates=self._policy.token_rates,
@@ -223,6 +223,10 @@ def _context_keywords(call: Call) -> dict[str, Any]:
     }
     keywords["execution_context"] = _new_context({**keywords, "user_timezone": timezone})
     return keywords
+
+
+def _size(text: object) -> int:
+    return len(text.encode() if isinstance(text, str) else text if isinstance(text, bytes) else b"")
 
 
 def _as_pair(item: object) -> tuple[Any, Any]:

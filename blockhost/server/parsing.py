@@ -1,6 +1,6 @@
 """Turns a request's bytes into a message, without letting a small request cost much memory."""
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -15,19 +15,43 @@ MAX_CREDENTIALS = 64
 # Below this size, parsing is cheap whatever the request holds.
 _SMALL_BYTES = 256 * 1024
 _OTHER_FIELDS = 64
+# protobuf's wire types.
+_VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+
+
+class _Field(NamedTuple):
+    """Where a string or a message lies in a request."""
+
+    number: int
+    tag_at: int
+    start: int
+    end: int
 
 
 def parse(kind: type[M], data: bytes, limit: int) -> M:
-    if len(data) > limit:
-        message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
-        raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+    _check_size(data, limit)
+    if len(data) > _SMALL_BYTES:
+        batch = kind is pb.RunBatchRequest
+        fields = _fields(data, batch)
+        if batch:  # protobuf merges the copies of a field, as joining their bytes does.
+            settings = [f for f in fields if f.number == pb.RunBatchRequest.RUN_FIELD_NUMBER]
+            _fields(b"".join(data[f.start : f.end] for f in settings), batch=False)
     try:
-        if len(data) > _SMALL_BYTES:
-            _count_fields(memoryview(data), batch=kind is pb.RunBatchRequest)
         return kind.FromString(data)
-    except (DecodeError, IndexError):
-        problem = f"the request is not a {kind.__name__}, or has text that is not UTF-8"
-        raise invalid(problem) from None
+    except DecodeError:
+        raise _malformed() from None
+
+
+def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, str | memoryview]:
+    """The request and its input. A large input is left where it lies, which saves four copies."""
+    if len(data) > _SMALL_BYTES:
+        _check_size(data, limit)
+        for field in reversed(_fields(data, batch=False)):
+            if field.number == pb.RunRequest.INPUT_JSON_FIELD_NUMBER:
+                rest = parse(pb.RunRequest, data[: field.tag_at] + data[field.end :], limit)
+                return rest, memoryview(data)[field.start : field.end]
+    message = parse(pb.RunRequest, data, limit)
+    return message, message.input_json
 
 
 def too_many_inputs() -> Refusal:
@@ -39,33 +63,42 @@ def too_many_credentials() -> Refusal:
     return invalid(f"the request names more than {MAX_CREDENTIALS} credentials")
 
 
-def _count_fields(data: memoryview, batch: bool) -> None:
-    """An empty list item is two bytes on the wire and some forty once parsed."""
+def _malformed() -> Refusal:
+    return invalid("the request is not the message that this call takes, or its text is not UTF-8")
+
+
+def _check_size(data: bytes, limit: int) -> None:
+    if len(data) > limit:
+        message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
+        raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+
+
+def _fields(data: bytes, batch: bool) -> list[_Field]:
+    """Refuses too many: an empty list item is two bytes on the wire and forty once parsed."""
     position = 0
-    settings: list[memoryview] = []
+    found: list[_Field] = []
     for _ in range(_OTHER_FIELDS + (MAX_INPUTS if batch else MAX_CREDENTIALS)):
-        if position >= len(data):
-            if settings:  # protobuf merges the copies of a field, as joining their bytes does.
-                _count_fields(memoryview(b"".join(settings)), batch=False)
-            return
+        if position == len(data):
+            return found
+        tag_at = position
         tag, position = _varint(data, position)
-        if tag & 7 in (0, 2):
-            size, position = _varint(data, position)
-            if tag & 7 == 2:
-                position += size
-                if batch and tag >> 3 == pb.RunBatchRequest.RUN_FIELD_NUMBER:
-                    settings.append(data[position - size : position])
+        if tag & 7 in _FIXED_SIZES:
+            position += _FIXED_SIZES[tag & 7]
+        elif tag & 7 == _VARINT:
+            _, position = _varint(data, position)
+        elif tag & 7 == _SIZED:
+            size, start = _varint(data, position)
+            position = start + size
+            found.append(_Field(tag >> 3, tag_at, start, position))
         else:
-            position += {1: 8, 5: 4}.get(tag & 7, 0)
+            raise _malformed()
     raise too_many_inputs() if batch else too_many_credentials()
 
 
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
+def _varint(data: bytes, position: int) -> tuple[int, int]:
     value = 0
-    for shift in range(0, 70, 7):
-        byte = data[position]
-        position += 1
-        value |= (byte & 127) << shift
+    for count, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 127) << 7 * count
         if byte < 128:
-            return value, position
-    raise DecodeError
+            return value, position + count + 1
+    raise _malformed()

@@ -27,6 +27,11 @@ CANCELLED = Failure(ErrorCode.INTERNAL, "the caller went away")
 """Nobody receives this: it only marks the outcome."""
 
 
+def _as_text(input_json: str | memoryview) -> str:
+    # The worker gets the bytes themselves, and refuses any that are not UTF-8.
+    return input_json if isinstance(input_json, str) else str(input_json, "utf-8", "replace")
+
+
 class Run(Job):
     # Most runs never change these, and class attributes cost nothing to set up.
     index = size = 0
@@ -50,7 +55,7 @@ class Run(Job):
         self._held_logs: list[bytes] = []
         self._began = self._last_frame = monotonic()
 
-    def begin(self, input_json: str) -> None:
+    def begin(self, input_json: str | memoryview) -> None:
         host, request = self._host, self._request
         host.runs.add(self)
         self._stream.add(self, [frames.started(self.run_id, request.block.id)], _STARTED_LINGER)
@@ -65,7 +70,7 @@ class Run(Job):
         except Exception as error:
             self._refuse(error)
 
-    def _check(self, input_json: str) -> None:
+    def _check(self, input_json: str | memoryview) -> None:
         request, block = self._request, self._request.block
         if block.disabled:
             raise Refused(Failure(ErrorCode.BLOCK_DISABLED, f'block "{block.name}" is disabled'))
@@ -77,25 +82,25 @@ class Run(Job):
             raise Refused(Failure(ErrorCode.SCHEMA_MISMATCH, message))
         if not (block.credential_fields or request.credentials):
             return self._submit(input_json, {})
-        grant = self._host.keeper.grant(block, request.credentials, input_json)
+        grant = self._host.keeper.grant(block, request.credentials, _as_text(input_json))
         if grant.expiring and self._host.keeper.is_stale(grant):
             self._refresh = asyncio.create_task(self._submit_refreshed(input_json, grant))
         else:
             self._submit_with(input_json, grant)
 
-    async def _submit_refreshed(self, input_json: str, grant: Grant) -> None:
+    async def _submit_refreshed(self, input_json: str | memoryview, grant: Grant) -> None:
         try:
             self._submit_with(input_json, await self._host.keeper.refresh(grant))
         except Exception as error:
             self._refuse(error)
 
-    def _submit_with(self, input_json: str, grant: Grant) -> None:
+    def _submit_with(self, input_json: str | memoryview, grant: Grant) -> None:
         for fields in grant.audits:
             self._audit(logging.INFO, "credential used", fields)
         self.secrets = grant.secrets
         self._submit(input_json, grant.credentials)
 
-    def _submit(self, input_json: str, credentials: dict[str, dict[str, Any]]) -> None:
+    def _submit(self, input_json: str | memoryview, credentials: dict[str, dict[str, Any]]) -> None:
         request = self._request
         traceparent = self._span.traceparent if self._span else ""
         self.message = marshal.dumps(

@@ -10,7 +10,7 @@ from blockhost.server.batch import DEFAULT_CONCURRENCY, Batch
 from blockhost.server.credentials import objection
 from blockhost.server.host import Host
 from blockhost.server.paging import page
-from blockhost.server.parsing import MAX_INPUTS, M, parse, too_many_inputs
+from blockhost.server.parsing import MAX_INPUTS, M, parse, parse_run, too_many_inputs
 from blockhost.server.refusal import Context, Refusal, invalid
 from blockhost.server.request import Request
 from blockhost.server.run import Run
@@ -70,10 +70,10 @@ class Service:
                 run.abandon()
 
     def _begin_run(self, data: bytes, context: Context, stream: Stream) -> Run:
-        message = parse(pb.RunRequest, data, self._limit)
+        message, input_json = parse_run(data, self._limit)
         run = Run(self._host, self._request(message, context), stream, batched=False)
         self._host.take_slot()
-        run.begin(message.input_json)
+        run.begin(input_json)
         return run
 
     async def _run_batch(self, data: bytes, context: Context) -> bytes:

@@ -93,7 +93,10 @@ class Stream:
             index = b"\x08" + frames.varint(source.index)
             parts += (tag, frames.varint(len(index) + size), index)
             tag = b"\x12"
-        parts += (tag, tag.join(taken))
+        if size > _PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
+            parts += [part for frame in taken for part in (tag, frame)]
+        else:
+            parts += (tag, tag.join(taken))
         source.on_taken(size)
         return size + 16
 

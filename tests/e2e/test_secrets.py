@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from blockhost.v1 import blockhost_pb2 as pb
-from tests.support.host import Host, Result, wait_for
+from tests.support.host import Host, Result, frames_of, request, wait_for
 from tests.support.probes import BLOCKS, lines, refusal, workers, zygote
 from tests.vault.kit import Vault
 
@@ -21,6 +21,7 @@ SPELLINGS = [
     quote_plus(CANARY),
     base64.b64encode(f"user:{CANARY}".encode()).decode(),
 ]
+RUN = "/blockhost.v1.BlockService/Run"
 UNUSED = "never-given-to-any-run"
 
 
@@ -141,6 +142,15 @@ def test_a_refusal_comes_before_the_block_and_is_audited(
     (audit,) = [line for line in log_of(host, result) if "event" in line]
     assert (audit["event"], audit["credential"]) == ("credential_refused", credential)
     assert (audit["code"], audit["block"]) == (code, block)
+
+
+def test_a_large_input_may_name_its_credential_and_must_be_utf_8(host):
+    data = {"value": "é" * 300_000, "credentials": {"id": "canary"}}
+    message = request("Chooser", json.dumps(data, ensure_ascii=False)).SerializeToString()
+    run = host.channel.unary_stream(RUN, response_deserializer=pb.RunResponse.FromString)
+    assert Result.of(frames_of(run(message))).values == ["acme"]
+    broken = message.replace("é".encode(), b"\xff\xff", 1)
+    assert Result.of(frames_of(run(broken))).code == "INVALID_INPUT"
 
 
 def test_a_use_is_audited(host):

@@ -45,6 +45,7 @@ class Redactor:
         # Longest first, or a secret that contains another would be left half visible.
         ordered = sorted({*secrets, *lines}, key=len, reverse=True)
         self._secrets = [_known(text) if len(text) <= 4096 else _Secret(text) for text in ordered]
+        self._shortest = min(map(len, ordered), default=0)
         self._longest_spelling = 6 * max((len(s.data) for s in self._secrets), default=0)
         self._needles = [
             needle.encode() for secret in self._secrets for needle in (secret.needle, *secret.cores)
@@ -58,7 +59,7 @@ class Redactor:
 
     def json(self, encoded: bytes) -> bytes:
         """Redacts strings and keys. Returns the same object if there was nothing to hide."""
-        if not self._suspect(encoded):
+        if len(encoded) < self._shortest or not self._suspect(encoded):
             return encoded
         clean = _JSON_STRING.sub(self._string, encoded)
         return encoded if clean == encoded else clean

@@ -35,12 +35,12 @@ def test_a_path_is_taken_whatever_its_name(tmp_path):
 
 
 def test_links_add_nothing_twice_and_loops_end(tmp_path):
-    root = write(tmp_path / "root", {"real/a.py": "", "../shared/s.py": ""})
+    root = write(tmp_path / "root", {"real/a.py": "", "../outside/s.py": ""})
     (root / "alias").symlink_to("real")
     (root / "a_link.py").symlink_to("real/a.py")
     (root / "real/loop").symlink_to("..")
     (root / "knot").symlink_to("knot")
-    (root / "shared").symlink_to("../shared")
+    (root / "shared").symlink_to("../outside")
     assert modules(root) == [".real.a", ".shared.s"]
 
 

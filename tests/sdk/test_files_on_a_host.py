@@ -42,7 +42,7 @@ def block(tmp_path):
 
 def test_a_folder_lasts_while_it_is_used_and_goes_after_its_worker_is_killed(block, tmp_path):
     scratch = tmp_path / "scratch"
-    graph = {"context": {"graph_exec_id": "../shared"}}
+    graph = {"context": {"graph_exec_id": "../outside"}}
     with Host(block, "--scratch-dir", scratch, "--file-ttl", "0.2", "--workers", 1) as host:
         frames = frames_of(host.start("KeepBlock", {"file": FILE, "linger": True}, **graph))
         _, name, pid = (next(frames).output.value_json.strip('"') for _ in range(3))

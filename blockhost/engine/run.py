@@ -6,18 +6,19 @@ The server, `blockhost run`, fixtures and `blockhost.testing` all come through h
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from time import monotonic
 from typing import Any
 
 from blockhost.engine.faults import failure_of, invalid_output, publishable
 from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.engine.policy import Policy
 from blockhost.engine.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
 from blockhost.sdk.block import Block, BlockType
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
 from blockhost.sdk.context import ExecutionContext
-from blockhost.sdk.costs import TokenRates, costs_of, credits_for
+from blockhost.sdk.costs import TOKEN_KINDS, costs_of, credits_for
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
 from blockhost.sdk.inputs import input_reader, parse_input
@@ -27,17 +28,7 @@ from blockhost.sdk.schema import BlockSchema
 _MAX_PIN_NAME = 1024
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
-_TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
 _new_context = ExecutionContext.__pydantic_validator__.validate_python
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    """What the operator holds every run to."""
-
-    max_output_size: int = 256 * 2**20
-    require_approval: bool = True
-    token_rates: TokenRates = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -255,7 +246,7 @@ def _too_large(name: str, size: int, limit: int) -> Refused:
 
 
 def _copy_stats(stats: Any, usage: Usage) -> None:
-    usage.tokens = tuple(int(getattr(stats, f"{kind}_token_count") or 0) for kind in _TOKEN_KINDS)
+    usage.tokens = tuple(int(getattr(stats, f"{kind}_token_count") or 0) for kind in TOKEN_KINDS)
     if stats.provider_cost is not None and math.isfinite(stats.provider_cost):
         usage.provider_cost = float(stats.provider_cost)
     usage.provider_cost_type = bounded(str(stats.provider_cost_type or ""), 256)

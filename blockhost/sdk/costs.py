@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 BlockClass = TypeVar("BlockClass", bound="type[Block]")
 TokenRates = Mapping[str, Mapping[str, float]]
 
-_TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
 _NUMBER_OR_BOOL = SchemaValidator(
     core_schema.union_schema([core_schema.float_schema(), core_schema.bool_schema()])
 )
@@ -190,11 +190,11 @@ def _matches(wanted: Any, given: Any) -> bool:
 
 
 def _token_credits(rates: Mapping[str, float], stats: NodeExecutionStats | None) -> int:
-    if stats is None or rates.keys().isdisjoint(_TOKEN_KINDS):
+    if stats is None or rates.keys().isdisjoint(TOKEN_KINDS):
         return ceil(_exact(rates.get("flat")))
     total = sum(
         _exact(getattr(stats, f"{kind}_token_count")) * _exact(rates.get(kind))
-        for kind in _TOKEN_KINDS
+        for kind in TOKEN_KINDS
     )
     return ceil(Fraction(total, 1_000_000))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from blockhost.catalog.model import Catalog
 from blockhost.engine.outcome import ErrorCode, Failure
+from blockhost.engine.policy import Policy
 from blockhost.server.config import Config
 from blockhost.server.credentials import Keeper
 from blockhost.server.logs import Log
@@ -16,7 +17,6 @@ from blockhost.worker.forker import Forker
 from blockhost.worker.handle import Worker
 from blockhost.worker.job import LogLine
 from blockhost.worker.pool import Pool, PoolConfig
-from blockhost.worker.protocol import Limits
 
 if TYPE_CHECKING:
     from blockhost.server.metrics import Metrics
@@ -109,12 +109,8 @@ def _pool_config(config: Config, tracing: bool) -> PoolConfig:
         idle_seconds=config.worker_idle_seconds,
         kill_grace=config.kill_grace,
         import_timeout=config.import_timeout,
-        limits=Limits(
-            config.max_output_size,
-            config.worker_memory,
-            config.require_approval,
-            config.token_rates,
-        ),
+        policy=Policy(config.max_output_size, config.require_approval, config.token_rates),
+        memory=config.worker_memory,
         log_level=config.log_level,
         tracing=tracing,
     )

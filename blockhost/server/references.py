@@ -8,8 +8,9 @@ import msgspec
 
 from blockhost.catalog.model import BlockDescription, CredentialField
 from blockhost.engine.outcome import ErrorCode, Failure, Refused
+from blockhost.sdk.errors import Violation, pointer, summarize
 
-# No reference, model name or URL is this long. Larger values are left to the worker to judge.
+# No reference, model name or URL is this long. A longer one is refused, not built.
 _MAX_VALUE_BYTES = 64 * 1024
 _ABSENT = msgspec.Raw(b"null")
 
@@ -121,6 +122,6 @@ def _choice(field: CredentialField, values: dict[str, msgspec.Raw]) -> str | Non
 
 
 def _invalid(key: str | None, problem: str) -> Refused:
-    path = "" if key is None else "/" + key.replace("~", "~0").replace("/", "~1")
-    message = f"Invalid input: {path}: {problem}" if path else f"Invalid input: {problem}"
-    return Refused(Failure(ErrorCode.INVALID_INPUT, message, violations=[(path, problem)]))
+    violations = [Violation(pointer([] if key is None else [key]), problem)]
+    message = f"Invalid input: {summarize(violations)}"
+    return Refused(Failure(ErrorCode.INVALID_INPUT, message, violations=violations))

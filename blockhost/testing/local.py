@@ -8,7 +8,8 @@ from types import GeneratorType
 from typing import Any, TypeVar
 
 from blockhost.engine.outcome import ErrorCode, Failure, Refused
-from blockhost.engine.run import Call, Policy, Run
+from blockhost.engine.policy import Policy
+from blockhost.engine.run import Call, Run
 from blockhost.sdk.block import Block
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from time import monotonic
 from typing import Any
 
 from blockhost.catalog import importer
-from blockhost.engine.run import Call, Policy
+from blockhost.engine.run import Call
 from blockhost.worker import attribution, protocol, system
 from blockhost.worker.capture import Capture
 from blockhost.worker.channel import RecordReader
@@ -140,8 +140,7 @@ class _Worker:
                 known.credit(marshal.loads(payload))
 
     def _set_up(self, setup: Setup) -> None:
-        limits = setup.limits
-        self._policy = Policy(limits.max_output_size, limits.require_approval, limits.token_rates)
+        self._policy = setup.policy
         self._capture = Capture(self._uplink, setup.log_level)
         attribution.install(self._pulse, self._loop)
         os.register_at_fork(after_in_child=self._disown)
@@ -151,8 +150,8 @@ class _Worker:
 
             self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
-        self._keeps_memory = limits.memory is None
-        self._uplink.send_data(protocol.READY, 0, _limit_memory(limits.memory))
+        self._keeps_memory = setup.memory is None
+        self._uplink.send_data(protocol.READY, 0, _limit_memory(setup.memory))
 
     def _keep_memory(self) -> None:
         """Only once a large value has passed: most blocks are best left with the defaults."""

@@ -7,8 +7,9 @@ from collections.abc import Awaitable
 from time import monotonic
 
 from blockhost.engine.outcome import OUT_OF_MEMORY
+from blockhost.engine.policy import Policy
 from blockhost.engine.redaction import Redactor
-from blockhost.engine.run import Call, Policy, Run
+from blockhost.engine.run import Call, Run
 from blockhost.sdk.block import Block
 from blockhost.worker import frames, protocol
 from blockhost.worker.attribution import Owner
@@ -63,7 +64,7 @@ class ChildRun(Run):
         if self.cancelled:
             self._clear_away()
         elif self.failure and self.failure.message == OUT_OF_MEMORY:
-            self._uplink.send_data(protocol.RETIRE, self._id, "ran out of memory")
+            self._uplink.send_data(protocol.RETIRE, self._id, protocol.RAN_OUT_OF_MEMORY)
 
     def report(self) -> None:
         usage = frames.usage(self.usage)

@@ -68,8 +68,7 @@ class Fleet:
 
     def retire(self, worker: Worker) -> None:
         """Gives the worker no more jobs, and ends it once it has none."""
-        worker.retiring = True
-        worker.update()
+        worker.withdraw()
         if not worker.jobs and not worker.killed:
             self.exits["retired"] += 1
             worker.dismissed = True

@@ -156,15 +156,19 @@ class Worker:
                 self.update()
         return job
 
-    def kill(self) -> None:
-        self.killed = self.retiring = True
+    def withdraw(self) -> None:
+        """It takes no more jobs."""
+        self.retiring = True
         self.update()
+
+    def kill(self) -> None:
+        self.killed = True
+        self.withdraw()
         self._forker.kill(self.token)
 
     def kill_directly(self) -> None:
         """For when there is no zygote to ask."""
-        self.retiring = True
-        self.update()
+        self.withdraw()
         if self.pid:
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
@@ -177,8 +181,7 @@ class Worker:
 
     def drain(self) -> None:
         """Reads what a dead worker left in its pipes. Bounded: an orphan may still be writing."""
-        self.retiring = True
-        self.update()
+        self.withdraw()
         self._reader.catch_up()
         for _ in range(4):
             self._read_output()
@@ -215,8 +218,7 @@ class Worker:
         """That usually means death, but a block may also have closed the pipe or written into
         it. Either way the zygote's report settles the jobs."""
         self._forker.kill(self.token)
-        self.retiring = True
-        self.update()
+        self.withdraw()
 
     def _handle(self, kind: int, job_id: int, payloads: list[bytes]) -> None:
         if kind == OUTPUT or kind == protocol.PIECE:

@@ -12,13 +12,14 @@ from typing import Any, Protocol
 from blockhost._errors import ConfigError
 from blockhost.catalog.model import Catalog
 from blockhost.engine.outcome import OUT_OF_MEMORY, ErrorCode, Failure, bounded
+from blockhost.engine.policy import Policy
 from blockhost.worker import system
 from blockhost.worker.fleet import Fleet
 from blockhost.worker.forker import Forker
 from blockhost.worker.handle import Worker
 from blockhost.worker.job import Job, LogLine, Target
 from blockhost.worker.placement import Placement
-from blockhost.worker.protocol import BLOCK_BITS, BLOCK_MASK, Limits, Setup
+from blockhost.worker.protocol import BLOCK_BITS, BLOCK_MASK, RAN_OUT_OF_MEMORY, Setup
 from blockhost.worker.watchdog import TICK_SECONDS, Verdict, Watchdog
 
 log = logging.getLogger("blockhost.worker")
@@ -39,7 +40,8 @@ class PoolConfig:
     idle_seconds: float
     kill_grace: float
     import_timeout: float
-    limits: Limits
+    policy: Policy
+    memory: int | None
     log_level: int
     tracing: bool
 
@@ -94,7 +96,12 @@ class Pool:
                 target.alone = config.exclusive or block.exclusive or chosen
             target.module, self._texts[target] = block.module, text
         setup = Setup(
-            catalog.roots, catalog.sources, config.limits, config.log_level, config.tracing
+            catalog.roots,
+            catalog.sources,
+            config.policy,
+            config.memory,
+            config.log_level,
+            config.tracing,
         )
         self.fleet.setup = pickle.dumps(setup)
         for worker in self.fleet.workers:
@@ -108,7 +115,7 @@ class Pool:
             await asyncio.sleep(0.002)
 
     def submit(self, job: Job) -> None:
-        memory = self._config.limits.memory
+        memory = self._config.memory
         if memory and len(job.message) > memory // _COPIES_OF_AN_INPUT:
             message = f"the input is too large to read within --worker-memory ({memory:,} bytes)"
             return job.end(Failure(ErrorCode.RESOURCE_LIMIT, message), block_started=False)
@@ -157,7 +164,7 @@ class Pool:
     def on_retire(self, worker: Worker, job_id: int, reason: str) -> None:
         target = self._target_of(job_id)
         log.info('worker %d will be replaced: block "%s" %s', worker.pid, target.name, reason)
-        if "memory" in reason:
+        if reason == RAN_OUT_OF_MEMORY:
             self._isolate(target, reason)
         elif len(worker.jobs) > 1 and not self._can_spare(worker):
             worker.untidy = True
@@ -290,6 +297,6 @@ class Pool:
         if worker not in self._watchdogs:
             config = self._config
             self._watchdogs[worker] = Watchdog(
-                worker, config.kill_grace, config.import_timeout, config.limits.memory
+                worker, config.kill_grace, config.import_timeout, config.memory
             )
         return self._watchdogs[worker]

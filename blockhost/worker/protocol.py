@@ -14,11 +14,11 @@ The kernel hands each ticket to one reader only, so no block can run twice.
 
 import mmap
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from blockhost.catalog.model import Source
+from blockhost.engine.policy import Policy
 
 HEADER: Final = struct.Struct("<QBI")
 TICKET: Final = struct.Struct("<Q")
@@ -47,6 +47,8 @@ RETIRE: Final = 20  # why the worker should be replaced once its runs have ended
 CREDIT_BYTES: Final = 256 * 1024
 # Of a longer log line, only this many characters are looked at.
 MAX_LINE: Final = 64 * 1024
+# The reason for RETIRE that also counts against the block.
+RAN_OUT_OF_MEMORY: Final = "ran out of memory"
 # The exit status of a worker that had no memory left to report with.
 EXIT_OUT_OF_MEMORY: Final = 213
 
@@ -79,20 +81,11 @@ class WorkerFds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
-    """What every run of a host is held to."""
-
-    max_output_size: int
-    memory: int | None
-    require_approval: bool
-    token_rates: Mapping[str, Mapping[str, float]]
-
-
-@dataclass(frozen=True)
 class Setup:
     roots: list[str]
     sources: dict[str, Source]
-    limits: Limits
+    policy: Policy
+    memory: int | None
     log_level: int
     tracing: bool
 

@@ -96,7 +96,7 @@ class Watchdog:
         tail = self._worker.log.tail(0)
         starved = self._memory and any(sign in tail for sign in _ALLOCATION_FAILURES)
         if status == protocol.EXIT_OUT_OF_MEMORY or starved:
-            return Verdict(self.suspect(), "ran out of memory", out_of_memory=True)
+            return Verdict(self.suspect(), protocol.RAN_OUT_OF_MEMORY, out_of_memory=True)
         # These signals mostly come from outside, so a guess is not good enough.
         outside = -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         return Verdict(self._worker.pulse[HOLDER] if outside else self.suspect(), "")
@@ -157,7 +157,7 @@ class Watchdog:
         state = system.process_state(self._worker.pid)
         # Resident pages include the interpreter's code, which that limit leaves out too.
         if state and state.resident_bytes > limit + 32 * 2**20:
-            self._kill(Verdict(self.suspect(), "ran out of memory", out_of_memory=True))
+            self._kill(Verdict(self.suspect(), protocol.RAN_OUT_OF_MEMORY, out_of_memory=True))
 
     def _kill(self, verdict: Verdict) -> None:
         if not self._worker.killed:

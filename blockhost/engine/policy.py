@@ -1,0 +1,11 @@
+"""What the operator holds every run to. The front process builds it, so no pydantic here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    max_output_size: int = 256 * 2**20
+    require_approval: bool = True
+    token_rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)

@@ -23,7 +23,7 @@ from blockhost.worker import attribution, protocol, system
 from blockhost.worker.capture import Capture
 from blockhost.worker.channel import RecordReader
 from blockhost.worker.child_run import LARGE_BYTES, ChildRun
-from blockhost.worker.protocol import BLOCK_MASK, HANDLED, TICKET, Setup, WorkerFds
+from blockhost.worker.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
 from blockhost.worker.uplink import Uplink
 
 # asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.
@@ -235,6 +235,8 @@ class _Worker:
                 self._capture.finish(run.owner)
                 if log_level:
                     self._capture.listen(log_level, -1)
+                # The block is done. A signal that follows its final frame is not its fault.
+                self._pulse[HOLDER] = 0
                 run.report()
             del self._runs[job_id]
             run.task = None

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from blockhost._version import __version__
 
 if TYPE_CHECKING:
-    from blockhost.sdk.address_guard import AddressRefused, resolve_and_check_blocked
     from blockhost.sdk.block import Block, BlockInput, BlockOutput
     from blockhost.sdk.context import ExecutionContext
     from blockhost.sdk.costs import BlockCost, BlockCostType, cost
@@ -38,13 +37,14 @@ if TYPE_CHECKING:
         SecretField,
         ShortTextType,
     )
-    from blockhost.sdk.files import (
+    from blockhost.sdk.files.media import (
         get_exec_file_path,
         get_mime_type,
         resolve_media_content,
         store_media_file,
     )
-    from blockhost.sdk.http import (
+    from blockhost.sdk.http.address_guard import AddressRefused, resolve_and_check_blocked
+    from blockhost.sdk.http.client import (
         HTTPClientError,
         HTTPServerError,
         Requests,
@@ -52,14 +52,14 @@ if TYPE_CHECKING:
         ResponseTooLarge,
         StreamedResponse,
     )
-    from blockhost.sdk.http_credentials import credential_headers
+    from blockhost.sdk.http.credentials import credential_headers
     from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
-    from blockhost.sdk.provider_name import ProviderName
-    from blockhost.sdk.providers import Provider, ProviderBuilder
+    from blockhost.sdk.providers.builder import Provider, ProviderBuilder
+    from blockhost.sdk.providers.names import ProviderName
+    from blockhost.sdk.providers.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
     from blockhost.sdk.schema import BlockSchema, BlockSchemaInput, BlockSchemaOutput
     from blockhost.sdk.stats import NodeExecutionStats
-    from blockhost.sdk.templates import TextFormatter
-    from blockhost.sdk.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
+    from blockhost.sdk.templates.formatter import TextFormatter
 
 __all__ = [
     "APIKeyCredentials",
@@ -118,7 +118,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "address_guard": ["AddressRefused", "resolve_and_check_blocked"],
+    "http.address_guard": ["AddressRefused", "resolve_and_check_blocked"],
     "block": ["Block", "BlockInput", "BlockOutput"],
     "context": ["ExecutionContext"],
     "costs": ["BlockCost", "BlockCostType", "cost"],
@@ -147,8 +147,13 @@ _MODULES = {
         "SecretField",
         "ShortTextType",
     ],
-    "files": ["get_exec_file_path", "get_mime_type", "resolve_media_content", "store_media_file"],
-    "http": [
+    "files.media": [
+        "get_exec_file_path",
+        "get_mime_type",
+        "resolve_media_content",
+        "store_media_file",
+    ],
+    "http.client": [
         "HTTPClientError",
         "HTTPServerError",
         "Requests",
@@ -156,14 +161,14 @@ _MODULES = {
         "ResponseTooLarge",
         "StreamedResponse",
     ],
-    "http_credentials": ["credential_headers"],
+    "http.credentials": ["credential_headers"],
     "kinds": ["BlockCategory", "BlockType", "ContributorDetails"],
-    "provider_name": ["ProviderName"],
-    "providers": ["Provider", "ProviderBuilder"],
+    "providers.names": ["ProviderName"],
+    "providers.builder": ["Provider", "ProviderBuilder"],
     "schema": ["BlockSchema", "BlockSchemaInput", "BlockSchemaOutput"],
     "stats": ["NodeExecutionStats"],
-    "templates": ["TextFormatter"],
-    "webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
+    "templates.formatter": ["TextFormatter"],
+    "providers.webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name

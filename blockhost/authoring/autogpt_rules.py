@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from blockhost.authoring.findings import AUTOGPT, Finding
 from blockhost.authoring.subject import Place, Subject
 from blockhost.sdk.block import Block
-from blockhost.sdk.provider_name import ProviderName
-from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.providers.registry import AutoRegistry
 
 Objection = tuple[Place, str, str]
 

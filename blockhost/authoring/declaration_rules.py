@@ -12,7 +12,7 @@ from blockhost.authoring.findings import Finding
 from blockhost.authoring.subject import Field, Subject
 from blockhost.sdk.block import BlockType
 from blockhost.sdk.credential_fields import is_credentials_field_name
-from blockhost.sdk.violations import suggestion
+from blockhost.sdk.values.violations import suggestion
 from blockhost.testing.fixtures import missing_part, read_fixture
 from blockhost.testing.mocks import unknown_mocks
 

@@ -12,9 +12,9 @@ from blockhost.catalog.explain import Refused, printable
 from blockhost.catalog.model import BlockDescription, Cost, CredentialField
 from blockhost.sdk.block import Block, BlockCategory
 from blockhost.sdk.costs import costs_of
-from blockhost.sdk.encoding import to_jsonable
 from blockhost.sdk.schema import BlockSchema
-from blockhost.sdk.wire_schema import input_schema, output_schema
+from blockhost.sdk.values.encoding import to_jsonable
+from blockhost.sdk.values.wire_schema import input_schema, output_schema
 
 # A gRPC client refuses a response over 4 MiB. The rest is room for the response's other fields.
 _MAX_BYTES = (4 << 20) - (64 << 10)

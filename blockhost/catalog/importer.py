@@ -19,7 +19,7 @@ from blockhost.catalog.model import LoadFailure, Source
 from blockhost.catalog.names import BASE, PACKAGE, in_package, is_init, module_of
 from blockhost.catalog.sources import is_passed_over, package_folder
 from blockhost.compat import finder as compat
-from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.providers.registry import AutoRegistry
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

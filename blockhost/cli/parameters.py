@@ -132,7 +132,7 @@ def block_environment(
     from blockhost.worker.environment import worker_environment
 
     if allow_host:
-        from blockhost.sdk.address_guard import AllowList
+        from blockhost.sdk.http.address_guard import AllowList
 
         try:
             AllowList(",".join(allow_host))

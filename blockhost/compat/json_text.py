@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from blockhost.sdk.encoding import Encoding
+from blockhost.sdk.values.encoding import Encoding
 
 _UNSET: Any = object()
 
@@ -71,7 +71,7 @@ def _refuse_constant(name: str) -> NoReturn:
 def validate_with_jsonschema(schema: dict[str, Any], data: Any) -> str | None:
     """What is wrong with `data`, or None. The message never quotes the value."""
     from blockhost.sdk.errors import summarize
-    from blockhost.sdk.pin_check import PinCheck
+    from blockhost.sdk.values.pin_check import PinCheck
 
     fault = PinCheck(schema).fault(Encoding(for_wire=True).plain(data))
     return summarize([fault]) if fault else None

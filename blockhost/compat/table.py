@@ -16,7 +16,7 @@ def _only(table: Names, names: str) -> Names:
 
 _FIELDS = _from("sdk.fields", "SchemaField SecretField BlockSecret")
 _TEXT_TYPES = _from("sdk.fields", "MediaFileType LongTextType ShortTextType")
-_PROVIDER_NAME = _from("sdk.provider_name", "ProviderName")
+_PROVIDER_NAME = _from("sdk.providers.names", "ProviderName")
 _COSTS = _from("sdk.costs", "BlockCost BlockCostType")
 _CREDENTIALS = _from(
     "sdk.credentials",
@@ -43,7 +43,7 @@ _BASE = {
         """BlockSchema BlockSchemaInput BlockSchemaOutput EmptyInputSchema EmptyOutputSchema
         EmptySchema""",
     ),
-    **_from("sdk.webhook_config", "BlockManualWebhookConfig BlockWebhookConfig"),
+    **_from("sdk.providers.webhook_config", "BlockManualWebhookConfig BlockWebhookConfig"),
     **_COSTS,
     # AutoGPT's module imports these, so blocks can take them from it.
     **_only(
@@ -52,10 +52,10 @@ _BASE = {
         NodeExecutionStats ProviderName SchemaField is_credentials_field_name""",
     ),
 }
-_WEBHOOK_MANAGERS = _from("sdk.webhooks", "BaseWebhooksManager ManualWebhookManagerBase")
-_WEBHOOKS = _from("sdk.webhooks", "Webhook update_webhook")
-_OAUTH = _from("sdk.oauth", "BaseOAuthHandler")
-_REGISTRY = _from("sdk.providers", "AutoRegistry BlockConfiguration")
+_WEBHOOK_MANAGERS = _from("sdk.providers.webhooks", "BaseWebhooksManager ManualWebhookManagerBase")
+_WEBHOOKS = _from("sdk.providers.webhooks", "Webhook update_webhook")
+_OAUTH = _from("sdk.providers.oauth", "BaseOAuthHandler")
+_REGISTRY = _from("sdk.providers.builder", "AutoRegistry BlockConfiguration")
 
 _SDK = {
     **_only(
@@ -78,10 +78,10 @@ _SDK = {
     **_from("compat.truncation", "TruncatedLogger"),
     **_from("sdk.costs", "UsageTransactionMetadata block_usage_cost cost"),
     **_from("sdk.fields", "MediaFileType"),
-    **_from("sdk.files", "store_media_file"),
-    **_from("sdk.http", "Requests"),
-    **_from("sdk.providers", "Provider ProviderBuilder"),
-    **_from("sdk.templates", "TextFormatter"),
+    **_from("sdk.files.media", "store_media_file"),
+    **_from("sdk.http.client", "Requests"),
+    **_from("sdk.providers.builder", "Provider ProviderBuilder"),
+    **_from("sdk.templates.formatter", "TextFormatter"),
     **{name: f"pydantic:{name}" for name in ("BaseModel", "Field", "SecretStr")},
     "json": "backend.util.json",
 }
@@ -112,7 +112,7 @@ MODULES: dict[str, Names] = {
     ),
     "backend.util.file": {
         **_from(
-            "sdk.files",
+            "sdk.files.media",
             """MediaFileType get_exec_file_path get_mime_type parse_data_uri resolve_media_content
             store_media_file""",
         ),
@@ -134,7 +134,7 @@ MODULES: dict[str, Names] = {
         **_from("compat.tokens", "estimate_token_count estimate_token_count_str"),
     },
     "backend.util.request": _from(
-        "sdk.http",
+        "sdk.http.client",
         """ClientResponseError DEFAULT_USER_AGENT HTTPClientError HTTPServerError Requests Response
         URL parse_url resolve_and_check_blocked validate_url_host""",
     ),
@@ -142,7 +142,7 @@ MODULES: dict[str, Names] = {
         "sdk.settings", "AppEnvironment BehaveAs Config Secrets Settings"
     ),
     "backend.util.test": _from("testing.fixtures", "execute_block_test"),
-    "backend.util.text": _from("sdk.templates", "TextFormatter"),
+    "backend.util.text": _from("sdk.templates.formatter", "TextFormatter"),
     "backend.util.truncate": _from("compat.truncation", "truncate"),
     "backend.util.type": {
         **_TEXT_TYPES,

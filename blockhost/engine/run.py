@@ -21,9 +21,9 @@ from blockhost.sdk.context import ExecutionContext
 from blockhost.sdk.costs import TOKEN_KINDS, costs_of, credits_for
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
-from blockhost.sdk.inputs import input_reader, parse_input
-from blockhost.sdk.outputs import output_encoder
 from blockhost.sdk.schema import BlockSchema
+from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.outputs import output_encoder
 
 _MAX_PIN_NAME = 1024
 # Masking a shorter secret input would garble every message.

@@ -14,17 +14,17 @@ from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_r
 from blockhost.sdk.costs import BlockCost, costs_of
 from blockhost.sdk.credentials import Credentials
 from blockhost.sdk.errors import BlockError, BlockExecutionError, BlockUnknownError
-from blockhost.sdk.inputs import input_reader
 from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
-from blockhost.sdk.outputs import output_encoder
-from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
-from blockhost.sdk.stats import NodeExecutionStats
-from blockhost.sdk.webhook_config import (
+from blockhost.sdk.providers.webhook_config import (
     BlockManualWebhookConfig,
     BlockWebhookConfig,
     check_webhook_inputs,
     selects_event,
 )
+from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
+from blockhost.sdk.stats import NodeExecutionStats
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.outputs import output_encoder
 
 __all__ = [
     "AnyBlockSchema",

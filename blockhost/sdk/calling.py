@@ -13,8 +13,8 @@ from types import AsyncGeneratorType
 from typing import TYPE_CHECKING, Any
 
 from blockhost.sdk.context import UserContext
-from blockhost.sdk.encoding import to_jsonable
 from blockhost.sdk.errors import BlockExecutionError, printable
+from blockhost.sdk.values.encoding import to_jsonable
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import SchemaValidator, core_schema
 
-from blockhost.sdk.encoding import to_jsonable
-from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.providers.registry import AutoRegistry
 from blockhost.sdk.stats import NodeExecutionStats
+from blockhost.sdk.values.encoding import to_jsonable
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

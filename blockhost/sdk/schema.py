@@ -15,9 +15,9 @@ from blockhost.sdk.credential_fields import (
 from blockhost.sdk.errors import InvalidInput, InvalidOutput
 from blockhost.sdk.fields import SchemaField
 from blockhost.sdk.flatten import property_schema
-from blockhost.sdk.inputs import input_reader
-from blockhost.sdk.outputs import output_encoder
-from blockhost.sdk.wire_schema import declared_schema
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.outputs import output_encoder
+from blockhost.sdk.values.wire_schema import declared_schema
 
 BlockInput = dict[str, Any]
 

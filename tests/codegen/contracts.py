@@ -13,7 +13,7 @@ from blockhost import BlockSchemaInput, BlockSchemaOutput
 from blockhost.catalog.digest import schema_digest
 from blockhost.catalog.export import Contract
 from blockhost.cli.main import main
-from blockhost.sdk.wire_schema import input_schema, output_schema
+from blockhost.sdk.values.wire_schema import input_schema, output_schema
 
 AWKWARD = Path(__file__).parent / "blocks"
 STARTERS = Path(__file__).parents[2] / "blocks"

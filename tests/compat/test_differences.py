@@ -29,10 +29,10 @@ from blockhost.compat.chat_history import compress_context
 from blockhost.compat.conversion import ConversionError, convert
 from blockhost.compat.json_text import dumps
 from blockhost.sdk.costs import credits_for
-from blockhost.sdk.inputs import input_reader
-from blockhost.sdk.outputs import output_encoder
-from blockhost.sdk.webhooks import update_webhook
-from blockhost.sdk.wire_schema import output_schema
+from blockhost.sdk.providers.webhooks import update_webhook
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.outputs import output_encoder
+from blockhost.sdk.values.wire_schema import output_schema
 from tests.catalog.harness import block, failures, find, names, write
 from tests.compat.test_docs import rows
 from tests.support.host import cli

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from blockhost import CredentialsField, CredentialsMetaInput, SchemaField
 from blockhost.compat.mock import MockObject
-from blockhost.sdk.wire_schema import input_schema, output_schema
+from blockhost.sdk.values.wire_schema import input_schema, output_schema
 from blockhost.testing import execute_block_test
 from tests.sdk.schemas import block_of, encode, inputs, output_fault, outputs
 

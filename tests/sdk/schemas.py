@@ -7,8 +7,8 @@ from pydantic import create_model
 
 from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, SchemaField
 from blockhost.sdk.errors import InvalidInput, InvalidOutput
-from blockhost.sdk.inputs import input_reader, parse_input
-from blockhost.sdk.outputs import output_encoder
+from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.outputs import output_encoder
 
 
 def _fields(declared):

@@ -6,8 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.sdk.address_guard import AddressRefused, AllowList, is_blocked, is_trusted, permitted
-from blockhost.sdk.urls import normal_host, parse_url, wire_form
+from blockhost.sdk.http.address_guard import (
+    AddressRefused,
+    AllowList,
+    is_blocked,
+    is_trusted,
+    permitted,
+)
+from blockhost.sdk.http.urls import normal_host, parse_url, wire_form
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 

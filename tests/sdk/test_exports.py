@@ -14,7 +14,7 @@ def packages_after(statement):
 
 
 def test_what_the_front_process_imports_loads_no_pydantic():
-    loaded = packages_after("from blockhost.sdk import errors, hosts, json_text")
+    loaded = packages_after("import blockhost.sdk.errors, blockhost.sdk.values.json_text")
     assert loaded.isdisjoint({"pydantic", "pydantic_core", "grpc"})
 
 

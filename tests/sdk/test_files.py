@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 
 from blockhost import ExecutionContext, MediaFileType
-from blockhost.sdk import files
-from blockhost.sdk.address_guard import AddressRefused
-from blockhost.sdk.files import (
+from blockhost.sdk.files import media as files
+from blockhost.sdk.files.media import (
     get_exec_file_path,
     get_mime_type,
     parse_data_uri,
     resolve_media_content,
     store_media_file,
 )
+from blockhost.sdk.http.address_guard import AddressRefused
 from tests.sdk.web import names, reply, serve
 
 __all__ = ["names", "serve"]

@@ -13,9 +13,9 @@ import tracemalloc
 import aiohttp
 import pytest
 
-from blockhost.sdk import http
-from blockhost.sdk.address_guard import AddressRefused
-from blockhost.sdk.http import HTTPClientError, HTTPServerError, Requests, ResponseTooLarge
+from blockhost.sdk.http import client as http
+from blockhost.sdk.http.address_guard import AddressRefused
+from blockhost.sdk.http.client import HTTPClientError, HTTPServerError, Requests, ResponseTooLarge
 from tests.sdk.web import names, reply, self_signed, serve, streamed
 
 __all__ = ["names", "serve"]

@@ -27,7 +27,7 @@ from blockhost import (
     SchemaField,
     SecretField,
 )
-from blockhost.sdk.inputs import input_reader
+from blockhost.sdk.values.inputs import input_reader
 from tests.sdk.schemas import inputs, paths, read, refusal
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blockhost.sdk.errors import InvalidInput
-from blockhost.sdk.json_text import parse_input
+from blockhost.sdk.values.json_text import parse_input
 
 
 @pytest.mark.parametrize("text", ["", b"", " \r\n", "{}", b"\xef\xbb\xbf{}\r\n", "\ufeff{}"])

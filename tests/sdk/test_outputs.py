@@ -27,12 +27,12 @@ from blockhost import (
     SchemaField,
     UserPasswordCredentials,
 )
-from blockhost.sdk.encoding import to_jsonable
 from blockhost.sdk.errors import InvalidOutput
-from blockhost.sdk.inputs import input_reader, parse_input
-from blockhost.sdk.outputs import output_encoder
-from blockhost.sdk.pin_check import PinCheck
-from blockhost.sdk.wire_schema import output_schema
+from blockhost.sdk.values.encoding import to_jsonable
+from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.outputs import output_encoder
+from blockhost.sdk.values.pin_check import PinCheck
+from blockhost.sdk.values.wire_schema import output_schema
 from tests.sdk.schemas import encode, inputs, output_fault, outputs
 
 NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)

@@ -3,9 +3,9 @@ import time
 import pytest
 
 from blockhost import CredentialsMetaInput, OAuth2Credentials, ProviderBuilder
-from blockhost.sdk.providers import AutoRegistry, BaseOAuthHandler
+from blockhost.sdk.providers.builder import AutoRegistry, BaseOAuthHandler
+from blockhost.sdk.providers.webhooks import ManualWebhookManagerBase, Webhook, update_webhook
 from blockhost.sdk.settings import BehaveAs, Config, Secrets, Settings
-from blockhost.sdk.webhooks import ManualWebhookManagerBase, Webhook, update_webhook
 from tests.sdk.schemas import inputs
 
 

@@ -20,7 +20,7 @@ from blockhost import (
     SecretField,
     ShortTextType,
 )
-from blockhost.sdk.wire_schema import input_schema, output_schema
+from blockhost.sdk.values.wire_schema import input_schema, output_schema
 from tests.sdk.schemas import encode, inputs, outputs, read
 
 

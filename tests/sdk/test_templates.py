@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from blockhost.sdk import template_sandbox
-from blockhost.sdk.templates import TextFormatter
+from blockhost.sdk.templates import sandbox as template_sandbox
+from blockhost.sdk.templates.formatter import TextFormatter
 
 ENDLESS = "{% for a in range(9999) %}{% for b in big %}{% for c in big %}" + "{% endfor %}" * 3
 BIG = {"big": list(range(10_000))}

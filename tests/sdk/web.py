@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 from aiohttp import web
 
-from blockhost.sdk import address_guard
+from blockhost.sdk.http import address_guard
 from tests.support.certificates import write_certificate
 from tests.support.host import until
 

@@ -9,9 +9,9 @@ from pydantic import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, core_schema
 
-from blockhost.sdk.core_schemas import Node, core_schema_of, map_children
-from blockhost.sdk.encoding import Encoding, NotEncodable
 from blockhost.sdk.flatten import Schema, flatten, subschemas
+from blockhost.sdk.values.core_schemas import Node, core_schema_of, map_children
+from blockhost.sdk.values.encoding import Encoding, NotEncodable
 
 if TYPE_CHECKING:
     from blockhost.sdk.schema import BlockSchema

@@ -30,8 +30,8 @@ class TextFormatter:
         **kwargs: Any,
     ) -> str:
         """The rendered text. Keywords are further values. Any failure is a ValueError."""
-        await import_in_thread("blockhost.sdk.template_sandbox")
-        from blockhost.sdk.template_sandbox import Deadline, render
+        await import_in_thread("blockhost.sdk.templates.sandbox")
+        from blockhost.sdk.templates.sandbox import Deadline, render
 
         deadline = Deadline(timeout)
         try:

@@ -11,8 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from blockhost.sdk import scratch
 from blockhost.sdk.fields import MediaFileType
-from blockhost.sdk.http import Requests
-from blockhost.sdk.media_types import (
+from blockhost.sdk.files.media_types import (
     decode_base64,
     extension_for,
     get_mime_type,
@@ -20,6 +19,7 @@ from blockhost.sdk.media_types import (
     is_web_url,
     parse_data_uri,
 )
+from blockhost.sdk.http.client import Requests
 from blockhost.sdk.settings import max_file_bytes
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from blockhost._version import __version__
-from blockhost.sdk.address_guard import resolve_and_check_blocked, validate_url_host
-from blockhost.sdk.http_request import (
+from blockhost.sdk.http.address_guard import resolve_and_check_blocked, validate_url_host
+from blockhost.sdk.http.request import (
     REDIRECT_STATUSES,
     Headers,
     Request,
@@ -15,15 +15,15 @@ from blockhost.sdk.http_request import (
     basic_auth,
     merge_headers,
 )
-from blockhost.sdk.http_response import (
+from blockhost.sdk.http.response import (
     HTTPClientError,
     HTTPServerError,
     Response,
     ResponseTooLarge,
     StreamedResponse,
 )
+from blockhost.sdk.http.urls import URL, origin_of, parse_url
 from blockhost.sdk.lazy_import import import_in_thread
-from blockhost.sdk.urls import URL, origin_of, parse_url
 
 __all__ = [
     "DEFAULT_USER_AGENT",
@@ -136,8 +136,8 @@ class Requests:
         max_redirects: int = 10,
         **kwargs: Any,
     ) -> AsyncIterator[StreamedResponse]:
-        await import_in_thread("blockhost.sdk.http_transport")
-        from blockhost.sdk.http_transport import exchange
+        await import_in_thread("blockhost.sdk.http.transport")
+        from blockhost.sdk.http.transport import exchange
 
         request = await self._build(method, await self._rewrite(parse_url(url)), **kwargs)
         retries = RetryPolicy(self.retry_max_attempts, self.retry_max_wait)
@@ -176,7 +176,7 @@ class Requests:
         auth: Any = None,
         **options: Any,
     ) -> Request:
-        from blockhost.sdk.http_transport import encode_body
+        from blockhost.sdk.http.transport import encode_body
 
         body, content_type = await encode_body(data, json, files)
         merged = merge_headers(

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
-from blockhost.sdk.core_schemas import Node, children, descendants
 from blockhost.sdk.fields import BlockSecret
+from blockhost.sdk.values.core_schemas import Node, children, descendants
 
 _SECRET_TYPES = (SecretStr, SecretBytes, Secret, BlockSecret)
 _ARRAYS = (list, tuple, set, frozenset)

@@ -12,7 +12,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
 
-from blockhost.sdk.urls import URL, normal_host, parse_url, port_of
+from blockhost.sdk.http.urls import URL, normal_host, parse_url, port_of
 
 ALLOW_HOST_VARIABLE = "BLOCKHOST_ALLOW_HOST"
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 from typing_extensions import TypeVar
 
 from blockhost.sdk.credentials import Credentials
-from blockhost.sdk.provider_name import ProviderName
+from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.providers.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
 from blockhost.sdk.settings import Config
-from blockhost.sdk.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
 
 __all__ = [
     "BaseWebhooksManager",

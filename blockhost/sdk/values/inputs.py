@@ -10,7 +10,6 @@ from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError, core_schema
 
-from blockhost.sdk.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.errors import (
     MAX_VIOLATIONS,
     InvalidInput,
@@ -19,9 +18,10 @@ from blockhost.sdk.errors import (
     printable,
     summarize,
 )
-from blockhost.sdk.json_text import parse_input
-from blockhost.sdk.secret_inputs import SecretFinder
-from blockhost.sdk.violations import Sample, from_errors, suggestion, without_secrets
+from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
+from blockhost.sdk.values.json_text import parse_input
+from blockhost.sdk.values.secret_inputs import SecretFinder
+from blockhost.sdk.values.violations import Sample, from_errors, suggestion, without_secrets
 
 if TYPE_CHECKING:
     from blockhost.sdk.schema import BlockSchema

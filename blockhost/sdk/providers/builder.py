@@ -17,13 +17,13 @@ from blockhost.sdk.credentials import (
     UserPasswordCredentials,
     parse_credentials,
 )
-from blockhost.sdk.oauth import BaseOAuthHandler
-from blockhost.sdk.provider_name import ProviderName
-from blockhost.sdk.registry import AutoRegistry
+from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.providers.oauth import BaseOAuthHandler
+from blockhost.sdk.providers.registry import AutoRegistry
 from blockhost.sdk.settings import Secrets, enabled_providers
 
 if TYPE_CHECKING:
-    from blockhost.sdk.webhooks import BaseWebhooksManager
+    from blockhost.sdk.providers.webhooks import BaseWebhooksManager
 
 __all__ = [
     "AutoRegistry",

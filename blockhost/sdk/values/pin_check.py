@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from blockhost.sdk.errors import InvalidOutput, Violation, pointer, printable
 from blockhost.sdk.flatten import Schema
-from blockhost.sdk.json_text import json_type
+from blockhost.sdk.values.json_text import json_type
 
 _PYTHON_TYPES: dict[str, set[type]] = {
     "string": {str},

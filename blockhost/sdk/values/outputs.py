@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from blockhost.sdk.encoding import Encoding, NotEncodable
 from blockhost.sdk.errors import (
     InvalidOutput,
     UndeclaredPin,
@@ -16,9 +15,10 @@ from blockhost.sdk.errors import (
     summarize,
 )
 from blockhost.sdk.flatten import Schema, property_schema, subschemas
-from blockhost.sdk.pin_check import PinCheck, accepted_types
-from blockhost.sdk.violations import suggestion
-from blockhost.sdk.wire_schema import output_schema
+from blockhost.sdk.values.encoding import Encoding, NotEncodable
+from blockhost.sdk.values.pin_check import PinCheck, accepted_types
+from blockhost.sdk.values.violations import suggestion
+from blockhost.sdk.values.wire_schema import output_schema
 
 if TYPE_CHECKING:
     from blockhost.sdk.schema import BlockSchema

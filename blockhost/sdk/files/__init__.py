@@ -1,0 +1,1 @@
+"""The files that blocks hand to each other."""

@@ -1,0 +1,1 @@
+"""Jinja templates that a caller may write."""

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from blockhost.cli.serve import serve
-from blockhost.engine.outcome import ErrorCode
-from blockhost.worker.environment import BASE
+from blockhost.model.outcome import ErrorCode
+from blockhost.process.environment import BASE
 from tests.support.host import Host
 from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script
 

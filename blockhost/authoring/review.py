@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.visits import visit
 from blockhost.catalog.explain import printable
-from blockhost.catalog.model import BlockDescription, Catalog
+from blockhost.model.catalog import BlockDescription, Catalog
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from blockhost._errors import UserError
-from blockhost.catalog.model import Catalog, LoadFailure
+from blockhost.model.catalog import Catalog, LoadFailure
 
 
 def select(catalog: Catalog, patterns: Sequence[str]) -> Catalog:

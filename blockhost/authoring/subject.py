@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pydantic.fields import FieldInfo
 
 from blockhost.authoring.findings import Finding, Level
-from blockhost.catalog.model import BlockDescription
+from blockhost.model.catalog import BlockDescription
 from blockhost.sdk.block import Block
 from blockhost.sdk.schema import BlockSchema
 

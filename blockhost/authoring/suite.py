@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from blockhost.authoring.visits import visit
 from blockhost.catalog.explain import printable
-from blockhost.catalog.model import BlockDescription, Catalog, LoadFailure
+from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from blockhost.catalog.child import Child
-from blockhost.catalog.model import BlockDescription, Catalog
+from blockhost.model.catalog import BlockDescription, Catalog
+from blockhost.process.child import Child
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

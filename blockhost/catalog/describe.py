@@ -7,9 +7,9 @@ from enum import Enum
 from typing import Any
 
 from blockhost.catalog.classes import BlockClass
-from blockhost.catalog.digest import schema_digest
 from blockhost.catalog.explain import Refused, printable
-from blockhost.catalog.model import BlockDescription, Cost, CredentialField
+from blockhost.model.catalog import BlockDescription, Cost, CredentialField
+from blockhost.model.digest import schema_digest
 from blockhost.sdk.block import Block, BlockCategory
 from blockhost.sdk.costs import costs_of
 from blockhost.sdk.schema import BlockSchema

@@ -13,7 +13,6 @@ from enum import Enum, auto
 from typing import Any
 
 from blockhost.catalog.diff_limits import NOUNS, beyond_limits, within_limits
-from blockhost.catalog.digest import schema_digest
 from blockhost.catalog.shapes import (
     OPAQUE_RULES,
     RULES,
@@ -26,6 +25,7 @@ from blockhost.catalog.shapes import (
     same_value,
     shapes_of,
 )
+from blockhost.model.digest import schema_digest
 
 _ANY_TEXT = {"type": "string"}
 

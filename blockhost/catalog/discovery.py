@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from blockhost.catalog.explain import failure
-from blockhost.catalog.model import BlockDescription, Catalog, LoadFailure, Source
 from blockhost.catalog.names import module_of
 from blockhost.catalog.reload import DUPLICATE, rebuild
 from blockhost.catalog.reports import Findings
 from blockhost.catalog.scan import Scan
 from blockhost.catalog.sources import resolve_roots, snapshot
+from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, Source
 
 
 def discover(

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from blockhost.catalog.importer import FatalImport
-from blockhost.catalog.model import LoadFailure
 from blockhost.catalog.names import BASE, PACKAGE, in_package
 from blockhost.compat.finder import explain_missing
+from blockhost.model.catalog import LoadFailure
 
 _MAX_MESSAGE = 2000
 

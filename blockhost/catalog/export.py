@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from blockhost._errors import ConfigError
-from blockhost.catalog.model import Cost
 from blockhost.catalog.shapes import Schema, canonical
-from blockhost.sdk.flatten import subschemas
+from blockhost.model.catalog import Cost
+from blockhost.model.flatten import subschemas
 
 FORMAT = "blockhost-catalog"
 VERSION = 1

@@ -15,10 +15,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from blockhost.catalog.model import LoadFailure, Source
 from blockhost.catalog.names import BASE, PACKAGE, in_package, is_init, module_of
 from blockhost.catalog.sources import is_passed_over, package_folder
 from blockhost.compat import finder as compat
+from blockhost.model.catalog import LoadFailure, Source
 from blockhost.sdk.providers.registry import AutoRegistry
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from blockhost.catalog import importer
 from blockhost.catalog.classes import BlockClass, block_classes
 from blockhost.catalog.describe import describe
 from blockhost.catalog.explain import explain, printable
-from blockhost.catalog.model import Source
 from blockhost.catalog.names import is_init, module_of
 from blockhost.catalog.reports import Enter, Findings, Leave, Report
+from blockhost.model.catalog import Source
 
 # A module that took this long to fail is not executed again for each of its importers.
 _SLOW_FAILURE_SECONDS = 0.5

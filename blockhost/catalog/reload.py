@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from blockhost.catalog.model import Catalog, Source
 from blockhost.catalog.names import PACKAGE, is_init
 from blockhost.catalog.static_imports import imported_names
+from blockhost.model.catalog import Catalog, Source
 
 Sources = dict[str, Source]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from blockhost.catalog.model import BlockDescription, LoadFailure
+from blockhost.model.catalog import BlockDescription, LoadFailure
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from blockhost._errors import UserError
-from blockhost.catalog.child import Child
 from blockhost.catalog.explain import failure
-from blockhost.catalog.model import LoadFailure, Source
 from blockhost.catalog.reports import Enter, Findings, Leave, Report
+from blockhost.model.catalog import LoadFailure, Source
+from blockhost.process.child import Child
 
 # For the child's own start, which no block has a part in.
 _START_SECONDS = 120.0

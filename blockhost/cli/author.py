@@ -23,7 +23,7 @@ from blockhost.cli.parameters import (
 )
 
 if TYPE_CHECKING:
-    from blockhost.catalog.model import Catalog
+    from blockhost.model.catalog import Catalog
 
 _which_blocks = combine(
     click.argument(

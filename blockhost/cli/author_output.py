@@ -14,7 +14,7 @@ from blockhost.cli.parameters import print_json
 if TYPE_CHECKING:
     from blockhost.authoring.findings import Finding
     from blockhost.authoring.suite import Outcome
-    from blockhost.catalog.model import Catalog, LoadFailure
+    from blockhost.model.catalog import Catalog, LoadFailure
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "note": "cyan"}
 _OWN_IMPORT = re.compile(rb"(?m)^(from|import) blockhost\b")

@@ -129,7 +129,7 @@ def block_environment(
     pass_env: Sequence[str], allow_host: Sequence[str], enable_provider: Sequence[str]
 ) -> dict[str, str]:
     """The whole environment of a process that loads or runs blocks."""
-    from blockhost.worker.environment import worker_environment
+    from blockhost.process.environment import worker_environment
 
     if allow_host:
         from blockhost.sdk.http.address_guard import AllowList

@@ -125,9 +125,9 @@ def serve(**flags: Any) -> None:
 
 
 def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
-    from blockhost.sdk.scratch import scratch_root
+    from blockhost.process.scratch import scratch_root
+    from blockhost.process.system import usable_cpus
     from blockhost.server.config import read_token_rates
-    from blockhost.worker.system import usable_cpus
 
     if flags["max_request_size"] > _MAX_REQUEST_SIZE:
         raise ConfigError("--max-request-size is more than protobuf can carry", "use 2GB or less")

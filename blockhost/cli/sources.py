@@ -150,7 +150,7 @@ class Source:
         return [*flags, f"--import-timeout={self.import_timeout:f}", "--", *self.blocks]
 
     def _discover(self) -> "Registry":
-        from blockhost.worker.forker import Forker
+        from blockhost.supervisor.forker import Forker
 
         environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
         with contextlib.closing(Forker(environment, preload=())) as forker:

@@ -15,7 +15,7 @@ from blockhost.cli.parameters import json_option, print_json
 from blockhost.cli.vault_input import read_fields
 from blockhost.cli.vault_options import open_store, vault_options
 from blockhost.cli.vault_output import print_table, report
-from blockhost.vault.entry import TYPES, Entry
+from blockhost.model.credentials import TYPES, Entry
 from blockhost.vault.fields import check_fields, check_name
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
-from blockhost.catalog.digest import schema_digest
 from blockhost.catalog.export import Contract, Credential
 from blockhost.catalog.shapes import KINDS, Schema, Shape, canonical, kind_of, shapes_of
 from blockhost.codegen.model import (
@@ -25,7 +24,8 @@ from blockhost.codegen.model import (
     Type,
     Union,
 )
-from blockhost.sdk.flatten import references
+from blockhost.model.digest import schema_digest
+from blockhost.model.flatten import references
 
 _Declared = TypeVar("_Declared", bound=Declared)
 _LOWER_LIMITS = ("minimum", "exclusiveMinimum")

@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from blockhost.engine.outcome import (
+from blockhost.model.outcome import (
     MAX_MESSAGE_BYTES,
     OUT_OF_MEMORY,
     ErrorCode,
@@ -12,7 +12,7 @@ from blockhost.engine.outcome import (
     Refused,
     bounded,
 )
-from blockhost.engine.redaction import Redactor
+from blockhost.model.redaction import Redactor
 from blockhost.sdk.errors import MAX_VIOLATIONS, BlockError, InvalidInput, InvalidOutput
 
 _OUR_FOLDER = str(Path(__file__).parent)

@@ -12,9 +12,9 @@ from time import monotonic
 from typing import Any
 
 from blockhost.engine.faults import failure_of, invalid_output, publishable
-from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
-from blockhost.engine.policy import Policy
-from blockhost.engine.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
+from blockhost.model.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.model.policy import Policy
+from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
 from blockhost.sdk.block import Block, BlockType
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
 from blockhost.sdk.context import ExecutionContext

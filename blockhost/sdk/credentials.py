@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SecretStr
 
+from blockhost.model.hosts import host_matches
 from blockhost.sdk.credential_fields import (
     CredentialsField,
     CredentialsFieldInfo,
@@ -15,7 +16,6 @@ from blockhost.sdk.credential_fields import (
     CredentialsType,
     is_credentials_field_name,
 )
-from blockhost.sdk.hosts import host_matches
 
 __all__ = [
     "MASK",

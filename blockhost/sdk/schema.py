@@ -6,6 +6,7 @@ from typing import Any, ForwardRef, TypedDict
 
 from pydantic import BaseModel
 
+from blockhost.model.flatten import property_schema
 from blockhost.sdk.credential_fields import (
     CredentialsFieldInfo,
     CredentialsMetaInput,
@@ -14,7 +15,6 @@ from blockhost.sdk.credential_fields import (
 )
 from blockhost.sdk.errors import InvalidInput, InvalidOutput
 from blockhost.sdk.fields import SchemaField
-from blockhost.sdk.flatten import property_schema
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.wire_schema import declared_schema

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from blockhost.engine.outcome import Failure
+from blockhost.ipc import frames
+from blockhost.model.outcome import Failure
 from blockhost.server.refusal import Context
 from blockhost.server.request import Request
 from blockhost.server.run import Run
 from blockhost.server.stream import Stream
-from blockhost.worker import frames
 
 if TYPE_CHECKING:
     from blockhost.server.host import Host

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from blockhost.catalog.model import Catalog
-from blockhost.engine.outcome import ErrorCode, Failure
-from blockhost.engine.policy import Policy
+from blockhost.model.catalog import Catalog
+from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.model.policy import Policy
 from blockhost.server.config import Config
 from blockhost.server.credentials import Keeper
 from blockhost.server.logs import Log
 from blockhost.server.refusal import unavailable
 from blockhost.server.registry import Registry
-from blockhost.worker.forker import Forker
-from blockhost.worker.handle import Worker
-from blockhost.worker.job import LogLine
-from blockhost.worker.pool import Pool, PoolConfig
+from blockhost.supervisor.forker import Forker
+from blockhost.supervisor.handle import Worker
+from blockhost.supervisor.job import LogLine
+from blockhost.supervisor.pool import Pool, PoolConfig
 
 if TYPE_CHECKING:
     from blockhost.server.metrics import Metrics

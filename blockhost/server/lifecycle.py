@@ -15,8 +15,9 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from blockhost._errors import ConfigError
-from blockhost.catalog.model import Catalog
-from blockhost.sdk.scratch import sweep
+from blockhost.model.catalog import Catalog
+from blockhost.process import system
+from blockhost.process.scratch import sweep
 from blockhost.server import listeners, service, upkeep
 from blockhost.server.drain import Drain
 from blockhost.server.health import Health
@@ -24,7 +25,6 @@ from blockhost.server.host import Host
 from blockhost.server.router import Router
 from blockhost.server.startup import Startup
 from blockhost.server.tokens import Tokens
-from blockhost.worker import system
 
 if TYPE_CHECKING:
     from blockhost.server.tls import Certificates

@@ -18,7 +18,7 @@ from typing import Any
 
 import msgspec
 
-from blockhost.engine.outcome import bounded
+from blockhost.model.outcome import bounded
 
 _MAX_PENDING_BYTES = 16 * 2**20
 _GATHER_SECONDS = 0.02

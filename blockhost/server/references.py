@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from blockhost.catalog.model import BlockDescription, CredentialField
-from blockhost.engine.outcome import ErrorCode, Failure, Refused
+from blockhost.model.catalog import BlockDescription, CredentialField
+from blockhost.model.outcome import ErrorCode, Failure, Refused
 from blockhost.sdk.errors import Violation, pointer, summarize
 
 # No reference, model name or URL is this long. A longer one is refused, not built.

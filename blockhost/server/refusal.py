@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import grpc
 
-from blockhost.engine.outcome import bounded
+from blockhost.model.outcome import bounded
 
 Context = grpc.aio.ServicerContext[Any, Any]
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import grpc
 
-from blockhost.catalog.model import BlockDescription, Catalog, LoadFailure
-from blockhost.engine.outcome import bounded
+from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
+from blockhost.model.outcome import bounded
 from blockhost.server.paging import PAGE_BYTES, page
 from blockhost.server.refusal import Refusal
 from blockhost.v1 import blockhost_pb2 as pb

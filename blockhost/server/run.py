@@ -7,13 +7,13 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from blockhost.engine.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.ipc import frames
+from blockhost.ipc.protocol import CREDIT_BYTES
+from blockhost.model.outcome import ErrorCode, Failure, Refused, Usage, bounded
 from blockhost.server.credentials import CredentialRefused, Grant
 from blockhost.server.request import Request
 from blockhost.server.stream import Stream
-from blockhost.worker import frames
-from blockhost.worker.job import Job, LogLine
-from blockhost.worker.protocol import CREDIT_BYTES
+from blockhost.supervisor.job import Job, LogLine
 
 if TYPE_CHECKING:
     from blockhost.server.host import Host

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.message import Message
 
+from blockhost.model.credentials import Entry
 from blockhost.server.batch import DEFAULT_CONCURRENCY, Batch
 from blockhost.server.credentials import objection
 from blockhost.server.host import Host
@@ -16,7 +17,6 @@ from blockhost.server.request import Request
 from blockhost.server.run import Run
 from blockhost.server.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
-from blockhost.vault.entry import Entry
 
 NAME = "blockhost.v1.BlockService"
 Handler = Callable[[bytes, Context], Awaitable[bytes]]

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from blockhost.process import system
 from blockhost.server.config import Config
-from blockhost.worker import system
-from blockhost.worker.forker import Forker
+from blockhost.supervisor.forker import Forker
 
 if TYPE_CHECKING:
     from blockhost.vault.live import LiveVault

@@ -8,7 +8,7 @@ from collections import deque
 from itertools import accumulate, takewhile
 from typing import Protocol
 
-from blockhost.worker import frames
+from blockhost.ipc import frames
 
 _RESPONSE_BYTES = 4 * 1024 * 1024 - 64
 # From this much on, waiting gains nothing and would hold back the block's credit.

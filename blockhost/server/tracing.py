@@ -16,8 +16,8 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode,
 
 from blockhost._errors import ConfigError
 from blockhost._version import __version__
-from blockhost.catalog.model import BlockDescription
-from blockhost.engine.outcome import Failure
+from blockhost.model.catalog import BlockDescription
+from blockhost.model.outcome import Failure
 
 
 class RunSpan:

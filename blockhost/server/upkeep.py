@@ -9,7 +9,7 @@ from collections.abc import Callable
 from blockhost._errors import UserError
 from blockhost.catalog.sources import fingerprint
 from blockhost.server.host import Host
-from blockhost.worker.forker import Forker
+from blockhost.supervisor.forker import Forker
 
 log = logging.getLogger("blockhost.server")
 

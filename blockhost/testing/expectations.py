@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import FunctionType, UnionType
 from typing import Any
 
-from blockhost.engine.outcome import ErrorCode, Failure, Refused
+from blockhost.model.outcome import ErrorCode, Failure, Refused
 
 Pair = tuple[Any, Any]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from blockhost.engine.outcome import ErrorCode, Failure
 from blockhost.engine.run import Call
+from blockhost.model.outcome import ErrorCode, Failure
 from blockhost.sdk.block import Block
 from blockhost.testing.expectations import Comparison, Pair
 from blockhost.testing.local import LocalRun, new_context

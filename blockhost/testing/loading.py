@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from blockhost.catalog import importer
 from blockhost.catalog.discovery import assemble
-from blockhost.catalog.model import LoadFailure, Source
 from blockhost.catalog.probe import Prober
 from blockhost.catalog.sources import resolve_roots, snapshot
+from blockhost.model.catalog import LoadFailure, Source
 from blockhost.sdk.block import Block
 
 

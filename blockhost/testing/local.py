@@ -7,9 +7,9 @@ from contextlib import aclosing
 from types import GeneratorType
 from typing import Any, TypeVar
 
-from blockhost.engine.outcome import ErrorCode, Failure, Refused
-from blockhost.engine.policy import Policy
 from blockhost.engine.run import Call, Run
+from blockhost.model.outcome import ErrorCode, Failure, Refused
+from blockhost.model.policy import Policy
 from blockhost.sdk.block import Block
 
 T = TypeVar("T")

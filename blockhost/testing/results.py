@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from blockhost.engine.outcome import Failure, Usage
+from blockhost.model.outcome import Failure, Usage
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from blockhost.engine.outcome import ErrorCode, Failure, Usage
-from blockhost.engine.redaction import secrets_of
 from blockhost.engine.run import Call
+from blockhost.model.outcome import ErrorCode, Failure, Usage
+from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import Credentials, CredentialsFieldInfo
 from blockhost.testing.local import LocalRun, new_context, run_to_end

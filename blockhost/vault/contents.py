@@ -10,8 +10,8 @@ from typing import Any, Self
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from blockhost.model.credentials import TYPES, Entry
 from blockhost.vault import envelope
-from blockhost.vault.entry import TYPES, Entry
 from blockhost.vault.errors import VaultError, WrongKey
 from blockhost.vault.keys import PASSPHRASE, Key, Slot, Stretcher, public_half
 from blockhost.vault.stretch import stretch

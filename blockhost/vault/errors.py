@@ -3,7 +3,7 @@
 from typing import Literal
 
 from blockhost._errors import UserError
-from blockhost.vault.entry import Entry
+from blockhost.model.credentials import Entry
 
 Outcome = Literal["unavailable", "refused", "revoked", "read_only", "unsaved"]
 

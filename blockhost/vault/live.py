@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from blockhost.vault.entry import Entry
+from blockhost.model.credentials import Entry
 from blockhost.vault.errors import CredentialExpired, CredentialUnavailable, RefreshFailed
 from blockhost.vault.mirror import Mirror
 from blockhost.vault.refresh import can_refresh, is_due, refresh_entry

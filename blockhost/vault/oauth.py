@@ -16,7 +16,7 @@ from urllib.parse import quote_plus, urlsplit
 import aiohttp
 
 from blockhost._version import __version__
-from blockhost.sdk.hosts import is_loopback
+from blockhost.model.hosts import is_loopback
 from blockhost.vault.errors import RefreshFailed
 from blockhost.vault.fields import AUTH_METHODS
 

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from blockhost._errors import UserError
+from blockhost.model.credentials import Entry
 from blockhost.vault import disk
-from blockhost.vault.entry import Entry
 from blockhost.vault.errors import ReadOnlyVault, RefreshFailed
 from blockhost.vault.mirror import Mirror
 

@@ -1,1 +1,1 @@
-"""The processes that run blocks, their protocol and the pool that supervises them."""
+"""The zygote and the worker process. The front never loads this."""

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from blockhost.engine.redaction import Redactor
-from blockhost.worker import system
-from blockhost.worker.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
+from blockhost.ipc.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
+from blockhost.model.redaction import Redactor
+from blockhost.process import system
 
 
 class Owner:

@@ -13,9 +13,9 @@ import time
 from collections import Counter
 from typing import Any
 
-from blockhost.worker import protocol
+from blockhost.ipc import protocol
+from blockhost.ipc.protocol import MAX_LINE
 from blockhost.worker.attribution import Owner, current, in_own_thread
-from blockhost.worker.protocol import MAX_LINE
 from blockhost.worker.uplink import Uplink
 
 

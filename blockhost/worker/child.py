@@ -19,11 +19,13 @@ from typing import Any
 
 from blockhost.catalog import importer
 from blockhost.engine.run import Call
-from blockhost.worker import attribution, protocol, system
+from blockhost.ipc import protocol
+from blockhost.ipc.channel import RecordReader
+from blockhost.ipc.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
+from blockhost.process import system
+from blockhost.worker import attribution
 from blockhost.worker.capture import Capture
-from blockhost.worker.channel import RecordReader
 from blockhost.worker.child_run import LARGE_BYTES, ChildRun
-from blockhost.worker.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
 from blockhost.worker.uplink import Uplink
 
 # asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.

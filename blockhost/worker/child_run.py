@@ -6,14 +6,14 @@ import pickle
 from collections.abc import Awaitable
 from time import monotonic
 
-from blockhost.engine.outcome import OUT_OF_MEMORY
-from blockhost.engine.policy import Policy
-from blockhost.engine.redaction import Redactor
 from blockhost.engine.run import Call, Run
+from blockhost.ipc import frames, protocol
+from blockhost.ipc.protocol import CREDIT_BYTES, HEADER, TICKET
+from blockhost.model.outcome import OUT_OF_MEMORY
+from blockhost.model.policy import Policy
+from blockhost.model.redaction import Redactor
 from blockhost.sdk.block import Block
-from blockhost.worker import frames, protocol
 from blockhost.worker.attribution import Owner
-from blockhost.worker.protocol import CREDIT_BYTES, HEADER, TICKET
 from blockhost.worker.uplink import Uplink
 
 # A block that yields without ever awaiting still lets its neighbours run this often.

@@ -10,7 +10,8 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from blockhost.worker import attribution, protocol
+from blockhost.ipc import protocol
+from blockhost.worker import attribution
 from blockhost.worker.uplink import Uplink
 
 

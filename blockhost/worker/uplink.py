@@ -8,7 +8,7 @@ from collections import deque
 from select import PIPE_BUF
 from typing import Any
 
-from blockhost.worker.protocol import HEADER
+from blockhost.ipc.protocol import HEADER
 
 
 class Uplink:

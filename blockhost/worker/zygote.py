@@ -18,8 +18,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.worker import protocol, system
-from blockhost.worker.protocol import CONTROL, WorkerFds
+from blockhost.ipc import protocol
+from blockhost.ipc.protocol import CONTROL, WorkerFds
+from blockhost.process import system
 
 # What every worker needs. Loaded here, it is loaded once and its memory is shared.
 _WARM = (

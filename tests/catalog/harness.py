@@ -6,7 +6,7 @@ import textwrap
 import traceback
 
 from blockhost._errors import UserError
-from blockhost.catalog.model import Catalog
+from blockhost.model.catalog import Catalog
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from blockhost.catalog.digest import schema_digest
-from blockhost.catalog.model import Cost, CredentialField
+from blockhost.model.catalog import Cost, CredentialField
+from blockhost.model.digest import schema_digest
 from tests.catalog.harness import IMPORTS, block, find, names, value_of, write
 
 RICH = """

@@ -10,9 +10,9 @@ import pytest
 from pydantic import create_model
 
 from blockhost import BlockSchemaInput, BlockSchemaOutput
-from blockhost.catalog.digest import schema_digest
 from blockhost.catalog.export import Contract
 from blockhost.cli.main import main
+from blockhost.model.digest import schema_digest
 from blockhost.sdk.values.wire_schema import input_schema, output_schema
 
 AWKWARD = Path(__file__).parent / "blocks"

@@ -8,8 +8,8 @@ import yarl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.engine.outcome import bounded
-from blockhost.engine.redaction import MASK, Redactor, secrets_of
+from blockhost.model.outcome import bounded
+from blockhost.model.redaction import MASK, Redactor, secrets_of
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 characters = st.one_of(st.sampled_from("\\\"'%+/ &=\n\té😀~<"), st.characters(max_codepoint=0x2FF))

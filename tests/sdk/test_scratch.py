@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from blockhost.sdk.scratch import ScratchUnavailable, exec_folder, scratch_root, sweep
+from blockhost.process.scratch import ScratchUnavailable, exec_folder, scratch_root, sweep
 
 HOUR = 3600
 
@@ -75,7 +75,7 @@ async def test_a_folder_is_kept_until_the_task_that_uses_it_ends(root):
 def test_a_killed_worker_no_longer_holds_its_folder(root):
     program = """
 import asyncio, sys
-from blockhost.sdk.scratch import exec_folder
+from blockhost.process.scratch import exec_folder
 async def main():
     exec_folder("held")
     print("pydantic" in sys.modules, flush=True)

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import grpc
 import psutil
 
+from blockhost.process.system import TRIM_SECONDS
 from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.v1 import blockhost_pb2_grpc as rpc
-from blockhost.worker.system import TRIM_SECONDS
 from tests.support.host import Host, Result, request, wait_for
 from tests.support.probes import BLOCKS, metric, workers
 

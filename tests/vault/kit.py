@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from blockhost._errors import UserError
 from blockhost.cli.vault import vault as vault_group
 from blockhost.cli.vault_options import open_live_vault, open_store
-from blockhost.vault.entry import Entry
+from blockhost.model.credentials import Entry
 
 SAMPLE = Path(__file__).parent / "v1"
 

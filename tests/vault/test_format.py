@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from blockhost.model.credentials import Entry
 from blockhost.vault import envelope
 from blockhost.vault.contents import Contents, unseal
-from blockhost.vault.entry import Entry
 from blockhost.vault.errors import DamagedVault, NewerVault, VaultError, WrongKey
 from blockhost.vault.keys import Key, new_key_text
 from tests.vault import page_reader

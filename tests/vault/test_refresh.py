@@ -6,9 +6,9 @@ import time
 
 import pytest
 
+from blockhost.model.credentials import Entry
 from blockhost.vault import live as live_module
 from blockhost.vault import oauth, refresh
-from blockhost.vault.entry import Entry
 from blockhost.vault.errors import CredentialExpired, CredentialUnavailable
 from tests.support.host import until
 from tests.vault.issuer import CLIENT_SECRET, Issuer

@@ -16,7 +16,7 @@ from tests.vault.kit import Vault, cli
 WRITER = """
 import sys
 from blockhost.cli.vault_options import open_store
-from blockhost.vault.entry import Entry
+from blockhost.model.credentials import Entry
 
 name, path, key = sys.argv[1:]
 store = open_store(path, key, None)

@@ -5,8 +5,8 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.worker.channel import RecordReader, RecordWriter
-from blockhost.worker.protocol import HEADER
+from blockhost.ipc.channel import RecordReader, RecordWriter
+from blockhost.ipc.protocol import HEADER
 
 records = st.lists(
     st.tuples(st.integers(0, 1), st.sampled_from([0, 2**64 - 1]), st.binary(max_size=40))

@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.engine.outcome import ErrorCode, Failure, Usage
+from blockhost.ipc import frames
+from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.v1 import blockhost_pb2 as pb
-from blockhost.worker import frames
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 counts = st.integers(-(2**63) + 1, 2**63 - 1)

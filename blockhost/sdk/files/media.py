@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 from urllib.parse import unquote, urlsplit
 
-from blockhost.sdk import scratch
+from blockhost.process import scratch
 from blockhost.sdk.fields import MediaFileType
 from blockhost.sdk.files.media_types import (
     decode_base64,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from blockhost.model.flatten import Schema, property_schema, subschemas
 from blockhost.sdk.errors import (
     InvalidOutput,
     UndeclaredPin,
@@ -14,7 +15,6 @@ from blockhost.sdk.errors import (
     printable,
     summarize,
 )
-from blockhost.sdk.flatten import Schema, property_schema, subschemas
 from blockhost.sdk.values.encoding import Encoding, NotEncodable
 from blockhost.sdk.values.pin_check import PinCheck, accepted_types
 from blockhost.sdk.values.violations import suggestion

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Set
 from functools import cached_property
 from typing import Any, NoReturn
 
+from blockhost.model.flatten import Schema
 from blockhost.sdk.errors import InvalidOutput, Violation, pointer, printable
-from blockhost.sdk.flatten import Schema
 from blockhost.sdk.values.json_text import json_type
 
 _PYTHON_TYPES: dict[str, set[type]] = {

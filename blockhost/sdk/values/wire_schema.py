@@ -9,7 +9,7 @@ from pydantic import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, core_schema
 
-from blockhost.sdk.flatten import Schema, flatten, subschemas
+from blockhost.model.flatten import Schema, flatten, subschemas
 from blockhost.sdk.values.core_schemas import Node, core_schema_of, map_children
 from blockhost.sdk.values.encoding import Encoding, NotEncodable
 

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable
 
-from blockhost.worker.protocol import HEADER
+from blockhost.ipc.protocol import HEADER
 
 _READ_BYTES = 256 * 1024
 _HEADER_BYTES = HEADER.size

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from blockhost.sdk.flatten import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE
+from blockhost.model.flatten import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE
 
 _WORDING = {"title", "description", "default", "placeholder", "examples", "advanced", "$comment"}
 # Under these keywords the keys are the author's names, and one may well be "title".

@@ -3,10 +3,10 @@
 import time
 from collections import OrderedDict
 
-from blockhost.worker.fleet import Fleet
-from blockhost.worker.gathering import Gathering
-from blockhost.worker.handle import MAX_JOBS, Worker
-from blockhost.worker.job import Job, Target
+from blockhost.supervisor.fleet import Fleet
+from blockhost.supervisor.gathering import Gathering
+from blockhost.supervisor.handle import MAX_JOBS, Worker
+from blockhost.supervisor.job import Job, Target
 
 _Queue = OrderedDict[int, Job]
 _RESERVATION_SECONDS = 1.0

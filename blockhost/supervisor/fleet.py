@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from blockhost.worker import protocol
-from blockhost.worker.forker import Forker
-from blockhost.worker.handle import Listener, Worker
+from blockhost.ipc import protocol
+from blockhost.supervisor.forker import Forker
+from blockhost.supervisor.handle import Listener, Worker
 
 log = logging.getLogger("blockhost.worker")
 

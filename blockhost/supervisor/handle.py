@@ -10,13 +10,14 @@ import time
 from typing import Any, Protocol
 
 from blockhost.engine.faults import publishable
-from blockhost.worker import protocol, system
-from blockhost.worker.channel import RecordWriter
-from blockhost.worker.forker import Forker
-from blockhost.worker.job import Job, LogLine, Target
-from blockhost.worker.pacing import PacedReader
-from blockhost.worker.protocol import OUTPUT, TICKET, WorkerFds
-from blockhost.worker.worker_log import WorkerLog
+from blockhost.ipc import protocol
+from blockhost.ipc.channel import RecordWriter
+from blockhost.ipc.protocol import OUTPUT, TICKET, WorkerFds
+from blockhost.process import system
+from blockhost.supervisor.forker import Forker
+from blockhost.supervisor.job import Job, LogLine, Target
+from blockhost.supervisor.pacing import PacedReader
+from blockhost.supervisor.worker_log import WorkerLog
 
 # Fewer than fit in a ticket pipe on any system, so that writing a ticket cannot fail.
 MAX_JOBS = 2000

@@ -17,8 +17,8 @@ import struct
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from blockhost.catalog.model import Source
-from blockhost.engine.policy import Policy
+from blockhost.model.catalog import Source
+from blockhost.model.policy import Policy
 
 HEADER: Final = struct.Struct("<QBI")
 TICKET: Final = struct.Struct("<Q")

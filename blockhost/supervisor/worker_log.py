@@ -5,10 +5,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from blockhost.engine.outcome import bounded
-from blockhost.engine.redaction import Redactor
-from blockhost.worker.job import Job, LogLine
-from blockhost.worker.protocol import MAX_LINE
+from blockhost.ipc.protocol import MAX_LINE
+from blockhost.model.outcome import bounded
+from blockhost.model.redaction import Redactor
+from blockhost.supervisor.job import Job, LogLine
 
 MAX_LOG_BYTES = 16 * 1024
 _TAIL_LINES, _TAIL_BYTES = 40, 4096

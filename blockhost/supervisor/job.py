@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from blockhost.engine.outcome import Failure
+from blockhost.model.outcome import Failure
 
 if TYPE_CHECKING:
-    from blockhost.worker.handle import Worker
+    from blockhost.supervisor.handle import Worker
 
 
 @dataclass(eq=False)

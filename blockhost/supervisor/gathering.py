@@ -7,8 +7,8 @@ holding a job for two milliseconds, since the next calls are already queued behi
 import asyncio
 from time import monotonic
 
-from blockhost.worker.handle import Worker
-from blockhost.worker.job import Job
+from blockhost.supervisor.handle import Worker
+from blockhost.supervisor.job import Job
 
 _WINDOW_SECONDS = 0.002
 # Calls that are further apart than this are not saturating the front.

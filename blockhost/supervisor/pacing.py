@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from blockhost.worker.channel import RecordReader
+from blockhost.ipc.channel import RecordReader
 
 # Once a worker sends this many records in a millisecond, the front looks away for the next one.
 # The worker then writes without waking anyone, and its frames leave in one message.

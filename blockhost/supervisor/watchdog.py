@@ -3,10 +3,11 @@
 import signal
 from dataclasses import dataclass
 
-from blockhost.worker import protocol, system
-from blockhost.worker.handle import Worker
-from blockhost.worker.job import Job
-from blockhost.worker.protocol import BLOCK_MASK, EXCUSES, HANDLED, HOLDER, STEPS, THREAD_HOLDER
+from blockhost.ipc import protocol
+from blockhost.ipc.protocol import BLOCK_MASK, EXCUSES, HANDLED, HOLDER, STEPS, THREAD_HOLDER
+from blockhost.process import system
+from blockhost.supervisor.handle import Worker
+from blockhost.supervisor.job import Job
 
 TICK_SECONDS = 0.02
 # After this long in one callback, a worker gets no new jobs and gives back those not begun.

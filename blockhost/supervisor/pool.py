@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from blockhost._errors import ConfigError
-from blockhost.catalog.model import Catalog
-from blockhost.engine.outcome import OUT_OF_MEMORY, ErrorCode, Failure, bounded
-from blockhost.engine.policy import Policy
-from blockhost.worker import system
-from blockhost.worker.fleet import Fleet
-from blockhost.worker.forker import Forker
-from blockhost.worker.handle import Worker
-from blockhost.worker.job import Job, LogLine, Target
-from blockhost.worker.placement import Placement
-from blockhost.worker.protocol import BLOCK_BITS, BLOCK_MASK, RAN_OUT_OF_MEMORY, Setup
-from blockhost.worker.watchdog import TICK_SECONDS, Verdict, Watchdog
+from blockhost.ipc.protocol import BLOCK_BITS, BLOCK_MASK, RAN_OUT_OF_MEMORY, Setup
+from blockhost.model.catalog import Catalog
+from blockhost.model.outcome import OUT_OF_MEMORY, ErrorCode, Failure, bounded
+from blockhost.model.policy import Policy
+from blockhost.process import system
+from blockhost.supervisor.fleet import Fleet
+from blockhost.supervisor.forker import Forker
+from blockhost.supervisor.handle import Worker
+from blockhost.supervisor.job import Job, LogLine, Target
+from blockhost.supervisor.placement import Placement
+from blockhost.supervisor.watchdog import TICK_SECONDS, Verdict, Watchdog
 
 log = logging.getLogger("blockhost.worker")
 

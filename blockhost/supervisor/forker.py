@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
 from blockhost._errors import UserError
-from blockhost.catalog.model import Catalog
-from blockhost.worker import protocol
-from blockhost.worker.protocol import CONTROL
+from blockhost.ipc import protocol
+from blockhost.ipc.protocol import CONTROL
+from blockhost.model.catalog import Catalog
 
 # The zygote gets the front's import path, so that both are the same installation.
 _BOOT = """\

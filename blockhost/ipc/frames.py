@@ -9,7 +9,7 @@ import functools
 import struct
 from collections.abc import Iterator
 
-from blockhost.engine.outcome import Failure, Usage
+from blockhost.model.outcome import Failure, Usage
 
 # Leaves a response, with its other frames, under a default client's limit of 4 MiB.
 MAX_PIECE_BYTES = 3 * 1024 * 1024

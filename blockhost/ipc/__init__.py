@@ -1,0 +1,1 @@
+"""The messages between the front, the zygote and the workers, and the pipes that carry them."""

@@ -1,0 +1,1 @@
+"""Operating-system helpers that any process may import."""

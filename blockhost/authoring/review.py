@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.visits import visit
-from blockhost.catalog.explain import printable
+from blockhost.discovery.explain import printable
 from blockhost.model.catalog import BlockDescription, Catalog
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from blockhost.authoring.visits import visit
-from blockhost.catalog.explain import printable
+from blockhost.discovery.explain import printable
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 
 if TYPE_CHECKING:

@@ -112,7 +112,7 @@ def _output(child: Child, turn: int) -> str:
 def _work(
     catalog: Catalog, blocks: list[BlockDescription], job: Job[Any], send: Callable[[Any], None]
 ) -> None:
-    from blockhost.catalog import importer
+    from blockhost.discovery import importer
 
     importer.install(catalog.roots, catalog.sources)
     loop = asyncio.new_event_loop()

@@ -136,7 +136,7 @@ def _loaded(
     import tempfile
 
     from blockhost.authoring.selection import select
-    from blockhost.catalog.discovery import discover
+    from blockhost.discovery.discover import discover
 
     environment = block_environment(pass_env or ["*"], allow_host, enable_provider)
     own = dict(os.environ)

@@ -12,7 +12,7 @@ from blockhost._errors import ConfigError, UserError
 from blockhost.cli.sources import Source
 
 if TYPE_CHECKING:
-    from blockhost.catalog.export import Export
+    from blockhost.contracts.export import Export
 
 partial_option = click.option(
     "--allow-load-failures",
@@ -34,7 +34,7 @@ def load_paths(source: Source, paths: Sequence[str], partial: bool) -> "Export":
 
 
 def _load(source: Source, partial: bool) -> "Export":
-    from blockhost.catalog import export
+    from blockhost.contracts import export
 
     paths = () if source.connection.connect else source.blocks
     if not any(map(_is_export, paths)):

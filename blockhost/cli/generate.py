@@ -51,7 +51,7 @@ def generate(
 
     PATH is a folder, a .py file, or a file from `schema export`.
     """
-    from blockhost.codegen import files, go, typescript
+    from blockhost.contracts.bindings import files, go, typescript
 
     if lang != "go" and (package or big_integers):
         raise ConfigError("--package and --big-integers are for Go only", "leave them out")

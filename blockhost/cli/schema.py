@@ -12,7 +12,7 @@ from blockhost.cli.parameters import FILE, json_option, print_json
 from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
-    from blockhost.catalog.diff import Change
+    from blockhost.contracts.diff import Change
 
 _PINNED = "its digest changed, so bindings get SCHEMA_MISMATCH until they are generated again"
 
@@ -30,7 +30,7 @@ def schema() -> None:
 @source_options
 def export(source: Source, paths: tuple[str, ...], out: Path | None, partial: bool) -> None:
     """Print the catalogue as JSON, to commit beside the blocks."""
-    from blockhost.catalog.export import dumps
+    from blockhost.contracts.export import dumps
 
     data = dumps(load(source, paths, partial)).encode()
     if out:
@@ -53,7 +53,7 @@ def diff(
 
     Each is an export, a folder or a .py file. --connect or --blocks can stand for NEW.
     """
-    from blockhost.catalog import diff as comparing
+    from blockhost.contracts import diff as comparing
 
     if not (new or source.blocks or source.connection.connect):
         raise ConfigError("NEW is missing", "give an export, a folder, a .py file or --connect")

@@ -16,10 +16,10 @@ from blockhost.cli.vault_input import read_fields
 from blockhost.cli.vault_options import open_store, vault_options
 from blockhost.cli.vault_output import print_table, report
 from blockhost.model.credentials import TYPES, Entry
-from blockhost.vault.fields import check_fields, check_name
+from blockhost.secrets.vault.fields import check_fields, check_name
 
 if TYPE_CHECKING:
-    from blockhost.vault.contents import Contents
+    from blockhost.secrets.vault.contents import Contents
 
 
 @click.group(commands=[vault_keys.init, vault_keys.rotate, vault_keys.slot])
@@ -138,7 +138,7 @@ def verify(
     vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
 ) -> None:
     """Check that the vault is whole and that the key opens it."""
-    from blockhost.vault.envelope import VERSION
+    from blockhost.secrets.vault.envelope import VERSION
 
     store = open_store(vault_path, key_file, passphrase_file)
     contents = store.read()

@@ -24,14 +24,14 @@ from blockhost.cli.vault_options import (
 from blockhost.cli.vault_output import print_table, report
 
 if TYPE_CHECKING:
-    from blockhost.vault.contents import Contents
-    from blockhost.vault.keys import Key
+    from blockhost.secrets.vault.contents import Contents
+    from blockhost.secrets.vault.keys import Key
 
 _NEW_KEY_HINT = "give --new-key-file FILE, --new-passphrase-file FILE or --new-passphrase"
 
 
 def _check_name(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
-    from blockhost.vault.envelope import SLOT_NAME
+    from blockhost.secrets.vault.envelope import SLOT_NAME
 
     if name is not None and not SLOT_NAME.fullmatch(name):
         raise click.BadParameter("use a letter or digit, then up to 63 of those or . _ @ -")
@@ -55,8 +55,8 @@ def init(
     vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
 ) -> None:
     """Create an empty vault, and its key file if there is none."""
-    from blockhost.vault import disk
-    from blockhost.vault.contents import Contents
+    from blockhost.secrets.vault import disk
+    from blockhost.secrets.vault.contents import Contents
 
     path = required_vault(vault_path)
     if path.exists():
@@ -217,8 +217,8 @@ def _new_key(
 
 
 def _ensure_key_file(path: Path, vault: Path) -> bool:
-    from blockhost.vault import disk
-    from blockhost.vault.keys import new_key_text
+    from blockhost.secrets.vault import disk
+    from blockhost.secrets.vault.keys import new_key_text
 
     if path.resolve() == vault.resolve():
         raise ConfigError("the vault and its key file have one path", "give each its own")
@@ -230,7 +230,7 @@ def _ensure_key_file(path: Path, vault: Path) -> bool:
 
 
 def _ask_new_passphrase(hint: str) -> "Key":
-    from blockhost.vault.keys import Key
+    from blockhost.secrets.vault.keys import Key
 
     if not can_prompt():
         raise ConfigError("there is no key, and no terminal on which to ask for a passphrase", hint)

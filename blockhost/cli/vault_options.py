@@ -12,8 +12,8 @@ from blockhost._errors import ConfigError, UserError
 from blockhost.cli.parameters import FILE, Command, is_flag
 
 if TYPE_CHECKING:
-    from blockhost.vault.live import LiveVault
-    from blockhost.vault.store import KeySource, Store
+    from blockhost.secrets.vault.live import LiveVault
+    from blockhost.secrets.vault.store import KeySource, Store
 
 FilePath = str | Path | None
 
@@ -44,7 +44,7 @@ def open_live_vault(
         if is_flag("key_file") or is_flag("passphrase_file"):
             raise ConfigError("a vault key was given, but no vault", "add --vault FILE")
         return None
-    from blockhost.vault.live import LiveVault
+    from blockhost.secrets.vault.live import LiveVault
 
     try:
         return LiveVault(open_store(vault_path, key_file, passphrase_file))
@@ -54,9 +54,9 @@ def open_live_vault(
 
 def open_store(vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath) -> "Store":
     """Finds the key, asking for a passphrase if there is no other. Decrypts nothing yet."""
-    from blockhost.vault import disk, envelope
-    from blockhost.vault.keys import PASSPHRASE, Key
-    from blockhost.vault.store import KeySource, Store
+    from blockhost.secrets.vault import disk, envelope
+    from blockhost.secrets.vault.keys import PASSPHRASE, Key
+    from blockhost.secrets.vault.store import KeySource, Store
 
     path = required_vault(vault_path)
     data = disk.read(path)
@@ -86,8 +86,8 @@ def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | 
 
 def key_sources(key_file: Path | None, passphrase_file: Path | None) -> "list[KeySource]":
     """The keys in the given files or, with no file, in the variables."""
-    from blockhost.vault.keys import KEY_FILE, PASSPHRASE, Key
-    from blockhost.vault.store import KeySource
+    from blockhost.secrets.vault.keys import KEY_FILE, PASSPHRASE, Key
+    from blockhost.secrets.vault.store import KeySource
 
     files = ((KEY_FILE, key_file), (PASSPHRASE, passphrase_file))
     if key_file or passphrase_file:

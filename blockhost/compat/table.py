@@ -88,7 +88,7 @@ _SDK = {
 
 MODULES: dict[str, Names] = {
     "backend.blocks._base": _BASE,
-    "backend.data.block": _BASE | _from("catalog.lookup", "get_block get_blocks"),
+    "backend.data.block": _BASE | _from("discovery.lookup", "get_block get_blocks"),
     "backend.data.cost": _COSTS,
     "backend.data.execution": _from("sdk.context", "ExecutionContext UserContext"),
     "backend.data.integrations": _WEBHOOKS,

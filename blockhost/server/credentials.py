@@ -12,7 +12,7 @@ from blockhost.model.redaction import secrets_of
 from blockhost.server.references import Reference, input_matters, references
 
 if TYPE_CHECKING:
-    from blockhost.vault.live import LiveVault
+    from blockhost.secrets.vault.live import LiveVault
 
 _REMEMBERED_GRANTS = 4096
 
@@ -63,7 +63,7 @@ class Keeper:
         return self._vault is not None and any(map(self._vault.needs_refresh, grant.expiring))
 
     async def refresh(self, grant: Grant) -> Grant:
-        from blockhost.vault.errors import CredentialExpired, CredentialUnavailable
+        from blockhost.secrets.vault.errors import CredentialExpired, CredentialUnavailable
 
         assert self._vault
         entries = []

@@ -19,10 +19,10 @@ from blockhost.supervisor.job import LogLine
 from blockhost.supervisor.pool import Pool, PoolConfig
 
 if TYPE_CHECKING:
+    from blockhost.secrets.vault.live import LiveVault
     from blockhost.server.metrics import Metrics
     from blockhost.server.run import Run
     from blockhost.server.tracing import Tracing
-    from blockhost.vault.live import LiveVault
 
 
 class Host:

@@ -17,7 +17,7 @@ from blockhost.server.config import Config
 from blockhost.supervisor.forker import Forker
 
 if TYPE_CHECKING:
-    from blockhost.vault.live import LiveVault
+    from blockhost.secrets.vault.live import LiveVault
 
 
 class Startup:
@@ -32,7 +32,7 @@ class Startup:
         self.forker = forker
         self.fingerprint: object = None
         if config.reload:
-            from blockhost.catalog.sources import fingerprint
+            from blockhost.discovery.sources import fingerprint
 
             self.fingerprint = fingerprint(config.paths)
         self.catalog = forker.discover(config.paths, config.import_timeout)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 
 from blockhost._errors import UserError
-from blockhost.catalog.sources import fingerprint
+from blockhost.discovery.sources import fingerprint
 from blockhost.server.host import Host
 from blockhost.supervisor.forker import Forker
 

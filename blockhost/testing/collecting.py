@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from blockhost._errors import UserError
-from blockhost.catalog.sources import resolve_roots
+from blockhost.discovery.sources import resolve_roots
 from blockhost.model.catalog import LoadFailure
 from blockhost.sdk.block import Block
 from blockhost.testing.fixtures import run_fixture

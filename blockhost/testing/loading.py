@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from blockhost.catalog import importer
-from blockhost.catalog.discovery import assemble
-from blockhost.catalog.probe import Prober
-from blockhost.catalog.sources import resolve_roots, snapshot
+from blockhost.discovery import importer
+from blockhost.discovery.discover import assemble
+from blockhost.discovery.probe import Prober
+from blockhost.discovery.sources import resolve_roots, snapshot
 from blockhost.model.catalog import LoadFailure, Source
 from blockhost.sdk.block import Block
 

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Any
 
-from blockhost.catalog import importer
+from blockhost.discovery import importer
 from blockhost.engine.run import Call
 from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordReader

@@ -24,9 +24,9 @@ from blockhost.process import system
 
 # What every worker needs. Loaded here, it is loaded once and its memory is shared.
 _WARM = (
-    "blockhost.catalog.discovery",
-    "blockhost.catalog.lookup",
-    "blockhost.catalog.probe",
+    "blockhost.discovery.discover",
+    "blockhost.discovery.lookup",
+    "blockhost.discovery.probe",
     "blockhost.worker.child",
 )
 
@@ -148,7 +148,7 @@ class _Zygote:
         os.close(self._wakeup_writer)
 
     def _discover(self, fd: int) -> None:
-        from blockhost.catalog.discovery import discover
+        from blockhost.discovery.discover import discover
 
         with socket.socket(fileno=fd) as peer, peer.makefile("rwb") as stream:
             paths, timeout, previous = pickle.load(stream)

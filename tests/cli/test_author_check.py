@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.catalog.harness import write
+from tests.discovery.harness import write
 from tests.testing.kit import HEADER, command, source
 
 KEY = 'APIKeyCredentials(provider="github", api_key="k")'

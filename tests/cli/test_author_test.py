@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.catalog.harness import write
+from tests.discovery.harness import write
 from tests.testing.kit import HEADER, command, source
 
 MEDIA = """

@@ -33,8 +33,8 @@ from blockhost.sdk.providers.webhooks import update_webhook
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.wire_schema import output_schema
-from tests.catalog.harness import block, failures, find, names, write
 from tests.compat.test_docs import rows
+from tests.discovery.harness import block, failures, find, names, write
 from tests.support.host import cli
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from blockhost.compat.table import MODULES
-from tests.catalog.harness import block, failures, find, names, with_backend, write
+from tests.discovery.harness import block, failures, find, names, with_backend, write
 
 PAGE = (Path(__file__).parents[2] / "docs/autogpt.md").read_text()
 

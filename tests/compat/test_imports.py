@@ -1,6 +1,6 @@
 import pytest
 
-from tests.catalog.harness import block, failures, find, fresh, value_of, with_backend, write
+from tests.discovery.harness import block, failures, find, fresh, value_of, with_backend, write
 
 
 def test_every_form_of_import_gives_the_same_objects():
@@ -83,7 +83,8 @@ def test_an_own_backend_on_the_import_path_keeps_working(tmp_path, init, first):
         import asyncio, sys
         sys.path.insert(0, root)
         {first}
-        from blockhost.catalog import discovery, importer
+        from blockhost.discovery import discover as discovery
+        from blockhost.discovery import importer
         catalog = discovery.discover([root + "/blocks"])
         assert not catalog.failures, catalog.failures
         importer.install(catalog.roots, catalog.sources)

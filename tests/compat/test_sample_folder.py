@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.catalog.harness import failures, find, in_worker, names, write
+from tests.discovery.harness import failures, find, in_worker, names, write
 from tests.support.host import Host, cli
 
 SAMPLE = Path(__file__).with_name("sample")

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from tests.catalog.harness import write
+from tests.discovery.harness import write
 from tests.support.pages import fenced
 from tests.testing.kit import command, pytest_in
 

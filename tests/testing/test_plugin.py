@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.catalog.harness import fresh, write
+from tests.discovery.harness import fresh, write
 from tests.testing.kit import HEADER, pytest_in, source
 
 USER_TEST = """

@@ -10,7 +10,10 @@ import signal
 import sys
 
 from blockhost.cli.vault import vault
-from blockhost.vault import disk, store  # noqa: F401 (imported once, not by every child)
+from blockhost.secrets.vault import (
+    disk,
+    store,  # noqa: F401 (imported once, not by every child)
+)
 
 
 def die_at_line(number):

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blockhost.model.credentials import Entry
-from blockhost.vault import envelope
-from blockhost.vault.contents import Contents, unseal
-from blockhost.vault.errors import DamagedVault, NewerVault, VaultError, WrongKey
-from blockhost.vault.keys import Key, new_key_text
+from blockhost.secrets.vault import envelope
+from blockhost.secrets.vault.contents import Contents, unseal
+from blockhost.secrets.vault.errors import DamagedVault, NewerVault, VaultError, WrongKey
+from blockhost.secrets.vault.keys import Key, new_key_text
 from tests.vault import page_reader
 from tests.vault.kit import SAMPLE, api_key
 

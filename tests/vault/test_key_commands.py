@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from blockhost.vault.contents import unseal
-from blockhost.vault.keys import Key
+from blockhost.secrets.vault.contents import unseal
+from blockhost.secrets.vault.keys import Key
 from tests.support.host import BLOCKHOST
 from tests.vault.kit import cli
 

@@ -7,9 +7,10 @@ import time
 import pytest
 
 from blockhost.model.credentials import Entry
-from blockhost.vault import live as live_module
-from blockhost.vault import oauth, refresh
-from blockhost.vault.errors import CredentialExpired, CredentialUnavailable
+from blockhost.secrets import oauth
+from blockhost.secrets.vault import live as live_module
+from blockhost.secrets.vault import refresh
+from blockhost.secrets.vault.errors import CredentialExpired, CredentialUnavailable
 from tests.support.host import until
 from tests.vault.issuer import CLIENT_SECRET, Issuer
 from tests.vault.kit import api_key

@@ -13,8 +13,8 @@ import pytest
 
 from blockhost._errors import ConfigError
 from blockhost.cli.vault_options import open_live_vault
-from blockhost.vault import live as live_module
-from blockhost.vault import mirror, store
+from blockhost.secrets.vault import live as live_module
+from blockhost.secrets.vault import mirror, store
 from tests.support.host import until
 from tests.vault.kit import api_key, cli, swap_data_link
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from blockhost.vault import disk
+from blockhost.secrets.vault import disk
 from tests.support.host import BLOCKHOST
 from tests.vault.kit import Vault, cli
 

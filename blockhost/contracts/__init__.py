@@ -1,0 +1,1 @@
+"""Exports and compares the blocks' schemas, and generates typed bindings from them."""

@@ -1,0 +1,81 @@
+"""From paths to a catalogue. The calling process never imports a block."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from blockhost.discovery.explain import failure
+from blockhost.discovery.names import module_of
+from blockhost.discovery.reload import DUPLICATE, rebuild
+from blockhost.discovery.reports import Findings
+from blockhost.discovery.scan import Scan
+from blockhost.discovery.sources import resolve_roots, snapshot
+from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, Source
+
+
+def discover(
+    paths: Sequence[str], *, import_timeout: float = 30, previous: Catalog | None = None
+) -> Catalog:
+    """Finds and describes the blocks in these folders and files; with none, the starter blocks.
+
+    It forks, so call it from a process that has not loaded grpc. The blocks see the caller's
+    environment. With `previous`, a broken edit is reported and its last good text is kept.
+    """
+    roots = resolve_roots(paths)
+    sources, unreadable = snapshot(roots)
+
+    def build(sources: dict[str, Source]) -> Catalog:
+        scan = Scan(roots, sources, import_timeout)
+        scan.run()
+        return assemble(roots, scan.sources, list(scan.findings.values()), unreadable)
+
+    return rebuild(sources, previous, build) if previous else build(sources)
+
+
+def assemble(
+    roots: list[str],
+    sources: dict[str, Source],
+    findings: list[Findings],
+    unreadable: list[LoadFailure],
+) -> Catalog:
+    """Judges what no file can alone: duplicates and base classes. Marks the `sources`."""
+    bases = {base for found in findings for base in found.bases}
+    clashes = _clashes([block for found in findings for block in found.blocks])
+    blocks = []
+    failures = [failure(item.path, 0, "", item.message) for item in unreadable]
+    for found in findings:
+        own = list(found.failures)
+        for block in found.blocks:
+            if clash := clashes.get((block.path, block.name)):
+                own.append(failure(block.path, block.line, block.name, clash))
+            else:
+                blocks.append(block)
+        sources[found.key] = replace(
+            sources[found.key],
+            broken=any(not item.block for item in own),
+            refused=frozenset(item.block for item in own if item.block),
+        )
+        # A class that cannot stand alone is no failure when it is there to be extended.
+        excused = [item for item in found.failures if (module_of(found.key), item.block) in bases]
+        failures += [item for item in own if item not in excused]
+    blocks.sort(key=lambda block: block.name)
+    failures.sort(key=lambda item: (item.path, item.line, item.block))
+    return Catalog(blocks, failures, roots, sources)
+
+
+def _clashes(blocks: list[BlockDescription]) -> dict[tuple[str, str], str]:
+    """By path and name, why a block cannot have its id or name. No claimant wins."""
+    claims = defaultdict(list)
+    for block in blocks:
+        claims["name", block.name].append(block)
+        claims["id", block.id].append(block)
+    messages: dict[tuple[str, str], str] = {}
+    for (kind, value), claimants in claims.items():
+        for block in claimants if len(claimants) > 1 else ():
+            rival = claimants[claimants[0] is block]
+            messages.setdefault(
+                (block.path, block.name),
+                f"{DUPLICATE} {kind} {value!r}: {rival.name} in {rival.path}, line {rival.line}, "
+                f"has it too; give each block its own {kind}",
+            )
+    return messages

@@ -1,0 +1,240 @@
+"""Imports `backend.blocks.*` from discovery's snapshot, so that later edits change nothing."""
+
+import importlib
+import io
+import linecache
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import decode_source
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from blockhost.compat import finder as compat
+from blockhost.discovery.names import BASE, PACKAGE, in_package, is_init, module_of
+from blockhost.discovery.sources import is_passed_over, package_folder
+from blockhost.model.catalog import LoadFailure, Source
+from blockhost.sdk.providers.registry import AutoRegistry
+
+if TYPE_CHECKING:
+    from blockhost.sdk.block import Block
+
+Watcher = Callable[[str], AbstractContextManager[object]]
+
+
+class FatalImport(ImportError):
+    """Stands in for a module whose import once hung or ended its process."""
+
+    def __init__(self, failure: LoadFailure) -> None:
+        super().__init__(f"{failure.path} {failure.message}")
+        self.failure = failure
+
+
+def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nullcontext) -> None:
+    """Makes `backend.*` importable. `watcher(key)` is entered while a module executes.
+
+    With no roots, only the host's own names are. A second call replaces the first.
+    """
+    sys.meta_path[:] = [found for found in sys.meta_path if not isinstance(found, _Finder)]
+    for name in [name for name in sys.modules if in_package(name)]:
+        del sys.modules[name]
+    if "backend" in sys.modules:
+        vars(sys.modules["backend"]).pop("blocks", None)
+    finder = _Finder(roots, sources, watcher)
+    compat.install([top.parent for top in finder.tops if top.match("backend/blocks")])
+    sys.meta_path.insert(0, finder)
+    AutoRegistry.search_with(finder.import_provider)
+
+
+def installed_sources() -> dict[str, Source]:
+    return _installed().sources
+
+
+def load_module(key: str) -> ModuleType:
+    """Imports an entry of the sources, and raises whatever that raised."""
+    if is_init(key):
+        package = importlib.import_module(PACKAGE)
+        if error := _installed().init_errors.get(key):
+            raise error
+        return package
+    try:
+        return importlib.import_module(key)
+    except (ImportError, AttributeError) as error:
+        if "circular import" in str(error) and (module := _enter_cycle_elsewhere(key, error)):
+            return module
+        raise
+
+
+def load_class(module: str, name: str) -> "type[Block[Any, Any]]":
+    """The class that a description's `module` and `name` stand for."""
+    from blockhost.discovery.classes import block_classes
+
+    return block_classes(load_module(module))[name]
+
+
+def _enter_cycle_elsewhere(name: str, error: Exception) -> ModuleType | None:
+    # A cycle of imports often works from one end only. Discovery may have come from that end
+    # by chance, while a worker starts at the block that it runs.
+    members = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    for other in dict.fromkeys(members):
+        if other != name and other in installed_sources():
+            with suppress(ImportError, AttributeError):
+                importlib.import_module(other)
+                return importlib.import_module(name)
+    return None
+
+
+def _installed() -> "_Finder":
+    for finder in sys.meta_path:
+        if isinstance(finder, _Finder):
+            return finder
+    raise RuntimeError("no block folder is installed in this process")
+
+
+class _Finder:
+    def __init__(self, roots: list[str], sources: dict[str, Source], watcher: Watcher) -> None:
+        self.sources = sources
+        self.watcher = watcher
+        self.tops = list(dict.fromkeys(package_folder(root) for root in roots))
+        self.init_errors: dict[str, BaseException] = {}
+        self._walked = [Path(root) for root in roots]
+        self._folders: dict[str, dict[str, None]] = {}
+        for key, source in sources.items():
+            self._note_folders(module_of(key), source)
+
+    def _note_folders(self, name: str, source: Source) -> None:
+        folder = Path(source.path).parent
+        package = name if source.is_package else name.rpartition(".")[0]
+        while package != PACKAGE:
+            self._folders.setdefault(package, {})[str(folder)] = None
+            package, folder = package.rpartition(".")[0], folder.parent
+
+    def import_provider(self, name: str) -> None:
+        """Imports the files that build this provider, which its blocks need not import."""
+        builder = re.compile(
+            rb"""ProviderBuilder\(\s*(name=)?(["']%b["']|ProviderName\.%b\b)"""
+            % (re.escape(name).encode(), re.escape(name.upper()).encode())
+        )
+        for key, source in self.sources.items():
+            if not source.broken and builder.search(source.text):
+                with suppress(Exception, SystemExit):  # Discovery reports it for that file.
+                    load_module(key)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if not in_package(name) or name == BASE:
+            return None
+        if name == PACKAGE:
+            return self._package_spec()
+        if source := self.sources.get(name):
+            spec = ModuleSpec(name, _Loader(name, source, self.watcher), origin=source.path)
+            spec.has_location = True
+        elif name in self._folders:
+            # As if it had an empty `__init__.py`, which lets `importlib.resources` find its files.
+            empty = Source(str(Path(next(iter(self._folders[name])), "__init__.py")), b"", True)
+            spec = ModuleSpec(name, _Loader(name, empty, nullcontext))
+        else:
+            return self._from_disk(name, path)
+        if name in self._folders:
+            spec.submodule_search_locations = list(self._folders[name])
+        return spec
+
+    def _package_spec(self) -> ModuleSpec:
+        inits = {key: source for key, source in self.sources.items() if is_init(key)}
+        spec = ModuleSpec(PACKAGE, _PackageLoader(self, inits))
+        spec.submodule_search_locations = [str(top) for top in self.tops]
+        return spec
+
+    def _from_disk(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+        """What the walk never reads, such as test helpers and compiled extensions."""
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or not isinstance(spec.loader, SourceFileLoader):
+            return spec
+        file = Path(spec.loader.path)
+        source = Source(str(file), self._text_of(file, name), file.stem == "__init__")
+        spec.loader = _Loader(name, source, nullcontext)
+        return spec
+
+    def _text_of(self, file: Path, name: str) -> bytes:
+        real = os.path.realpath(file)
+        for source in self.sources.values():
+            if os.path.realpath(source.path) == real:  # A link gives it a second name.
+                return source.text
+        for root in self._walked:
+            if root in file.parents and not any(map(is_passed_over, file.relative_to(root).parts)):
+                raise ImportError(f"{file} was not among the files that were loaded", name=name)
+        return file.read_bytes()
+
+
+class _Loader(SourceFileLoader):
+    """Takes code from the snapshot, and writes no bytecode. Data files come from the disk."""
+
+    def __init__(self, key: str, source: Source, watcher: Watcher) -> None:
+        super().__init__(module_of(key), source.path)
+        self._key = key
+        self._source = source
+        self._watcher = watcher
+
+    def get_source(self, fullname: str) -> str:
+        return decode_source(self._source.text)
+
+    def get_code(self, fullname: str) -> CodeType:
+        code = compile(self._source.text, self.path, "exec", dont_inherit=True)
+        with suppress(SyntaxError, UnicodeError):  # Only a comment can have such bytes.
+            lines = io.StringIO(self.get_source(fullname)).readlines()
+            # With no modification time, linecache never compares the entry with the disk.
+            linecache.cache[self.path] = (len(self._source.text), None, lines, self.path)
+        return code
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._source.fatal:
+            raise FatalImport(self._source.fatal)
+        with self._watcher(self._key):
+            exec(self.get_code(self.name), vars(module))
+
+
+class _PackageLoader(SourceFileLoader):
+    """Builds `backend.blocks` itself, which survives a failing `__init__.py`."""
+
+    def __init__(self, finder: _Finder, inits: dict[str, Source]) -> None:
+        super().__init__(PACKAGE, str(Path(*finder.tops[:1], "__init__.py")))
+        self._finder = finder
+        self._inits = inits
+
+    def get_source(self, fullname: str) -> str:
+        return next((decode_source(source.text) for source in self._inits.values()), "")
+
+    def exec_module(self, module: ModuleType) -> None:
+        from blockhost.discovery.lookup import get_block, get_blocks
+
+        lookups = {"get_block": get_block, "get_blocks": get_blocks}
+        vars(module).update(lookups)
+        for key, source in self._inits.items():
+            module.__file__ = source.path
+            try:
+                _Loader(key, source, self._finder.watcher).exec_module(module)
+            except BaseException as error:
+                if not _is_autogpt_discovery(source, error):
+                    self._finder.init_errors[key] = error
+                vars(module).update(lookups)
+            # AutoGPT's own versions, which come with its `_base.py`, give up at the first
+            # module that fails.
+            if Path(source.path).with_name("_base.py").exists():
+                vars(module).update(lookups)
+
+
+def _is_autogpt_discovery(init: Source, error: BaseException) -> bool:
+    """AutoGPT's `__init__.py` needs the platform, but only for a job that the host does."""
+    return (
+        isinstance(error, ImportError)
+        and compat.is_platform_module(error.name or "")
+        and re.search(rb"(?m)^(def )?get_blocks\b", init.text) is not None
+    )

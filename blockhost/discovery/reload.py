@@ -1,0 +1,95 @@
+"""After an edit, takes back just the changes that broke something."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from blockhost.discovery.names import PACKAGE, is_init
+from blockhost.discovery.static_imports import imported_names
+from blockhost.model.catalog import Catalog, Source
+
+Sources = dict[str, Source]
+
+DUPLICATE = "duplicate"
+"""How the failure of a block that shares its id or name begins."""
+
+_KEPT = " (the last good version is still being served)"
+
+
+def rebuild(sources: Sources, previous: Catalog, build: Callable[[Sources], Catalog]) -> Catalog:
+    """The catalogue to serve. It also has the failures of the files as they are on disk."""
+    edited = current = build(_with_known_faults(sources, previous.sources))
+    while suspects := _suspects(current, previous):
+        sources = {key: item for key, item in current.sources.items() if key not in suspects}
+        sources |= {key: previous.sources[key] for key in suspects if key in previous.sources}
+        current = build(_with_known_faults(sources, current.sources))
+    served = {block.path for block in current.blocks}
+    failures = [
+        replace(item, message=item.message + _KEPT)
+        if item.path in served and item not in current.failures
+        else item
+        for item in edited.failures
+    ]
+    reported = {(item.path, item.block) for item in failures}
+    failures += [item for item in current.failures if (item.path, item.block) not in reported]
+    return replace(current, failures=failures)
+
+
+def _changed(before: Sources, now: Sources) -> set[str]:
+    edited = {key for key in before.keys() & now.keys() if before[key].text != now[key].text}
+    return edited | (before.keys() ^ now.keys())
+
+
+def _with_known_faults(sources: Sources, before: Sources) -> Sources:
+    """An edit elsewhere does not wait again for a file that hangs. A reload with no edit does."""
+    changed = _changed(before, sources)
+    result = {}
+    for key, source in sorted(sources.items()):
+        fatal = before[key].fatal if changed and key in before else None
+        if fatal and _dependencies({key}, sources) & changed:
+            fatal = None
+        result[key] = Source(source.path, source.text, source.is_package, source.listed, fatal)
+    return result
+
+
+def _suspects(current: Catalog, previous: Catalog) -> set[str]:
+    """The next changes to take back, the most certain first."""
+    before, now = previous.sources, current.sources
+    changed = _changed(before, now)
+    broken = {key for key in changed & now.keys() if now[key].broken or now[key].fatal}
+    regressed = {key for key in broken if key in before and not before[key].broken}
+    # A file with an error of its own, as opposed to one that it inherits from an import.
+    innermost = {key for key in regressed if not _dependencies({key}, now) & regressed - {key}}
+    lost = _lost(current, previous)
+    clashing = {item.path for item in current.failures if item.message.startswith(DUPLICATE)}
+    rivals = {key for key in changed & now.keys() if lost & clashing and now[key].path in clashing}
+    imported = _dependencies({key for key in before if before[key].path in lost}, now) & changed
+    return innermost or regressed or rivals or imported
+
+
+def _lost(current: Catalog, previous: Catalog) -> set[str]:
+    """The files with a block that is missing through a failure, rather than by removal."""
+    present = {block.name for block in current.blocks}
+    known = {(item.path, item.block) for item in previous.failures}
+    failed = {(item.path, item.block) for item in current.failures}
+    newly_failed = {path for path, _ in failed - known}
+    return {
+        block.path
+        for block in previous.blocks
+        if block.name not in present
+        and (block.path in newly_failed or failed & {(block.path, ""), (block.path, block.name)})
+    }
+
+
+def _dependencies(keys: set[str], sources: Sources) -> set[str]:
+    """These modules and all that they import, present or not."""
+    found, pending = set(keys), list(keys)
+    while pending:
+        key = pending.pop()
+        source = sources.get(key)
+        names = set(imported_names(key, source.text, source.is_package) if source else ())
+        if PACKAGE in names:
+            # Only the `__init__.py` itself: what it imports cannot fail another file.
+            found.update(filter(is_init, sources))
+        pending += names - found
+        found |= names
+    return found

@@ -1,0 +1,36 @@
+"""Which block modules a module imports, read from its text without running it."""
+
+import ast
+import functools
+import warnings
+from collections.abc import Iterator
+
+from blockhost.discovery.names import in_package, module_of
+
+
+@functools.lru_cache(maxsize=512)
+def imported_names(key: str, text: bytes, is_package: bool) -> tuple[str, ...]:
+    """The names that may be modules, with their packages and the module's own."""
+    module = module_of(key)
+    package = module if is_package else module.rpartition(".")[0]
+    names = set()
+    for name in (package, *_statements(text, package)):
+        while in_package(name):
+            names.add(name)
+            name = name.rpartition(".")[0]
+    return tuple(sorted(names))
+
+
+def _statements(text: bytes, package: str) -> Iterator[str]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # Importing it reports the cause.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            source = ".".join(filter(None, (base, node.module)))
+            yield from (f"{source}.{alias.name}" for alias in node.names)

@@ -1,0 +1,1 @@
+"""Where credentials are kept. No process that runs a block loads this."""

@@ -1,0 +1,195 @@
+"""Reads, creates and replaces files so that a crash leaves the old one or the new one."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import secrets
+import stat
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+from blockhost._errors import ConfigError
+from blockhost.secrets.vault.errors import ReadOnlyVault, VaultError
+
+# Room for about 300,000 API keys. A larger file is some other file.
+MAX_VAULT_BYTES = 64 << 20
+# Longer than a host holds the lock while it waits for an OAuth2 issuer.
+LOCK_SECONDS = 60
+# EBUSY is what renaming onto a file gives when that file alone is mounted into a container.
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM, errno.EBUSY)
+
+
+def read(path: Path) -> bytes:
+    """Needs no lock, because writers only ever rename a whole file into place."""
+    try:
+        # O_NONBLOCK, so that a pipe in the vault's place is an error and not a hang.
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise ConfigError(f"vault {path} is not a regular file", "check the path")
+            if status.st_size > MAX_VAULT_BYTES:
+                raise VaultError(f"vault {path} is larger than 64 MiB", "check the path")
+            return file.read()
+    except FileNotFoundError:
+        raise ConfigError(
+            f"vault {path} does not exist",
+            "check the path, or create it with `blockhost vault init`",
+        ) from None
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read vault {path}: {error.strerror}", "check the path and its permissions"
+        ) from None
+
+
+def create(path: Path, data: bytes, what: str) -> None:
+    """Writes a new file with mode 0600, whole or not at all. Never replaces one."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(_write_new(temporary, data))
+        try:
+            os.link(temporary, target)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            os.close(_write_new(target, data))  # This file system has no hard links.
+        finally:
+            temporary.unlink()
+        _sync_folder(target.parent)
+    except OSError as error:
+        raise VaultError(f"cannot create {what} {path}: {error.strerror}") from None
+
+
+class LockedFile:
+    """The writers' lock, held from `with` to its end.
+
+    The lock is on the vault itself, so no lock file is left to commit or clean up. A
+    replacement is locked before it is renamed into place, and whoever was waiting for
+    the old file starts again on the new one.
+    """
+
+    def __init__(self, path: Path, give_up: threading.Event | None = None) -> None:
+        self._path = path
+        self._target = path
+        self._give_up = give_up or threading.Event()
+        self._descriptor: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hold(None)
+
+    def read(self) -> bytes:
+        """Takes the lock, or takes it anew if a tool that ignores it has swapped the file."""
+        try:
+            self._lock()
+        except OSError as error:
+            read(self._path)  # Explains a file that is missing or unreadable.
+            raise self._explain(error) from None
+        return read(self._target)
+
+    def replace(self, data: bytes) -> None:
+        """Follows a `read`. Keeps the file's mode and owner, and any symlink to it."""
+        assert self._descriptor is not None
+        if len(data) > MAX_VAULT_BYTES:
+            raise VaultError(f"vault {self._path} would be larger than 64 MiB")
+        # The lock makes one name enough, so a killed writer's leftover goes at the next write.
+        temporary = self._target.with_name(f".{self._target.name}.tmp")
+        try:
+            temporary.unlink(missing_ok=True)
+            descriptor = _write_new(temporary, data, like=os.fstat(self._descriptor))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.replace(temporary, self._target)
+            except BaseException:
+                os.close(descriptor)
+                temporary.unlink(missing_ok=True)
+                raise
+            self._hold(descriptor)
+            _sync_folder(self._target.parent)
+        except OSError as error:
+            raise self._explain(error) from None
+
+    def _lock(self) -> None:
+        deadline = time.monotonic() + LOCK_SECONDS
+        while True:
+            self._target = Path(os.path.realpath(self._path))
+            status = self._target.stat()
+            # Root could write regardless, but whoever removed the write bits meant it.
+            if not status.st_mode & 0o222 or not self._target.parent.stat().st_mode & 0o222:
+                raise PermissionError(errno.EACCES, "it or its folder has no write permission")
+            if self._descriptor is not None and os.path.samestat(
+                status, os.fstat(self._descriptor)
+            ):
+                return
+            # For writing, because NFS grants an exclusive lock on nothing less.
+            self._hold(os.open(self._target, os.O_RDWR))
+            self._wait_for_lock(deadline)
+
+    def _wait_for_lock(self, deadline: float) -> None:
+        assert self._descriptor is not None
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                return fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self._give_up.wait(0.02) or time.monotonic() > deadline:
+                self._hold(None)
+                raise VaultError(
+                    f"vault {self._path} is locked by another process",
+                    "try again; a host that cannot save a refreshed token says so in its log",
+                )
+
+    def _hold(self, descriptor: int | None) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = descriptor
+
+    def _explain(self, error: OSError) -> VaultError:
+        if error.errno in _READ_ONLY:
+            return ReadOnlyVault(
+                f"vault {self._path} is read-only: {error.strerror}",
+                "writing needs the file and its folder writable; in a container, mount the folder",
+            )
+        return VaultError(
+            f"cannot write vault {self._path}: {error.strerror}", "remove the cause and try again"
+        )
+
+
+def _write_new(path: Path, data: bytes, like: os.stat_result | None = None) -> int:
+    """Returns the open descriptor of a new, synced file. Leaves nothing if it fails."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        if like:
+            _copy_owner(descriptor, like)
+        with contextlib.suppress(PermissionError):  # Some file systems have no modes.
+            os.fchmod(descriptor, stat.S_IMODE(like.st_mode) if like else 0o600)
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(data)
+        os.fsync(descriptor)
+    except BaseException:
+        os.close(descriptor)
+        path.unlink(missing_ok=True)
+        raise
+    return descriptor
+
+
+def _copy_owner(descriptor: int, like: os.stat_result) -> None:
+    # Only root may give a file away. A member of its group can at least keep the group.
+    for owner in (like.st_uid, -1):
+        with contextlib.suppress(OSError):
+            return os.fchown(descriptor, owner, like.st_gid)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can.
+            raise
+    finally:
+        os.close(descriptor)

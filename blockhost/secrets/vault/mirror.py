@@ -1,0 +1,61 @@
+"""The last good copy of a vault file, in memory. Its methods block, so they run in threads."""
+
+import logging
+import threading
+from collections import Counter
+
+from blockhost._errors import UserError
+from blockhost.secrets.vault import disk
+from blockhost.secrets.vault.contents import Contents
+from blockhost.secrets.vault.store import Store
+from blockhost.secrets.vault.stretch import stretch_in_child
+
+log = logging.getLogger("blockhost.vault")
+
+
+class Mirror:
+    def __init__(self, store: Store) -> None:
+        self.path = store.path
+        self.reloads: Counter[str] = Counter()
+        self._store = store
+        self._data = disk.read(self.path)
+        self.contents = store.open(self._data)
+        store.stretcher = stretch_in_child
+        self._rejected: object = None
+        # Held from reading to publishing, so that a slow reload cannot undo a refresh.
+        self._turn = threading.RLock()
+
+    def poll(self) -> None:
+        """Takes up a changed file. Compares bytes, because a swap can keep size and time."""
+        with self._turn:
+            attempt: object = None
+            try:
+                data = disk.read(self.path)
+                if data != self._data:
+                    attempt = (data, self._store.keys())
+                    if attempt == self._rejected:
+                        return
+                    self.load(data)
+                self._rejected = None
+            except UserError as error:
+                self._reject(attempt or error.message, error)
+
+    def load(self, data: bytes) -> Contents:
+        with self._turn:
+            if data != self._data:
+                self.contents, self._data = self._store.open(data), data
+                self.reloads["ok"] += 1
+                log.info("reloaded vault %s: %d credentials", self.path, len(self.contents.entries))
+            return self.contents
+
+    def save(self, file: disk.LockedFile, contents: Contents) -> None:
+        data = contents.seal()
+        with self._turn:
+            file.replace(data)
+            self.contents, self._data = contents, data
+
+    def _reject(self, attempt: object, error: UserError) -> None:
+        if attempt != self._rejected:
+            self._rejected = attempt
+            self.reloads["failed"] += 1
+            log.error("%s; keeping the last good copy (%s)", error.message, error.hint)

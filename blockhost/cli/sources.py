@@ -24,7 +24,7 @@ from blockhost.cli.parameters import (
 
 if TYPE_CHECKING:
     from blockhost.client import CallError, Catalog, Client
-    from blockhost.server.registry import Registry
+    from blockhost.host.registry import Registry
     from blockhost.v1 import blockhost_pb2 as pb
 
 _LISTING_SECONDS = 60
@@ -104,7 +104,7 @@ class Source:
         return Catalog(blocks, registry.failures())
 
     def block(self, key: str) -> "pb.Block":
-        from blockhost.server.refusal import Refusal
+        from blockhost.server.grpc.refusal import Refusal
 
         if self.connection.connect:
             with self.connection.open() as client:
@@ -154,7 +154,7 @@ class Source:
 
         environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
         with contextlib.closing(Forker(environment, preload=())) as forker:
-            from blockhost.server.registry import Registry
+            from blockhost.host.registry import Registry
 
             return Registry(forker.discover(self.blocks, self.import_timeout).result())
 

@@ -11,8 +11,8 @@ from time import monotonic
 
 import grpc
 
-from blockhost.server.health import Health
-from blockhost.server.host import Host
+from blockhost.host.host import Host
+from blockhost.server.grpc.health import Health
 
 log = logging.getLogger("blockhost.server")
 

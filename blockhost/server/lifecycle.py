@@ -15,20 +15,21 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from blockhost._errors import ConfigError
+from blockhost.host.host import Host
+from blockhost.host.tokens import Tokens
 from blockhost.model.catalog import Catalog
 from blockhost.process import system
 from blockhost.process.scratch import sweep
-from blockhost.server import listeners, service, upkeep
+from blockhost.server import upkeep
 from blockhost.server.drain import Drain
-from blockhost.server.health import Health
-from blockhost.server.host import Host
-from blockhost.server.router import Router
+from blockhost.server.grpc import listeners, service
+from blockhost.server.grpc.health import Health
+from blockhost.server.grpc.router import Router
 from blockhost.server.startup import Startup
-from blockhost.server.tokens import Tokens
 
 if TYPE_CHECKING:
-    from blockhost.server.tls import Certificates
-    from blockhost.server.tracing import Tracing
+    from blockhost.host.tracing import Tracing
+    from blockhost.server.grpc.tls import Certificates
 
 log = logging.getLogger("blockhost.server")
 
@@ -103,7 +104,7 @@ class Lifecycle:
             "pid": os.getpid(),
         }
         if config.admin_listen:
-            from blockhost.server.admin import Admin
+            from blockhost.server.http.admin import Admin
 
             ready_line["admin"] = str(await Admin(host).start(config.admin_listen, self._cleanup))
         host.on_health = lambda: self._spawn(self._health.publish(host.ready))
@@ -149,7 +150,7 @@ class Lifecycle:
         config = self._config
         if not (config.tls_cert and config.tls_key):
             return None
-        from blockhost.server.tls import Certificates
+        from blockhost.server.grpc.tls import Certificates
 
         certificates = Certificates(config.tls_cert, config.tls_key, config.tls_client_ca)
         self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, certificates.reload))
@@ -196,7 +197,7 @@ def _tracing() -> "Tracing | None":
     if "otlp" not in exporters or get("OTEL_SDK_DISABLED", "").lower() == "true":
         return None
     try:
-        from blockhost.server.tracing import Tracing
+        from blockhost.host.tracing import Tracing
 
         return Tracing()
     except ImportError as error:

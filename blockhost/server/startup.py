@@ -37,7 +37,7 @@ class Startup:
             self.fingerprint = fingerprint(config.paths)
         self.catalog = forker.discover(config.paths, config.import_timeout)
 
-        from blockhost.server.logs import Log
+        from blockhost.host.logs import Log
 
         self.log = Log(config.log_level, log_format)
         self.log.install()

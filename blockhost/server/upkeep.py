@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from blockhost._errors import UserError
 from blockhost.discovery.sources import fingerprint
-from blockhost.server.host import Host
+from blockhost.host.host import Host
 from blockhost.supervisor.forker import Forker
 
 log = logging.getLogger("blockhost.server")

@@ -5,8 +5,8 @@ from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.server.parsing import parse_run
-from blockhost.server.refusal import Refusal
+from blockhost.server.grpc.parsing import parse_run
+from blockhost.server.grpc.refusal import Refusal
 from blockhost.v1 import blockhost_pb2 as pb
 
 LARGE = pb.RunRequest(input_json="é" * 200_000).SerializeToString()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from blockhost.server.refusal import invalid
+from blockhost.server.grpc.refusal import invalid
 
 Item = TypeVar("Item", bound=Message)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import grpc
 
-from blockhost.server.refusal import Context, Refusal
-from blockhost.server.service import Service
-from blockhost.server.tokens import Tokens
+from blockhost.host.tokens import Tokens
+from blockhost.server.grpc.refusal import Context, Refusal
+from blockhost.server.grpc.service import Service
 
 _OPEN_TO_ALL = "/grpc.health.v1.Health/"
 

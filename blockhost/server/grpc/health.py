@@ -4,7 +4,7 @@ from typing import Any
 
 from grpc_health.v1 import health, health_pb2
 
-from blockhost.server import service
+from blockhost.server.grpc import service
 
 _STATUS = health_pb2.HealthCheckResponse
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from google.protobuf.duration_pb2 import Duration
 
 from blockhost.model.catalog import BlockDescription
-from blockhost.server.parsing import MAX_CREDENTIALS, too_many_credentials
-from blockhost.server.refusal import invalid
+from blockhost.server.grpc.parsing import MAX_CREDENTIALS, too_many_credentials
+from blockhost.server.grpc.refusal import invalid
 from blockhost.v1 import blockhost_pb2 as pb
 
 _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)

@@ -9,9 +9,9 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from blockhost._errors import ConfigError
+from blockhost.host.host import Host
+from blockhost.host.metrics import Metrics
 from blockhost.server.addresses import Address
-from blockhost.server.host import Host
-from blockhost.server.metrics import Metrics
 
 _REQUEST_SECONDS = 10
 _MAX_REQUEST_BYTES = 16 * 1024

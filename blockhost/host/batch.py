@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from blockhost.host.request import Request
+from blockhost.host.run import Run
 from blockhost.ipc import frames
 from blockhost.model.outcome import Failure
-from blockhost.server.refusal import Context
-from blockhost.server.request import Request
-from blockhost.server.run import Run
-from blockhost.server.stream import Stream
+from blockhost.server.grpc.refusal import Context
+from blockhost.server.grpc.stream import Stream
 
 if TYPE_CHECKING:
-    from blockhost.server.host import Host
+    from blockhost.host.host import Host
 
 DEFAULT_CONCURRENCY = 128
 _GIVEN_UP_AT_ONCE = 10_000

@@ -6,16 +6,16 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.message import Message
 
+from blockhost.host.batch import DEFAULT_CONCURRENCY, Batch
+from blockhost.host.credentials import objection
+from blockhost.host.host import Host
+from blockhost.host.request import Request
+from blockhost.host.run import Run
 from blockhost.model.credentials import Entry
-from blockhost.server.batch import DEFAULT_CONCURRENCY, Batch
-from blockhost.server.credentials import objection
-from blockhost.server.host import Host
-from blockhost.server.paging import page
-from blockhost.server.parsing import MAX_INPUTS, M, parse, parse_run, too_many_inputs
-from blockhost.server.refusal import Context, Refusal, invalid
-from blockhost.server.request import Request
-from blockhost.server.run import Run
-from blockhost.server.stream import Stream
+from blockhost.server.grpc.paging import page
+from blockhost.server.grpc.parsing import MAX_INPUTS, M, parse, parse_run, too_many_inputs
+from blockhost.server.grpc.refusal import Context, Refusal, invalid
+from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
 
 NAME = "blockhost.v1.BlockService"

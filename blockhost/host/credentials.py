@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from blockhost.host.references import Reference, input_matters, references
 from blockhost.model.catalog import BlockDescription, CredentialField
 from blockhost.model.credentials import Entry
 from blockhost.model.hosts import host_matches
 from blockhost.model.outcome import ErrorCode, Failure, Refused
 from blockhost.model.redaction import secrets_of
-from blockhost.server.references import Reference, input_matters, references
 
 if TYPE_CHECKING:
     from blockhost.secrets.vault.live import LiveVault

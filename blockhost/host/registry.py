@@ -11,8 +11,8 @@ import grpc
 
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 from blockhost.model.outcome import bounded
-from blockhost.server.paging import PAGE_BYTES, page
-from blockhost.server.refusal import Refusal
+from blockhost.server.grpc.paging import PAGE_BYTES, page
+from blockhost.server.grpc.refusal import Refusal
 from blockhost.v1 import blockhost_pb2 as pb
 
 _compact = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)

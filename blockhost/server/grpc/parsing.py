@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from blockhost.server.refusal import Refusal, invalid
+from blockhost.server.grpc.refusal import Refusal, invalid
 from blockhost.v1 import blockhost_pb2 as pb
 
 M = TypeVar("M", bound=Message)

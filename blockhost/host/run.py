@@ -7,16 +7,16 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from blockhost.host.credentials import CredentialRefused, Grant
+from blockhost.host.request import Request
 from blockhost.ipc import frames
 from blockhost.ipc.protocol import CREDIT_BYTES
 from blockhost.model.outcome import ErrorCode, Failure, Refused, Usage, bounded
-from blockhost.server.credentials import CredentialRefused, Grant
-from blockhost.server.request import Request
-from blockhost.server.stream import Stream
+from blockhost.server.grpc.stream import Stream
 from blockhost.supervisor.job import Job, LogLine
 
 if TYPE_CHECKING:
-    from blockhost.server.host import Host
+    from blockhost.host.host import Host
 
 # `started` waits longest, so that a quick run is one message in all.
 _STARTED_LINGER, _LINGER = 0.005, 0.001

@@ -5,24 +5,24 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from blockhost.host.credentials import Keeper
+from blockhost.host.logs import Log
+from blockhost.host.registry import Registry
 from blockhost.model.catalog import Catalog
 from blockhost.model.outcome import ErrorCode, Failure
 from blockhost.model.policy import Policy
 from blockhost.server.config import Config
-from blockhost.server.credentials import Keeper
-from blockhost.server.logs import Log
-from blockhost.server.refusal import unavailable
-from blockhost.server.registry import Registry
+from blockhost.server.grpc.refusal import unavailable
 from blockhost.supervisor.forker import Forker
 from blockhost.supervisor.handle import Worker
 from blockhost.supervisor.job import LogLine
 from blockhost.supervisor.pool import Pool, PoolConfig
 
 if TYPE_CHECKING:
+    from blockhost.host.metrics import Metrics
+    from blockhost.host.run import Run
+    from blockhost.host.tracing import Tracing
     from blockhost.secrets.vault.live import LiveVault
-    from blockhost.server.metrics import Metrics
-    from blockhost.server.run import Run
-    from blockhost.server.tracing import Tracing
 
 
 class Host:

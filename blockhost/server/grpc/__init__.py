@@ -1,0 +1,1 @@
+"""Serves the host over gRPC."""

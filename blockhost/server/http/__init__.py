@@ -1,0 +1,1 @@
+"""Serves the host's probes and metrics over HTTP."""

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from blockhost.discovery.classes import BlockClass
-from blockhost.discovery.explain import Refused, printable
+from blockhost.discovery.explain import UnusableBlock, printable
 from blockhost.model.catalog import BlockDescription, Cost, CredentialField
 from blockhost.model.digest import schema_digest
 from blockhost.sdk.block import Block, BlockCategory
@@ -21,7 +21,7 @@ _MAX_BYTES = (4 << 20) - (64 << 10)
 
 
 def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescription:
-    """Builds the block once. Raises whatever that raises, or `Refused`."""
+    """Builds the block once. Raises whatever that raises, or `UnusableBlock`."""
     block = _build(cls)
     inputs = _plain(input_schema(block.input_schema))
     outputs = _plain(output_schema(block.output_schema))
@@ -55,18 +55,26 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
 def _build(cls: BlockClass) -> Block[Any, Any]:
     if inspect.isabstract(cls):
         missing = ", ".join(f"`{name}`" for name in sorted(cls.__abstractmethods__))
-        raise Refused(f"does not define {missing}; end its name in Base if it is a base class")
+        raise UnusableBlock(
+            f"does not define {missing}; end its name in Base if it is a base class"
+        )
     block = cls()
     if not hasattr(block, "id") or not block.id:
-        raise Refused('has no id; call super().__init__(id="...") with a UUID that never changes')
+        raise UnusableBlock(
+            'has no id; call super().__init__(id="...") with a UUID that never changes'
+        )
     if not isinstance(block.id, str):
-        raise Refused(f"its id is of type {type(block.id).__name__}; write it as a string")
+        raise UnusableBlock(f"its id is of type {type(block.id).__name__}; write it as a string")
     for name in ("input_schema", "output_schema"):
         schema = getattr(block, name)
         if not (isinstance(schema, type) and issubclass(schema, BlockSchema)):
-            raise Refused(f"its {name} must be a subclass of BlockSchemaInput or BlockSchemaOutput")
+            raise UnusableBlock(
+                f"its {name} must be a subclass of BlockSchemaInput or BlockSchemaOutput"
+            )
     if not all(isinstance(category, BlockCategory) for category in block.categories):
-        raise Refused("its categories must be members of BlockCategory, as in {BlockCategory.TEXT}")
+        raise UnusableBlock(
+            "its categories must be members of BlockCategory, as in {BlockCategory.TEXT}"
+        )
     return block
 
 
@@ -121,7 +129,7 @@ def _plain(value: dict[str, Any]) -> dict[str, Any]:
     try:
         text = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (TypeError, ValueError) as error:
-        raise Refused(f"its schemas or costs have no JSON form: {error}") from None
+        raise UnusableBlock(f"its schemas or costs have no JSON form: {error}") from None
     plain: dict[str, Any] = json.loads(text)
     return plain
 
@@ -129,7 +137,7 @@ def _plain(value: dict[str, Any]) -> dict[str, Any]:
 def _check_size(description: BlockDescription) -> None:
     size = len(json.dumps(description, default=vars, ensure_ascii=False).encode())
     if size > _MAX_BYTES:
-        raise Refused(
+        raise UnusableBlock(
             f"its description and schemas take {size / (1 << 20):.1f} MiB, and a response is "
             "limited to 4 MiB; shorten long defaults and enums"
         )

@@ -14,7 +14,7 @@ from blockhost.model.catalog import LoadFailure
 _MAX_MESSAGE = 2000
 
 
-class Refused(Exception):
+class UnusableBlock(Exception):
     """A block that the host will not serve. The text is the whole explanation."""
 
 
@@ -51,7 +51,7 @@ def explain(
 
 
 def _cause(error: BaseException, file: Path) -> str:
-    if isinstance(error, Refused):
+    if isinstance(error, UnusableBlock):
         return str(error)
     if isinstance(error, FatalImport):
         return error.failure.message

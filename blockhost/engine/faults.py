@@ -9,7 +9,7 @@ from blockhost.model.outcome import (
     OUT_OF_MEMORY,
     ErrorCode,
     Failure,
-    Refused,
+    RunFailed,
     bounded,
 )
 from blockhost.model.redaction import Redactor
@@ -21,7 +21,7 @@ _TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 
 def failure_of(error: BaseException, *, block_started: bool) -> Failure:
     name = type(error).__name__
-    if isinstance(error, Refused):
+    if isinstance(error, RunFailed):
         return error.failure
     if isinstance(error, MemoryError):
         return Failure(ErrorCode.RESOURCE_LIMIT, OUT_OF_MEMORY, name)
@@ -37,8 +37,8 @@ def failure_of(error: BaseException, *, block_started: bool) -> Failure:
     return Failure(code, message, name, retryable=_is_transient(error), traceback=_trace(error))
 
 
-def invalid_output(error: InvalidOutput) -> Refused:
-    return Refused(Failure(ErrorCode.INVALID_OUTPUT, str(error), violations=error.violations))
+def invalid_output(error: InvalidOutput) -> RunFailed:
+    return RunFailed(Failure(ErrorCode.INVALID_OUTPUT, str(error), violations=error.violations))
 
 
 def publishable(failure: Failure, redactor: Redactor | None) -> Failure:

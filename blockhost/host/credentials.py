@@ -8,7 +8,7 @@ from blockhost.host.references import Reference, input_matters, references
 from blockhost.model.catalog import BlockDescription, CredentialField
 from blockhost.model.credentials import Entry
 from blockhost.model.hosts import host_matches
-from blockhost.model.outcome import ErrorCode, Failure, Refused
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _REMEMBERED_GRANTS = 4096
 
 
-class CredentialRefused(Refused):
+class CredentialRefused(RunFailed):
     def __init__(self, reference: Reference, code: ErrorCode, message: str) -> None:
         super().__init__(Failure(code, message, retryable=code is ErrorCode.CREDENTIAL_UNAVAILABLE))
         self.audit = {**_audit_fields("credential_refused", reference), "code": code.name}
@@ -46,7 +46,7 @@ class Keeper:
         self._grants: dict[tuple[object, ...], Grant] = {}
 
     def grant(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
-        """Raises Refused. The decision is reused while the vault stays the same."""
+        """Raises RunFailed. The decision is reused while the vault stays the same."""
         if self._vault and self._vault.entries is not self._entries:
             self._entries, self._grants = self._vault.entries, {}
         if input_matters(block, text):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from blockhost.model.catalog import BlockDescription, CredentialField
-from blockhost.model.outcome import ErrorCode, Failure, Refused
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.sdk.errors import Violation, pointer, summarize
 
 # No reference, model name or URL is this long. A longer one is refused, not built.
@@ -121,7 +121,7 @@ def _choice(field: CredentialField, values: dict[str, msgspec.Raw]) -> str | Non
     return choice
 
 
-def _invalid(key: str | None, problem: str) -> Refused:
+def _invalid(key: str | None, problem: str) -> RunFailed:
     violations = [Violation(pointer([] if key is None else [key]), problem)]
     message = f"Invalid input: {summarize(violations)}"
-    return Refused(Failure(ErrorCode.INVALID_INPUT, message, violations=violations))
+    return RunFailed(Failure(ErrorCode.INVALID_INPUT, message, violations=violations))

@@ -1,13 +1,12 @@
 """What a caller asked for, read once and shared by all the items of a batch."""
 
 import logging
-import os
-import re
-from collections.abc import Iterator
 
 from google.protobuf.duration_pb2 import Duration
 
 from blockhost.model.catalog import BlockDescription
+from blockhost.model.context import RunContext
+from blockhost.model.ids import new_id_stem
 from blockhost.server.grpc.parsing import MAX_CREDENTIALS, too_many_credentials
 from blockhost.server.grpc.refusal import invalid
 from blockhost.v1 import blockhost_pb2 as pb
@@ -16,21 +15,7 @@ _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 _MIN_HEARTBEAT_SECONDS = 0.01
 # The context is copied into each log line of its run.
 _MAX_CONTEXT_BYTES = 8 * 1024
-_NO_CONTEXT = ("", 0, "", "", "", "", "")
-
-RunContext = tuple[str, int, str, str, str, str, str]
-"""The fields of the proto's RunContext, in order."""
-
-
-def _stems() -> Iterator[str]:
-    """Version 4 UUIDs without their last digit, so that each makes the six ids of a run."""
-    while True:
-        for a, b, c, d, e in _UUID_PARTS.findall(os.urandom(4096).hex()):
-            yield f"{a}-{b}-4{c}-a{d}-{e}"
-
-
-_UUID_PARTS = re.compile("(.{8})(.{4})(.{3})(.{3})(.{11})")
-_STEMS = _stems()
+_NO_CONTEXT = RunContext()
 
 
 class Request:
@@ -71,26 +56,12 @@ class Request:
 
     def new_ids(self) -> tuple[str, RunContext]:
         """A run id, and the context with its missing ids filled in."""
-        stem = next(_STEMS)
-        graph, version, node, graph_exec, node_exec, user, timezone = self._context
-        return stem + "0", (
-            graph or stem + "1",
-            version or 1,
-            node or stem + "2",
-            graph_exec or stem + "3",
-            node_exec or stem + "4",
-            user or stem + "5",
-            timezone or "UTC",
-        )
+        stem = new_id_stem()
+        return stem + "0", self._context.completed(stem)
 
     def given_ids(self) -> dict[str, str]:
         """The ids that the caller chose, for the log."""
-        if self._context is _NO_CONTEXT:
-            return {}
-        graph, _, node, graph_exec, node_exec, user, _ = self._context
-        names = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")
-        ids = zip(names, (graph, node, graph_exec, node_exec, user), strict=True)
-        return {name: value for name, value in ids if value}
+        return {} if self._context is _NO_CONTEXT else self._context.ids()
 
 
 def _seconds(name: str, duration: Duration) -> float:
@@ -102,7 +73,7 @@ def _seconds(name: str, duration: Duration) -> float:
 def _context(given: pb.RunContext) -> RunContext:
     if given.ByteSize() > _MAX_CONTEXT_BYTES:
         raise invalid(f"context is larger than {_MAX_CONTEXT_BYTES} bytes")
-    return (
+    return RunContext(
         given.graph_id,
         given.graph_version,
         given.node_id,

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import astuple
+
 from blockhost.host.credentials import CredentialRefused, Grant
 from blockhost.host.request import Request
 from blockhost.ipc import frames
 from blockhost.ipc.protocol import CREDIT_BYTES
-from blockhost.model.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
 from blockhost.server.grpc.stream import Stream
 from blockhost.supervisor.job import Job, LogLine
 
@@ -73,13 +75,13 @@ class Run(Job):
     def _check(self, input_json: str | memoryview) -> None:
         request, block = self._request, self._request.block
         if block.disabled:
-            raise Refused(Failure(ErrorCode.BLOCK_DISABLED, f'block "{block.name}" is disabled'))
+            raise RunFailed(Failure(ErrorCode.BLOCK_DISABLED, f'block "{block.name}" is disabled'))
         if request.schema_digest and request.schema_digest != block.schema_digest:
             message = (
                 f'the schemas of block "{block.name}" have changed: its digest is now '
                 f"{block.schema_digest}; list the block again, or regenerate the bindings"
             )
-            raise Refused(Failure(ErrorCode.SCHEMA_MISMATCH, message))
+            raise RunFailed(Failure(ErrorCode.SCHEMA_MISMATCH, message))
         if not (block.credential_fields or request.credentials):
             return self._submit(input_json, {})
         grant = self._host.keeper.grant(block, request.credentials, _as_text(input_json))
@@ -108,7 +110,7 @@ class Run(Job):
                 request.log_level,
                 traceparent,
                 input_json,
-                self._context,
+                astuple(self._context),
                 credentials,
                 self.secrets,
                 request.approved,
@@ -120,9 +122,9 @@ class Run(Job):
     def _refuse(self, error: Exception) -> None:
         if isinstance(error, CredentialRefused):
             self._audit(logging.WARNING, "credential refused", error.audit)
-        elif not isinstance(error, Refused):
+        elif not isinstance(error, RunFailed):
             logging.getLogger("blockhost").error("could not begin a run", exc_info=error)
-            error = Refused(Failure(ErrorCode.INTERNAL, "the host failed; see its log"))
+            error = RunFailed(Failure(ErrorCode.INTERNAL, "the host failed; see its log"))
         self.end(error.failure, block_started=False)
 
     def stop(self, reason: Failure) -> None:

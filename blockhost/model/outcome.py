@@ -51,7 +51,7 @@ class Usage:
     provider_cost_type: str = ""
 
 
-class Refused(Exception):
+class RunFailed(Exception):
     """Ends a run with a failure that is already worded."""
 
     def __init__(self, failure: Failure) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import FunctionType, UnionType
 from typing import Any
 
-from blockhost.model.outcome import ErrorCode, Failure, Refused
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 
 Pair = tuple[Any, Any]
 
@@ -41,7 +41,7 @@ class Comparison:
         if len(self.differences) >= _MAX_DIFFERENCES:  # It may never stop yielding.
             self.gave_up = True
             self.differences.append(f"stopped after {_MAX_DIFFERENCES} differences")
-            raise Refused(Failure(ErrorCode.INTERNAL, "stopped"))
+            raise RunFailed(Failure(ErrorCode.INTERNAL, "stopped"))
 
     def finish(self) -> None:
         missing = self._expected[self.count :][:_MAX_DIFFERENCES]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from blockhost.engine.run import Call
+from blockhost.engine.execution import Arguments
 from blockhost.model.outcome import ErrorCode, Failure
 from blockhost.sdk.block import Block
 from blockhost.testing.expectations import Comparison, Pair
-from blockhost.testing.local import LocalRun, new_context
+from blockhost.testing.local import LocalExecution, new_context
 from blockhost.testing.mocks import install_mocks, unknown_mocks
 from blockhost.testing.results import Verdict
 
@@ -120,9 +120,11 @@ def _required_references(block: Block, credentials: dict[str, Any]) -> dict[str,
 async def _problems(block: Block, fixture: Fixture, timeout: float | None) -> list[str]:
     comparison, context, began = Comparison(fixture.outputs), new_context(), monotonic()
     for number, data in enumerate(fixture.inputs, 1):
-        run = LocalRun(comparison.take)
-        call = Call(data, context, fixture.credentials, approved=True, fixture=True)
-        await run.drive(block, call, None if timeout is None else began + timeout - monotonic())
+        run = LocalExecution(comparison.take)
+        arguments = Arguments(data, context, fixture.credentials, approved=True, fixture=True)
+        await run.drive(
+            block, arguments, None if timeout is None else began + timeout - monotonic()
+        )
         if comparison.gave_up:
             return comparison.differences
         if run.failure:

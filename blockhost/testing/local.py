@@ -1,25 +1,27 @@
 """The engine, driven from the caller's own process."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from contextlib import aclosing
 from types import GeneratorType
 from typing import Any, TypeVar
 
-from blockhost.engine.run import Call, Run
-from blockhost.model.outcome import ErrorCode, Failure, Refused
+from msgspec.structs import replace
+
+from blockhost.engine.execution import Arguments, Execution
+from blockhost.model.context import RunContext
+from blockhost.model.ids import new_id_stem
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.policy import Policy
 from blockhost.sdk.block import Block
 
 T = TypeVar("T")
-Context = tuple[str, int, str, str, str, str, str]
 
 # How long a cancelled block's clean-up is waited for.
 _GRACE_SECONDS = 5.0
 
 
-class LocalRun(Run):
+class LocalExecution(Execution):
     """Hands each output to `take`, as (pin, raw value, JSON text, redacted)."""
 
     exception: BaseException | None = None
@@ -33,7 +35,7 @@ class LocalRun(Run):
         self._take(name, value, encoded, redacted)
 
     def on_exception(self, error: BaseException) -> None:
-        if isinstance(error, Refused):
+        if isinstance(error, RunFailed):
             return
         self.exception = error
         # The traceback that is shown begins in the block.
@@ -43,9 +45,9 @@ class LocalRun(Run):
         if frames:
             error.__traceback__ = frames.tb_next
 
-    async def drive(self, block: Block, call: Call, timeout: float | None) -> None:
+    async def drive(self, block: Block, arguments: Arguments, timeout: float | None) -> None:
         """Unlike `execute`, this can be cancelled. The block's `finally` runs first."""
-        task = asyncio.create_task(self.execute(lambda: block, call))
+        task = asyncio.create_task(self.execute(lambda: block, arguments))
         try:
             await asyncio.wait([task], timeout=timeout)
         finally:
@@ -76,17 +78,13 @@ async def _with_lists(outputs: AsyncGenerator[Any, None]) -> AsyncGenerator[Any,
                     yield item
 
 
-def new_context(given: Mapping[str, Any] | None = None) -> Context:
-    """The fields of a request's context. Missing ids are generated, as the host does."""
-    ids = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")
-    fields: dict[str, Any] = {name: str(uuid.uuid4()) for name in ids}
-    fields |= {"graph_version": 1, "user_timezone": "UTC"}
-    for name, value in (given or {}).items():
-        if name not in fields:
-            raise TypeError(f"context has no field {name!r}; its fields are {', '.join(fields)}")
-        fields[name] = value
-    graph, node, graph_exec, node_exec, user, version, timezone = fields.values()
-    return graph, version, node, graph_exec, node_exec, user, timezone
+def new_context(given: Mapping[str, Any] | None = None) -> RunContext:
+    """Returns a run's context. Missing ids are generated, as the host does."""
+    known = RunContext.__struct_fields__
+    for name in given or ():
+        if name not in known:
+            raise TypeError(f"context has no field {name!r}; its fields are {', '.join(known)}")
+    return replace(RunContext().completed(new_id_stem()), **(given or {}))
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:

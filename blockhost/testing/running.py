@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from blockhost.engine.run import Call
+from blockhost.engine.execution import Arguments
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import Credentials, CredentialsFieldInfo
-from blockhost.testing.local import LocalRun, new_context, run_to_end
+from blockhost.testing.local import LocalExecution, new_context, run_to_end
 from blockhost.testing.mocks import install_mocks, unknown_mocks
 from blockhost.testing.results import Output, Result, RunError
 
@@ -45,7 +45,7 @@ async def run_block(
         raise TypeError(strays[0].message)
     install_mocks(instance, mocks)
     credentials = _by_field(instance, options.get("credentials"))
-    call = Call(
+    arguments = Arguments(
         input if isinstance(input, str) else dict(input or {}),
         new_context(options.get("context")),
         credentials,
@@ -57,8 +57,8 @@ async def run_block(
     def take(name: str, value: object, encoded: bytes, redacted: bool) -> None:
         outputs.append(Output(name, value, encoded.decode(), redacted))
 
-    run = LocalRun(take)
-    await run.drive(instance, call, options.get("timeout"))
+    run = LocalExecution(take)
+    await run.drive(instance, arguments, options.get("timeout"))
     result = Result(tuple(outputs), run.usage)
     if run.failure:
         raise RunError(run.failure, result, run.block_started) from run.exception

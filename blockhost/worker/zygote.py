@@ -27,7 +27,7 @@ _WARM = (
     "blockhost.discovery.discover",
     "blockhost.discovery.lookup",
     "blockhost.discovery.probe",
-    "blockhost.worker.child",
+    "blockhost.worker.main",
 )
 
 
@@ -121,7 +121,7 @@ class _Zygote:
             for fd in fds:
                 os.set_inheritable(fd, False)
             if what == protocol.FORK_WORKER:
-                from blockhost.worker.child import serve
+                from blockhost.worker.main import serve
 
                 serve(WorkerFds(*fds))
             else:

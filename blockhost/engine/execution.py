@@ -11,8 +11,11 @@ from functools import cache
 from time import monotonic
 from typing import Any
 
+from msgspec.structs import asdict
+
 from blockhost.engine.faults import failure_of, invalid_output, publishable
-from blockhost.model.outcome import ErrorCode, Failure, Refused, Usage, bounded
+from blockhost.model.context import RunContext
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
 from blockhost.model.policy import Policy
 from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
 from blockhost.sdk.block import Block, BlockType
@@ -32,11 +35,10 @@ _new_context = ExecutionContext.__pydantic_validator__.validate_python
 
 
 @dataclass(slots=True)
-class Call:
+class Arguments:
     input: str | bytes | dict[str, Any]
     """JSON text, or what it would parse to."""
-    context: tuple[str, int, str, str, str, str, str]
-    """graph_id, graph_version, node_id, graph_exec_id, node_exec_id, user_id, user_timezone."""
+    context: RunContext
     credentials: Mapping[str, Any]
     """By keyword: a credentials object, or its plain fields."""
     secrets: tuple[str, ...] = ()
@@ -47,7 +49,7 @@ class Call:
     """Ignores unknown keys, and takes the input's credential references as they are."""
 
 
-class Run(ABC):
+class Execution(ABC):
     """A subclass says where outputs go. After `execute`, `failure` and `usage` tell the rest."""
 
     failure: Failure | None = None
@@ -72,18 +74,18 @@ class Run(ABC):
     def on_exception(self, error: BaseException) -> None:  # noqa: B027
         """Called with whatever ended the run, for a caller in the same process."""
 
-    async def execute(self, make_block: Callable[[], Block], call: Call) -> None:
+    async def execute(self, make_block: Callable[[], Block], arguments: Arguments) -> None:
         """Raises nothing, whatever the block does."""
         began = monotonic()
-        block, data, text = None, {}, call.input
-        self._hidden = call.secrets
+        block, data, text = None, {}, arguments.input
+        self._hidden = arguments.secrets
         try:
             data = dict(text) if isinstance(text, dict) else parse_input(text)
             block = make_block()
-            model, keywords = self._admit(block, data, call)
-            if not (call.validate_only or self.cancelled):
+            model, keywords = self._admit(block, data, arguments)
+            if not (arguments.validate_only or self.cancelled):
                 self.block_started = True
-                await self._relay(block, open_run(block, model, keywords), call.secrets)
+                await self._relay(block, open_run(block, model, keywords), arguments.secrets)
         except BaseException as error:
             self._fail(error)
         if self.cancelled:
@@ -92,14 +94,16 @@ class Run(ABC):
         if block is not None and self.block_started:
             self._account(block, data, text)
 
-    def _admit(self, block: Block, data: dict[str, Any], call: Call) -> tuple[Any, dict[str, Any]]:
+    def _admit(
+        self, block: Block, data: dict[str, Any], arguments: Arguments
+    ) -> tuple[Any, dict[str, Any]]:
         schema: type[BlockSchema] = block.input_schema
         reader = input_reader(schema)
         references, has_automatic = _credential_fields(schema)
-        keywords = _context_keywords(call)
-        for name, given in call.credentials.items():
+        keywords = _context_keywords(arguments)
+        for name, given in arguments.credentials.items():
             keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
-        for name in () if call.fixture else references:
+        for name in () if arguments.fixture else references:
             # Only the host says what a credential is, whatever the caller wrote.
             data.pop(name, None)
             if it := keywords.get(name):
@@ -111,16 +115,18 @@ class Run(ABC):
                 }
         if reader.has_secrets:
             self._hide_inputs(reader.secret_values(data))
-        model = reader.read(data, ignore_unknown=call.fixture)
+        model = reader.read(data, ignore_unknown=arguments.fixture)
         if has_automatic:
             try:
                 fill_automatic_credentials(schema, data, keywords)
             except BlockExecutionError as error:
                 raise InvalidInput(str(error)) from None
-        approved = call.approved or call.validate_only or not self._policy.require_approval
+        approved = (
+            arguments.approved or arguments.validate_only or not self._policy.require_approval
+        )
         if block.is_sensitive_action and not approved:
             message = f'block "{block.name}" is a sensitive action; run it with `approved` set'
-            raise Refused(Failure(ErrorCode.APPROVAL_REQUIRED, message))
+            raise RunFailed(Failure(ErrorCode.APPROVAL_REQUIRED, message))
         return model, keywords
 
     def _hide_inputs(self, values: list[str]) -> None:
@@ -194,7 +200,7 @@ class Run(ABC):
                 )
         except Exception as error:
             problem = f"the block's usage cannot be counted: {type(error).__name__}: {error}"
-            self._fail(Refused(Failure(ErrorCode.BLOCK_EXCEPTION, problem)))
+            self._fail(RunFailed(Failure(ErrorCode.BLOCK_EXCEPTION, problem)))
 
 
 @cache
@@ -202,17 +208,10 @@ def _credential_fields(schema: type[BlockSchema]) -> tuple[tuple[str, ...], bool
     return tuple(schema.get_credentials_fields()), bool(schema.get_auto_credentials_fields())
 
 
-def _context_keywords(call: Call) -> dict[str, Any]:
-    graph, version, node, graph_exec, node_exec, user, timezone = call.context
-    keywords: dict[str, Any] = {
-        "graph_id": graph,
-        "graph_version": version,
-        "node_id": node,
-        "graph_exec_id": graph_exec,
-        "node_exec_id": node_exec,
-        "user_id": user,
-    }
-    keywords["execution_context"] = _new_context({**keywords, "user_timezone": timezone})
+def _context_keywords(arguments: Arguments) -> dict[str, Any]:
+    keywords = asdict(arguments.context)
+    keywords["execution_context"] = _new_context(keywords)
+    del keywords["user_timezone"]
     return keywords
 
 
@@ -225,7 +224,7 @@ def _as_pair(item: object) -> tuple[Any, Any]:
         return item[0], item[1]
     kind = type(item).__name__ + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
     message = f'the block yielded a {kind} instead of a pair; write `yield "pin", value`'
-    raise Refused(Failure(ErrorCode.INVALID_OUTPUT, message))
+    raise RunFailed(Failure(ErrorCode.INVALID_OUTPUT, message))
 
 
 def _as_pin(name: object, value: object) -> str:
@@ -234,15 +233,15 @@ def _as_pin(name: object, value: object) -> str:
     elif len(name) > _MAX_PIN_NAME:
         message = f"the block yielded a pin name of over {_MAX_PIN_NAME} characters"
     elif name == "error":
-        raise Refused(Failure(ErrorCode.BLOCK_FAILED, error_text(value)))
+        raise RunFailed(Failure(ErrorCode.BLOCK_FAILED, error_text(value)))
     else:
         return str.__str__(name)  # A string enum's value.
-    raise Refused(Failure(ErrorCode.INVALID_OUTPUT, message))
+    raise RunFailed(Failure(ErrorCode.INVALID_OUTPUT, message))
 
 
-def _too_large(name: str, size: int, limit: int) -> Refused:
+def _too_large(name: str, size: int, limit: int) -> RunFailed:
     message = f'the value on "{name}" has {size:,} bytes; --max-output-size is {limit:,}'
-    return Refused(Failure(ErrorCode.RESOURCE_LIMIT, message))
+    return RunFailed(Failure(ErrorCode.RESOURCE_LIMIT, message))
 
 
 def _copy_stats(stats: Any, usage: Usage) -> None:

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Awaitable
 from time import monotonic
 
-from blockhost.engine.run import Call, Run
+from blockhost.engine.execution import Arguments, Execution
 from blockhost.ipc import frames, protocol
 from blockhost.ipc.protocol import CREDIT_BYTES, HEADER, TICKET
 from blockhost.model.outcome import OUT_OF_MEMORY
@@ -33,7 +33,7 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
     return HEADER.pack(0, protocol.OUTPUT, len(head) + size)[TICKET.size :] + head
 
 
-class ChildRun(Run):
+class ChildRun(Execution):
     had_large_value = False
 
     def __init__(self, job_id: int, uplink: Uplink, policy: Policy) -> None:
@@ -58,7 +58,7 @@ class ChildRun(Run):
         if self._credit and not self._credit.done() and self._untaken < CREDIT_BYTES:
             self._credit.set_result(None)
 
-    async def perform(self, block: type[Block], call: Call) -> None:
+    async def perform(self, block: type[Block], call: Arguments) -> None:
         self._turn_ends = monotonic() + _TURN_SECONDS
         await self.execute(block, call)
         if self.cancelled:

@@ -18,14 +18,15 @@ from time import monotonic
 from typing import Any
 
 from blockhost.discovery import importer
-from blockhost.engine.run import Call
+from blockhost.engine.execution import Arguments
 from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordReader
 from blockhost.ipc.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
+from blockhost.model.context import RunContext
 from blockhost.process import system
 from blockhost.worker import attribution
 from blockhost.worker.capture import Capture
-from blockhost.worker.child_run import LARGE_BYTES, ChildRun
+from blockhost.worker.run import LARGE_BYTES, ChildRun
 from blockhost.worker.uplink import Uplink
 
 # asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.
@@ -224,14 +225,16 @@ class _Worker:
         try:
             self._pulse[HANDLED] += 1
             if tickets.claim(job_id):
-                log_level, traceparent, *call = marshal.loads(payload)
+                log_level, traceparent, text, context, *rest = marshal.loads(payload)
                 run.had_large_value = len(payload) >= LARGE_BYTES
                 del payload
                 if log_level:
                     self._capture.listen(log_level, 1)
                 if traceparent:
                     self._spans.enter(traceparent)
-                await run.perform(self._classes[job_id & BLOCK_MASK], Call(*call))
+                await run.perform(
+                    self._classes[job_id & BLOCK_MASK], Arguments(text, RunContext(*context), *rest)
+                )
                 if self.forked:
                     os._exit(0)
                 self._capture.finish(run.owner)

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.discovery.sources import is_passed_over
+from blockhost.process.block_files import is_passed_over
 
 _MAX_NAME = 60
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+")

@@ -132,7 +132,7 @@ def block_environment(
     from blockhost.process.environment import worker_environment
 
     if allow_host:
-        from blockhost.sdk.http.address_guard import AllowList
+        from blockhost.model.allow_list import AllowList
 
         try:
             AllowList(",".join(allow_host))

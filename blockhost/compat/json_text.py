@@ -70,7 +70,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def validate_with_jsonschema(schema: dict[str, Any], data: Any) -> str | None:
     """What is wrong with `data`, or None. The message never quotes the value."""
-    from blockhost.sdk.errors import summarize
+    from blockhost.model.violations import summarize
     from blockhost.sdk.values.pin_check import PinCheck
 
     fault = PinCheck(schema).fault(Encoding(for_wire=True).plain(data))

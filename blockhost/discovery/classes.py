@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from blockhost.discovery.names import in_package
+from blockhost.model.module_names import in_package
 from blockhost.sdk.block import Block
 
 BlockClass = type[Block[Any, Any]]

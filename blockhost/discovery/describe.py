@@ -34,7 +34,7 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
         input_schema=inputs,
         output_schema=outputs,
         schema_digest=schema_digest(inputs, outputs),
-        credential_fields=_credential_fields(block.input_schema),
+        credential_fields=credential_fields(block.input_schema),
         costs=[
             Cost(int(c.cost_amount), c.cost_type.name, _filter(c.cost_filter), int(c.cost_divisor))
             for c in costs_of(block)
@@ -78,7 +78,8 @@ def _build(cls: BlockClass) -> Block[Any, Any]:
     return block
 
 
-def _credential_fields(schema: type[BlockSchema]) -> list[CredentialField]:
+def credential_fields(schema: type[BlockSchema]) -> list[CredentialField]:
+    """Describes each credential that a block with this input schema takes."""
     fields = []
     for name, info in schema.get_credentials_fields_info().items():
         input_field = info.input_field_name if info.is_auto_credential else None

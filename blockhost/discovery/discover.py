@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from blockhost.discovery.explain import failure
-from blockhost.discovery.names import module_of
 from blockhost.discovery.reload import DUPLICATE, rebuild
 from blockhost.discovery.reports import Findings
 from blockhost.discovery.scan import Scan
-from blockhost.discovery.sources import resolve_roots, snapshot
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, Source
+from blockhost.model.module_names import module_of
+from blockhost.process.block_files import resolve_roots, snapshot
 
 
 def discover(

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from blockhost.compat.finder import explain_missing
 from blockhost.discovery.importer import FatalImport
-from blockhost.discovery.names import BASE, PACKAGE, in_package
 from blockhost.model.catalog import LoadFailure
+from blockhost.model.module_names import BASE, PACKAGE, in_package
 
 _MAX_MESSAGE = 2000
 

@@ -16,9 +16,9 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from blockhost.compat import finder as compat
-from blockhost.discovery.names import BASE, PACKAGE, in_package, is_init, module_of
-from blockhost.discovery.sources import is_passed_over, package_folder
 from blockhost.model.catalog import LoadFailure, Source
+from blockhost.model.module_names import BASE, PACKAGE, in_package, is_init, module_of
+from blockhost.process.block_files import is_passed_over, package_folder
 from blockhost.sdk.providers.registry import AutoRegistry
 
 if TYPE_CHECKING:

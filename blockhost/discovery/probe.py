@@ -16,9 +16,9 @@ from blockhost.discovery import importer
 from blockhost.discovery.classes import BlockClass, block_classes
 from blockhost.discovery.describe import describe
 from blockhost.discovery.explain import explain, printable
-from blockhost.discovery.names import is_init, module_of
 from blockhost.discovery.reports import Enter, Findings, Leave, Report
 from blockhost.model.catalog import Source
+from blockhost.model.module_names import is_init, module_of
 
 # A module that took this long to fail is not executed again for each of its importers.
 _SLOW_FAILURE_SECONDS = 0.5

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from blockhost.discovery.names import PACKAGE, is_init
-from blockhost.discovery.static_imports import imported_names
 from blockhost.model.catalog import Catalog, Source
+from blockhost.model.module_names import PACKAGE, is_init
+from blockhost.model.static_imports import imported_names
 
 Sources = dict[str, Source]
 

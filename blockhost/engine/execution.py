@@ -13,15 +13,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from blockhost.engine.faults import failure_of, invalid_output, publishable
+from blockhost.engine.faults import failure_of, invalid_output
 from blockhost.model.context import RunContext
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
-from blockhost.model.policy import Policy
-from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, redactor_for
+from blockhost.model.policy import TOKEN_KINDS, Policy
+from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, redactor_for
 from blockhost.sdk.block import Block, BlockType
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
 from blockhost.sdk.context import ExecutionContext
-from blockhost.sdk.costs import TOKEN_KINDS, costs_of, credits_for
+from blockhost.sdk.costs import costs_of, credits_for
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
 from blockhost.sdk.schema import BlockSchema
@@ -54,6 +54,8 @@ class Execution(ABC):
 
     failure: Failure | None = None
     block_started = False
+    out_of_memory = False
+    """Whether a MemoryError ended the run. The process should then take no more runs."""
     cancelled = False
     """Set this before cancelling the task, or the CancelledError is taken for the block's own."""
 
@@ -178,6 +180,7 @@ class Execution(ABC):
         if self.failure is None:
             self.on_exception(error)
             if isinstance(error, MemoryError):
+                self.out_of_memory = True
                 error.__traceback__ = None  # Its frames may hold what has used the memory up.
             failure = failure_of(error, block_started=self.block_started)
             self.failure = publishable(failure, Redactor(self._hidden) if self._hidden else None)

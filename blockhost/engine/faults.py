@@ -5,15 +5,12 @@ from pathlib import Path
 from types import TracebackType
 
 from blockhost.model.outcome import (
-    MAX_MESSAGE_BYTES,
     OUT_OF_MEMORY,
     ErrorCode,
     Failure,
     RunFailed,
-    bounded,
 )
-from blockhost.model.redaction import Redactor
-from blockhost.sdk.errors import MAX_VIOLATIONS, BlockError, InvalidInput, InvalidOutput
+from blockhost.sdk.errors import BlockError, InvalidInput, InvalidOutput
 
 _OUR_FOLDER = str(Path(__file__).parent)
 _TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
@@ -39,22 +36,6 @@ def failure_of(error: BaseException, *, block_started: bool) -> Failure:
 
 def invalid_output(error: InvalidOutput) -> RunFailed:
     return RunFailed(Failure(ErrorCode.INVALID_OUTPUT, str(error), violations=error.violations))
-
-
-def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
-    """The failure without secrets, and within the limits of an error frame."""
-
-    def clean(text: str, limit: int) -> str:
-        return bounded(redactor.text(text) if redactor else text, limit)
-
-    return Failure(
-        failure.code,
-        clean(failure.message, MAX_MESSAGE_BYTES) or failure.code.name,
-        clean(failure.exception_type, 256),
-        [(clean(at, 1024), clean(why, 1024)) for at, why in failure.violations[:MAX_VIOLATIONS]],
-        failure.retryable,
-        clean(failure.traceback, 16 * 1024),
-    )
 
 
 def _text(error: BaseException) -> str:

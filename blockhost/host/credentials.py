@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from blockhost.host.references import Reference, input_matters, references
-from blockhost.model.catalog import BlockDescription, CredentialField
+from blockhost.model.catalog import BlockDescription
+from blockhost.model.credential_fit import objection
 from blockhost.model.credentials import Entry
-from blockhost.model.hosts import host_matches
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
 
@@ -28,7 +28,7 @@ class Grant:
 
     def __init__(self, block: BlockDescription, entries: list[tuple[Reference, Entry]]) -> None:
         for reference, entry in entries:
-            if problem := objection(block, reference.field, entry) or _mismatch(reference, entry):
+            if problem := objection(block, reference.field, entry, reference.choice):
                 message = f'block "{block.name}" cannot use credential "{entry.id}": {problem}'
                 raise CredentialRefused(reference, ErrorCode.CREDENTIAL_REJECTED, message)
         self.block = block
@@ -95,35 +95,3 @@ class Keeper:
 
 def _audit_fields(event: str, reference: Reference) -> dict[str, str]:
     return {"event": event, "credential": reference.id[:200], "field": reference.field.name}
-
-
-def objection(block: BlockDescription, field: CredentialField, entry: Entry) -> str:
-    """Why no input could make the entry fit the field, or ""."""
-    allowed = entry.allowed_blocks
-    if allowed and block.name not in allowed and block.id not in allowed:
-        return "it is not allowed for this block; see `blockhost vault set --allow-block`"
-    if field.providers and entry.provider not in field.providers:
-        return f'its provider is "{entry.provider}", and the block takes {_either(field.providers)}'
-    if field.types and entry.type not in field.types:
-        return f'its type is "{entry.type}", and the block takes {_either(field.types)}'
-    if entry.type == "oauth2" and (missing := sorted({*field.scopes} - {*entry.scopes})):
-        return f"it lacks the scopes {', '.join(missing)}"
-    return ""
-
-
-def _mismatch(reference: Reference, entry: Entry) -> str:
-    """Why the entry does not fit this run's input, or ""."""
-    field, choice = reference.field, reference.choice
-    if field.discriminator_mapping and choice is not None:
-        provider = field.discriminator_mapping[choice]
-        if entry.provider != provider:
-            return f'its provider is "{entry.provider}", and "{choice}" needs "{provider}"'
-    elif field.discriminator and entry.host and choice and not host_matches(entry.host, choice):
-        return (
-            f'it is only for {entry.host}, which the input "{field.discriminator}" does not match'
-        )
-    return ""
-
-
-def _either(options: list[str]) -> str:
-    return " or ".join(f'"{option}"' for option in options)

@@ -8,7 +8,7 @@ import msgspec
 
 from blockhost.model.catalog import BlockDescription, CredentialField
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
-from blockhost.sdk.errors import Violation, pointer, summarize
+from blockhost.model.violations import Violation, pointer, summarize
 
 # No reference, model name or URL is this long. A longer one is refused, not built.
 _MAX_VALUE_BYTES = 64 * 1024

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
+"""The kinds of token that a run counts and that have a rate, in the order of `Usage.tokens`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:

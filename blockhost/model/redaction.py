@@ -10,6 +10,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from blockhost.model.outcome import MAX_MESSAGE_BYTES, Failure, bounded
+from blockhost.model.violations import MAX_VIOLATIONS
+
 MASK = "[REDACTED]"
 # Shorter secrets would match ordinary words and numbers.
 MIN_SECRET_LENGTH = 8
@@ -78,6 +81,22 @@ class Redactor:
 @functools.lru_cache(maxsize=256)
 def redactor_for(secrets: tuple[str, ...]) -> Redactor:
     return Redactor(secrets)
+
+
+def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
+    """The failure without secrets, and within the limits of an error frame."""
+
+    def clean(text: str, limit: int) -> str:
+        return bounded(redactor.text(text) if redactor else text, limit)
+
+    return Failure(
+        failure.code,
+        clean(failure.message, MAX_MESSAGE_BYTES) or failure.code.name,
+        clean(failure.exception_type, 256),
+        [(clean(at, 1024), clean(why, 1024)) for at, why in failure.violations[:MAX_VIOLATIONS]],
+        failure.retryable,
+        clean(failure.traceback, 16 * 1024),
+    )
 
 
 class _Secret:

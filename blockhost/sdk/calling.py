@@ -12,8 +12,9 @@ from functools import cache, partial
 from types import AsyncGeneratorType
 from typing import TYPE_CHECKING, Any
 
+from blockhost.model.violations import printable
 from blockhost.sdk.context import UserContext
-from blockhost.sdk.errors import BlockExecutionError, printable
+from blockhost.sdk.errors import BlockExecutionError
 from blockhost.sdk.values.encoding import to_jsonable
 
 if TYPE_CHECKING:

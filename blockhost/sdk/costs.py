@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import SchemaValidator, core_schema
 
+from blockhost.model.policy import TOKEN_KINDS
 from blockhost.sdk.providers.registry import AutoRegistry
 from blockhost.sdk.stats import NodeExecutionStats
 from blockhost.sdk.values.encoding import to_jsonable
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 BlockClass = TypeVar("BlockClass", bound="type[Block]")
 TokenRates = Mapping[str, Mapping[str, float]]
 
-TOKEN_KINDS = ("input", "output", "cache_read", "cache_creation")
 _NUMBER_OR_BOOL = SchemaValidator(
     core_schema.union_schema([core_schema.float_schema(), core_schema.bool_schema()])
 )

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
+from blockhost.model.policy import TOKEN_KINDS
 from blockhost.server.addresses import Address
 
-_RATE_NAMES = ("input", "output", "cache_read", "cache_creation", "flat")
+_RATE_NAMES = (*TOKEN_KINDS, "flat")
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Startup:
         self.forker = forker
         self.fingerprint: object = None
         if config.reload:
-            from blockhost.discovery.sources import fingerprint
+            from blockhost.process.block_files import fingerprint
 
             self.fingerprint = fingerprint(config.paths)
         self.catalog = forker.discover(config.paths, config.import_timeout)

@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable
 
 from blockhost._errors import UserError
-from blockhost.discovery.sources import fingerprint
 from blockhost.host.host import Host
+from blockhost.process.block_files import fingerprint
 from blockhost.supervisor.forker import Forker
 
 log = logging.getLogger("blockhost.server")

@@ -9,10 +9,10 @@ import signal
 import time
 from typing import Any, Protocol
 
-from blockhost.engine.faults import publishable
 from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordWriter
 from blockhost.ipc.protocol import OUTPUT, TICKET, WorkerFds
+from blockhost.model.redaction import publishable
 from blockhost.process import system
 from blockhost.supervisor.forker import Forker
 from blockhost.supervisor.job import Job, LogLine, Target

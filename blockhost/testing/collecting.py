@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 
 from blockhost._errors import UserError
-from blockhost.discovery.sources import resolve_roots
 from blockhost.model.catalog import LoadFailure
+from blockhost.process.block_files import resolve_roots
 from blockhost.sdk.block import Block
 from blockhost.testing.fixtures import run_fixture
 from blockhost.testing.loading import LoadError, examine, mount

@@ -7,8 +7,8 @@ from contextlib import suppress
 from blockhost.discovery import importer
 from blockhost.discovery.discover import assemble
 from blockhost.discovery.probe import Prober
-from blockhost.discovery.sources import resolve_roots, snapshot
 from blockhost.model.catalog import LoadFailure, Source
+from blockhost.process.block_files import resolve_roots, snapshot
 from blockhost.sdk.block import Block
 
 

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
+from blockhost.discovery.describe import credential_fields
 from blockhost.engine.execution import Arguments
+from blockhost.model.credential_fit import field_objection
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
-from blockhost.sdk.credentials import Credentials, CredentialsFieldInfo
+from blockhost.sdk.credentials import Credentials
 from blockhost.testing.local import LocalExecution, new_context, run_to_end
 from blockhost.testing.mocks import install_mocks, unknown_mocks
 from blockhost.testing.results import Output, Result, RunError
@@ -90,7 +92,7 @@ def _by_field(
 ) -> Mapping[str, Credentials]:
     if not given:
         return {}
-    fields = block.input_schema.get_credentials_fields_info()
+    fields = {field.name: field for field in credential_fields(block.input_schema)}
     takes = f"{block.name} takes {', '.join(fields) or 'no credentials'}"
     if not isinstance(given, Mapping):
         if len(fields) != 1:
@@ -98,22 +100,13 @@ def _by_field(
         given = dict.fromkeys(fields, given)
     for name, credential in given.items():
         if name not in fields:
-            raise _refusal(ErrorCode.INVALID_INPUT, f'unknown credentials field "{name}": {takes}')
-        if need := _unmet_need(fields[name], credential):
-            raise _refusal(ErrorCode.CREDENTIAL_REJECTED, f'the field "{name}" needs {need}')
+            raise _failed(ErrorCode.INVALID_INPUT, f'unknown credentials field "{name}": {takes}')
+        scopes = credential.scopes if credential.type == "oauth2" else ()
+        if problem := field_objection(fields[name], credential.provider, credential.type, scopes):
+            message = f'the field "{name}" cannot use this credential: {problem}'
+            raise _failed(ErrorCode.CREDENTIAL_REJECTED, message)
     return given
 
 
-def _unmet_need(field: CredentialsFieldInfo, credential: Credentials) -> str:
-    if field.provider and credential.provider not in field.provider:
-        return f"the provider {' or '.join(sorted(field.provider))}, not {credential.provider}"
-    if field.supported_types and credential.type not in field.supported_types:
-        return f"the type {' or '.join(sorted(field.supported_types))}, not {credential.type}"
-    if credential.type == "oauth2" and field.required_scopes:
-        missing = sorted(field.required_scopes.difference(credential.scopes))
-        return f"the scopes {', '.join(missing)}" if missing else ""
-    return ""
-
-
-def _refusal(code: ErrorCode, message: str) -> RunError:
+def _failed(code: ErrorCode, message: str) -> RunError:
     return RunError(Failure(code, message), Result((), Usage()), block_started=False)

@@ -9,7 +9,6 @@ from time import monotonic
 from blockhost.engine.execution import Arguments, Execution
 from blockhost.ipc import frames, protocol
 from blockhost.ipc.protocol import CREDIT_BYTES, HEADER, TICKET
-from blockhost.model.outcome import OUT_OF_MEMORY
 from blockhost.model.policy import Policy
 from blockhost.model.redaction import Redactor
 from blockhost.sdk.block import Block
@@ -63,7 +62,7 @@ class ChildRun(Execution):
         await self.execute(block, call)
         if self.cancelled:
             self._clear_away()
-        elif self.failure and self.failure.message == OUT_OF_MEMORY:
+        elif self.out_of_memory:
             self._uplink.send_data(protocol.RETIRE, self._id, protocol.RAN_OUT_OF_MEMORY)
 
     def report(self) -> None:

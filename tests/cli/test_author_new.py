@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from blockhost._errors import ConfigError, UserError
 from blockhost.authoring.scaffold import names_for, write_block
-from blockhost.discovery.sources import is_passed_over
+from blockhost.process.block_files import is_passed_over
 from tests.testing.kit import command
 
 

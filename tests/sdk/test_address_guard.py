@@ -6,14 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.sdk.http.address_guard import (
-    AddressRefused,
-    AllowList,
-    is_blocked,
-    is_trusted,
-    permitted,
-)
-from blockhost.sdk.http.urls import normal_host, parse_url, wire_form
+from blockhost.model.allow_list import AllowList
+from blockhost.model.urls import normal_host, parse_url, wire_form
+from blockhost.sdk.http.address_guard import AddressRefused, is_blocked, is_trusted, permitted
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 

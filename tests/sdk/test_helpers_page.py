@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from blockhost import APIKeyCredentials, ExecutionContext
-from blockhost.sdk.http.address_guard import AllowList
+from blockhost.model.allow_list import AllowList
 from tests.sdk.web import names, reply, serve, streamed
 from tests.support.pages import fenced
 

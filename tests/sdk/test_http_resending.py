@@ -5,10 +5,10 @@ from email.utils import formatdate
 
 import pytest
 
+from blockhost.model.urls import parse_url
 from blockhost.sdk.http.address_guard import AddressRefused
 from blockhost.sdk.http.client import HTTPServerError, Requests
 from blockhost.sdk.http.request import Request, RetryPolicy
-from blockhost.sdk.http.urls import parse_url
 from tests.sdk.web import names, reply, serve
 
 __all__ = ["names", "serve"]

@@ -9,14 +9,10 @@ import os
 import socket
 from collections.abc import Iterable
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import NamedTuple
+from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_address
 
-from blockhost.sdk.http.urls import URL, normal_host, parse_url, port_of
-
-ALLOW_HOST_VARIABLE = "BLOCKHOST_ALLOW_HOST"
-
-Address = IPv4Address | IPv6Address
+from blockhost.model.allow_list import ALLOW_HOST_VARIABLE, Address, AllowList, as_address
+from blockhost.model.urls import URL, normal_host, parse_url, port_of
 
 _BLOCKED_IPV4 = [
     IPv4Network(network)
@@ -55,54 +51,6 @@ def is_blocked(address: Address) -> bool:
     return address not in _GLOBAL_UNICAST or address.teredo is not None
 
 
-class _Rule(NamedTuple):
-    target: str | IPv4Network | IPv6Network
-    port: int | None
-
-
-class AllowList:
-    """The operator's exemptions: `host`, `*.domain` or `*`, each with any `:port`, or a range."""
-
-    def __init__(self, text: str) -> None:
-        self._rules = [_parse_rule(entry) for entry in text.replace(",", " ").split()]
-
-    def names(self, host: str, port: int | None) -> bool:
-        return any(
-            target in ("*", host) or (target.startswith("*.") and f".{host}".endswith(target[1:]))
-            for target in self._targets(port)
-            if isinstance(target, str)
-        )
-
-    def covers(self, address: Address, port: int | None) -> bool:
-        if isinstance(address, IPv6Address):
-            address = address.ipv4_mapped or address
-        return any(
-            address in target for target in self._targets(port) if not isinstance(target, str)
-        )
-
-    def _targets(self, port: int | None) -> list[str | IPv4Network | IPv6Network]:
-        return [rule.target for rule in self._rules if rule.port in (None, port)]
-
-
-def _parse_rule(entry: str) -> _Rule:
-    wildcard = entry == "*" or entry.startswith(("*.", "*:"))
-    try:
-        if "/" in entry or (entry.count(":") > 1 and not entry.startswith("[")):
-            return _Rule(ip_network(entry, strict=False), None)
-        # The star stands in for one label, so the rest is checked like any other name.
-        url = parse_url(f"http://x{entry[1:]}" if wildcard else f"http://{entry}")
-    except ValueError:
-        raise ValueError(
-            f"{entry!r} in --allow-host ({ALLOW_HOST_VARIABLE}) is not a host, a host:port, "
-            "a *.domain or a range such as 10.0.0.0/8"
-        ) from None
-    host = url.hostname or ""
-    if wildcard:
-        return _Rule(f"*{host[1:]}", url.port)
-    address = _as_address(host)
-    return _Rule(ip_network(address) if address else host, url.port)
-
-
 _parse_allow_list = lru_cache(maxsize=1)(AllowList)
 
 
@@ -135,7 +83,7 @@ async def resolve_and_check_blocked(hostname: str, port: int | None = None) -> l
     the operator's `host:port` exemptions do not apply.
     """
     host = normal_host(hostname)
-    addresses = [host] if _as_address(host) else await _look_up(host)
+    addresses = [host] if as_address(host) else await _look_up(host)
     return permitted(host, port, addresses, allow_list())
 
 
@@ -159,13 +107,6 @@ def is_trusted(url: URL, origins: Iterable[str]) -> bool:
         if trusted.hostname == url.hostname and trusted.port in (None, port_of(url)):
             return True
     return False
-
-
-def _as_address(host: str) -> Address | None:
-    try:
-        return ip_address(host)
-    except ValueError:
-        return None
 
 
 async def _look_up(host: str) -> list[str]:

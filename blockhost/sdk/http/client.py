@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from blockhost._version import __version__
+from blockhost.model.urls import URL, origin_of, parse_url
 from blockhost.sdk.http.address_guard import resolve_and_check_blocked, validate_url_host
 from blockhost.sdk.http.request import (
     REDIRECT_STATUSES,
@@ -22,7 +23,6 @@ from blockhost.sdk.http.response import (
     ResponseTooLarge,
     StreamedResponse,
 )
-from blockhost.sdk.http.urls import URL, origin_of, parse_url
 from blockhost.sdk.lazy_import import import_in_thread
 
 __all__ = [

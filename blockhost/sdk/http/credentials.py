@@ -1,7 +1,7 @@
 """Turns a vault credential into the headers of a request."""
 
+from blockhost.model.urls import parse_url
 from blockhost.sdk.credentials import Credentials, HostScopedCredentials
-from blockhost.sdk.http.urls import parse_url
 
 
 def credential_headers(credentials: Credentials | None, url: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urljoin
 
-from blockhost.sdk.http.urls import URL, origin_of, parse_url
+from blockhost.model.urls import URL, origin_of, parse_url
 
 Headers = Mapping[str, Any] | Iterable[tuple[str, Any]]
 

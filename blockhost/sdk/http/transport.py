@@ -13,9 +13,9 @@ import yarl
 from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.payload import LookupError as UnknownPayload
 
+from blockhost.model.urls import URL, port_of, wire_form
 from blockhost.sdk.http.address_guard import allow_list, validate_url_host
 from blockhost.sdk.http.request import Request
-from blockhost.sdk.http.urls import URL, port_of, wire_form
 
 _CONNECT_SECONDS = 30
 _DEFAULT_SECONDS = 300

@@ -21,8 +21,8 @@ import pydantic_core
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, core_schema
 
+from blockhost.model.violations import printable
 from blockhost.sdk.credentials import MASK, masking
-from blockhost.sdk.errors import printable
 from blockhost.sdk.fields import BlockSecret
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.values.json_text import MAX_DEPTH, TOO_DEEP

@@ -10,14 +10,8 @@ from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError, core_schema
 
-from blockhost.sdk.errors import (
-    MAX_VIOLATIONS,
-    InvalidInput,
-    Violation,
-    pointer,
-    printable,
-    summarize,
-)
+from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, printable, summarize
+from blockhost.sdk.errors import InvalidInput
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.values.json_text import parse_input
 from blockhost.sdk.values.secret_inputs import SecretFinder

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from blockhost.sdk.errors import InvalidInput, Violation
+from blockhost.model.violations import Violation
+from blockhost.sdk.errors import InvalidInput
 
 MAX_DEPTH = 128
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"

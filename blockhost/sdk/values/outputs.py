@@ -7,14 +7,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from blockhost.model.flatten import Schema, property_schema, subschemas
-from blockhost.sdk.errors import (
-    InvalidOutput,
-    UndeclaredPin,
-    Violation,
-    pointer,
-    printable,
-    summarize,
-)
+from blockhost.model.violations import Violation, pointer, printable, summarize
+from blockhost.sdk.errors import InvalidOutput, UndeclaredPin
 from blockhost.sdk.values.encoding import Encoding, NotEncodable
 from blockhost.sdk.values.pin_check import PinCheck, accepted_types
 from blockhost.sdk.values.violations import suggestion

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from blockhost.model.flatten import Schema
-from blockhost.sdk.errors import InvalidOutput, Violation, pointer, printable
+from blockhost.model.violations import Violation, pointer, printable
+from blockhost.sdk.errors import InvalidOutput
 from blockhost.sdk.values.json_text import json_type
 
 _PYTHON_TYPES: dict[str, set[type]] = {

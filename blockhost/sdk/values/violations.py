@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
-from blockhost.sdk.errors import MAX_VIOLATIONS, Violation, pointer, printable
+from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, printable
 
 _MAX_MESSAGE = 1000
 _MAX_SECRETS_SOUGHT = 1000

@@ -7,10 +7,10 @@ import grpc
 from google.protobuf.message import Message
 
 from blockhost.host.batch import DEFAULT_CONCURRENCY, Batch
-from blockhost.host.credentials import objection
 from blockhost.host.host import Host
 from blockhost.host.request import Request
 from blockhost.host.run import Run
+from blockhost.model.credential_fit import objection
 from blockhost.model.credentials import Entry
 from blockhost.server.grpc.paging import page
 from blockhost.server.grpc.parsing import MAX_INPUTS, M, parse, parse_run, too_many_inputs

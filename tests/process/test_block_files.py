@@ -3,7 +3,7 @@ import os
 import pytest
 
 from blockhost._errors import ConfigError
-from blockhost.discovery.sources import fingerprint, resolve_roots, snapshot
+from blockhost.process.block_files import fingerprint, resolve_roots, snapshot
 from tests.discovery.harness import write
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from blockhost._errors import ConfigError
 from blockhost._resources import starter_blocks
-from blockhost.discovery.names import BASE, PACKAGE, init_key, is_init, module_name
-from blockhost.discovery.static_imports import imported_names
 from blockhost.model.catalog import LoadFailure, Source
+from blockhost.model.module_names import BASE, PACKAGE, init_key, is_init, module_name
+from blockhost.model.static_imports import imported_names
 
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "test", "tests"}
 _SKIPPED_FILES = {"__main__.py", "conftest.py", "tests.py"}

@@ -5,7 +5,7 @@ import functools
 import warnings
 from collections.abc import Iterator
 
-from blockhost.discovery.names import in_package, module_of
+from blockhost.model.module_names import in_package, module_of
 
 
 @functools.lru_cache(maxsize=512)

@@ -13,10 +13,10 @@ from blockhost._errors import ConfigError, UserError
 from blockhost.cli import vault_keys
 from blockhost.cli.parameters import json_option, print_json
 from blockhost.cli.vault_input import read_fields
-from blockhost.cli.vault_options import open_store, vault_options
+from blockhost.cli.vault_options import open_vault_file, vault_options
 from blockhost.cli.vault_output import print_table, report
 from blockhost.model.credentials import TYPES, Entry
-from blockhost.secrets.vault.fields import check_fields, check_name
+from blockhost.secrets.fields import check_fields, check_name
 
 if TYPE_CHECKING:
     from blockhost.secrets.vault.contents import Contents
@@ -69,8 +69,8 @@ def set_entry(
         )
     if allowed and allow_any_block:
         raise click.UsageError("--allow-block and --allow-any-block exclude each other")
-    store = open_store(vault_path, key_file, passphrase_file)
-    store.read()  # A wrong key is reported before anyone types a secret.
+    vault = open_vault_file(vault_path, key_file, passphrase_file)
+    vault.read()  # A wrong key is reported before anyone types a secret.
     new = _entry(entry_id, provider, kind, title, allowed, read_fields(kind, exact=exact))
 
     def change(contents: "Contents") -> "Contents":
@@ -82,7 +82,7 @@ def set_entry(
             replace(new, title=new.title or kept_title, allowed_blocks=blocks)
         )
 
-    stored = store.update(change).entries[entry_id]
+    stored = vault.update(change).entries[entry_id]
     users = ", ".join(stored.allowed_blocks) or "any block"
     report(as_json, stored.describe(), f'Stored "{entry_id}" ({provider}, {kind}) for {users}.')
     if warning := _warning(stored):
@@ -96,7 +96,7 @@ def list_entries(
     vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
 ) -> None:
     """List the credentials, without their secrets."""
-    contents = open_store(vault_path, key_file, passphrase_file).read()
+    contents = open_vault_file(vault_path, key_file, passphrase_file).read()
     entries = sorted(contents.entries.values(), key=lambda entry: entry.id)
     if as_json:
         print_json({"credentials": [entry.describe() for entry in entries]})
@@ -127,7 +127,7 @@ def remove(
             raise UserError(f'credential "{entry_id}" is not in the vault', hint)
         return contents.without_entry(entry_id)
 
-    open_store(vault_path, key_file, passphrase_file).update(change)
+    open_vault_file(vault_path, key_file, passphrase_file).update(change)
     report(as_json, {"removed": entry_id}, f'Removed "{entry_id}".')
 
 
@@ -140,8 +140,8 @@ def verify(
     """Check that the vault is whole and that the key opens it."""
     from blockhost.secrets.vault.envelope import VERSION
 
-    store = open_store(vault_path, key_file, passphrase_file)
-    contents = store.read()
+    vault = open_vault_file(vault_path, key_file, passphrase_file)
+    contents = vault.read()
     warnings = [warning for entry in contents.entries.values() if (warning := _warning(entry))]
     result = {
         "ok": True,
@@ -152,7 +152,7 @@ def verify(
         "warnings": warnings,
     }
     counts = f"credentials: {len(contents.entries)}, key slots: {len(contents.slots)}"
-    summary = f'Vault {store.path} is intact ({counts}). Your key fits "{contents.opened_by}".'
+    summary = f'Vault {vault.path} is intact ({counts}). Your key fits "{contents.opened_by}".'
     report(as_json, result, "\n".join([summary, *(f"Warning: {text}" for text in warnings)]))
 
 

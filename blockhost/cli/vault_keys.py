@@ -16,8 +16,8 @@ from blockhost.cli.vault_options import (
     ask_secret,
     can_prompt,
     chosen_files,
-    key_sources,
-    open_store,
+    given_keys,
+    open_vault_file,
     required_vault,
     vault_options,
 )
@@ -63,7 +63,7 @@ def init(
         raise UserError(f"{path} already exists", "choose another path; init never overwrites")
     key_file, passphrase_file = chosen_files(key_file, passphrase_file)
     wrote_key = key_file is not None and _ensure_key_file(key_file, path)
-    keys = [source.key for source in key_sources(key_file, passphrase_file)]
+    keys = [source.key for source in given_keys(key_file, passphrase_file)]
     contents = Contents.empty()
     for key in keys or [_ask_new_passphrase(KEY_HINT)]:
         contents = contents.with_slot(key)
@@ -94,9 +94,9 @@ def rotate(
     """
     if (keep_old_key or name) and not (new_key_file or new_passphrase_file or new_passphrase):
         raise ConfigError("there is no new key", _NEW_KEY_HINT)
-    store = open_store(vault_path, key_file, passphrase_file)
-    store.read()
-    key = _new_key(store.path, new_key_file, new_passphrase_file, new_passphrase)
+    vault = open_vault_file(vault_path, key_file, passphrase_file)
+    vault.read()
+    key = _new_key(vault.path, new_key_file, new_passphrase_file, new_passphrase)
 
     def change(contents: "Contents") -> "Contents":
         if key is None:
@@ -107,8 +107,8 @@ def rotate(
         contents = contents.rotated(without_slot=None if keep_old_key else contents.opened_by)
         return contents if existing else contents.with_slot(key, name)
 
-    contents = store.update(change)
-    lines = [f"Replaced the data key of {store.path}."]
+    contents = vault.update(change)
+    lines = [f"Replaced the data key of {vault.path}."]
     if key is None:
         lines.append("The same keys open it; to replace yours, add --new-key-file FILE.")
     elif keep_old_key:
@@ -131,7 +131,7 @@ def list_slots(
     vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
 ) -> None:
     """List the key slots."""
-    contents = open_store(vault_path, key_file, passphrase_file).read()
+    contents = open_vault_file(vault_path, key_file, passphrase_file).read()
     if as_json:
         print_json({"slots": describe_slots(contents), "opened_by": contents.opened_by})
     else:
@@ -154,9 +154,9 @@ def add_slot(
     as_json: bool,
 ) -> None:
     """Let one more key or passphrase open the vault."""
-    store = open_store(vault_path, key_file, passphrase_file)
-    store.read()
-    key = _new_key(store.path, new_key_file, new_passphrase_file, new_passphrase)
+    vault = open_vault_file(vault_path, key_file, passphrase_file)
+    vault.read()
+    key = _new_key(vault.path, new_key_file, new_passphrase_file, new_passphrase)
     if key is None:
         raise ConfigError("there is no new key", _NEW_KEY_HINT)
 
@@ -166,7 +166,7 @@ def add_slot(
             raise UserError(f'that key already opens the vault, through slot "{existing.name}"')
         return contents.with_slot(key, name)
 
-    contents = store.update(change)
+    contents = vault.update(change)
     added = contents.slots[-1].name
     report(as_json, {"slots": describe_slots(contents)}, f'Added key slot "{added}".')
 
@@ -195,7 +195,7 @@ def remove_slot(
             )
         return contents.rotated(without_slot=name)
 
-    contents = open_store(vault_path, key_file, passphrase_file).update(change)
+    contents = open_vault_file(vault_path, key_file, passphrase_file).update(change)
     message = f'Removed key slot "{name}", and replaced the data key.'
     report(as_json, {"slots": describe_slots(contents)}, message)
 
@@ -212,7 +212,7 @@ def _new_key(
     if key_file:
         _ensure_key_file(key_file, vault)
     if key_file or passphrase_file:
-        return key_sources(key_file, passphrase_file)[0].key
+        return given_keys(key_file, passphrase_file)[0].key
     return _ask_new_passphrase("give --new-passphrase-file FILE") if ask else None
 
 

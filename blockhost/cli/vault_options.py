@@ -12,8 +12,8 @@ from blockhost._errors import ConfigError, UserError
 from blockhost.cli.parameters import FILE, Command, is_flag
 
 if TYPE_CHECKING:
+    from blockhost.secrets.vault.file import GivenKey, VaultFile
     from blockhost.secrets.vault.live import LiveVault
-    from blockhost.secrets.vault.store import KeySource, Store
 
 FilePath = str | Path | None
 
@@ -47,26 +47,28 @@ def open_live_vault(
     from blockhost.secrets.vault.live import LiveVault
 
     try:
-        return LiveVault(open_store(vault_path, key_file, passphrase_file))
+        return LiveVault(open_vault_file(vault_path, key_file, passphrase_file))
     except UserError as error:
         raise ConfigError(error.message, error.hint) from None
 
 
-def open_store(vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath) -> "Store":
+def open_vault_file(
+    vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath
+) -> "VaultFile":
     """Finds the key, asking for a passphrase if there is no other. Decrypts nothing yet."""
     from blockhost.secrets.vault import disk, envelope
+    from blockhost.secrets.vault.file import GivenKey, VaultFile
     from blockhost.secrets.vault.keys import PASSPHRASE, Key
-    from blockhost.secrets.vault.store import KeySource, Store
 
     path = required_vault(vault_path)
     data = disk.read(path)
-    sources = key_sources(*chosen_files(key_file, passphrase_file))
-    if not sources:
+    keys = given_keys(*chosen_files(key_file, passphrase_file))
+    if not keys:
         slots = envelope.parse(data, str(path)).slots
         if not can_prompt() or all(slot.kind != PASSPHRASE for slot in slots):
             raise ConfigError(f"no key was given for vault {path}", KEY_HINT)
-        sources = [KeySource(Key.from_passphrase(ask_secret("Passphrase"), "that passphrase"))]
-    return Store(path, sources)
+        keys = [GivenKey(Key.from_passphrase(ask_secret("Passphrase"), "that passphrase"))]
+    return VaultFile(path, keys)
 
 
 def required_vault(vault_path: FilePath) -> Path:
@@ -84,18 +86,18 @@ def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | 
     return Path(key_file) if key_file else None, Path(passphrase_file) if passphrase_file else None
 
 
-def key_sources(key_file: Path | None, passphrase_file: Path | None) -> "list[KeySource]":
+def given_keys(key_file: Path | None, passphrase_file: Path | None) -> "list[GivenKey]":
     """The keys in the given files or, with no file, in the variables."""
+    from blockhost.secrets.vault.file import GivenKey
     from blockhost.secrets.vault.keys import KEY_FILE, PASSPHRASE, Key
-    from blockhost.secrets.vault.store import KeySource
 
     files = ((KEY_FILE, key_file), (PASSPHRASE, passphrase_file))
     if key_file or passphrase_file:
-        return [KeySource.from_file(kind, path) for kind, path in files if path]
+        return [GivenKey.from_file(kind, path) for kind, path in files if path]
     variables = (("BLOCKHOST_KEY", Key.from_text), ("BLOCKHOST_PASSPHRASE", Key.from_passphrase))
     # A variable is often filled from a file, and then has that file's byte order mark.
     return [
-        KeySource(parse(text, name))
+        GivenKey(parse(text, name))
         for name, parse in variables
         if (text := os.environ.get(name, "").removeprefix("\ufeff"))
     ]

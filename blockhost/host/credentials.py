@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from blockhost.host.references import Reference, input_matters, references
 from blockhost.model.catalog import BlockDescription
@@ -10,9 +9,8 @@ from blockhost.model.credential_fit import objection
 from blockhost.model.credentials import Entry
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
-
-if TYPE_CHECKING:
-    from blockhost.secrets.vault.live import LiveVault
+from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
+from blockhost.secrets.store import SecretStore
 
 _REMEMBERED_GRANTS = 4096
 
@@ -40,7 +38,7 @@ class Grant:
 
 
 class Keeper:
-    def __init__(self, vault: "LiveVault | None") -> None:
+    def __init__(self, vault: SecretStore | None) -> None:
         self._vault = vault
         self._entries: Mapping[str, Entry] = {}
         self._grants: dict[tuple[object, ...], Grant] = {}
@@ -63,8 +61,6 @@ class Keeper:
         return self._vault is not None and any(map(self._vault.needs_refresh, grant.expiring))
 
     async def refresh(self, grant: Grant) -> Grant:
-        from blockhost.secrets.vault.errors import CredentialExpired, CredentialUnavailable
-
         assert self._vault
         entries = []
         for reference, entry in grant.entries:

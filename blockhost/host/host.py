@@ -11,6 +11,7 @@ from blockhost.host.registry import Registry
 from blockhost.model.catalog import Catalog
 from blockhost.model.outcome import ErrorCode, Failure
 from blockhost.model.policy import Policy
+from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
 from blockhost.server.grpc.refusal import unavailable
 from blockhost.supervisor.forker import Forker
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from blockhost.host.metrics import Metrics
     from blockhost.host.run import Run
     from blockhost.host.tracing import Tracing
-    from blockhost.secrets.vault.live import LiveVault
 
 
 class Host:
@@ -30,7 +30,7 @@ class Host:
         self,
         config: Config,
         forker: Forker,
-        vault: "LiveVault | None",
+        vault: SecretStore | None,
         log: Log,
         tracing: "Tracing | None",
     ) -> None:

@@ -17,8 +17,8 @@ import aiohttp
 
 from blockhost._version import __version__
 from blockhost.model.hosts import is_loopback
-from blockhost.secrets.vault.errors import RefreshFailed
-from blockhost.secrets.vault.fields import AUTH_METHODS
+from blockhost.secrets.errors import RefreshFailed
+from blockhost.secrets.fields import AUTH_METHODS
 
 # Generous, because giving up on a request that the issuer has acted on loses the token.
 REQUEST_SECONDS = 20

@@ -10,14 +10,11 @@ import resource
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from blockhost.process import system
+from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
 from blockhost.supervisor.forker import Forker
-
-if TYPE_CHECKING:
-    from blockhost.secrets.vault.live import LiveVault
 
 
 class Startup:
@@ -25,7 +22,7 @@ class Startup:
         self,
         config: Config,
         forker: Forker,
-        open_vault: "Callable[[], LiveVault | None]",
+        open_vault: Callable[[], SecretStore | None],
         log_format: str,
     ) -> None:
         self.config = config
@@ -48,7 +45,7 @@ def serve(
     config: Config,
     environment: Mapping[str, str],
     preload: Sequence[str],
-    open_vault: "Callable[[], LiveVault | None]",
+    open_vault: Callable[[], SecretStore | None],
     log_format: str,
 ) -> None:
     """Serves until it is told to stop."""

@@ -12,7 +12,7 @@ import sys
 from blockhost.cli.vault import vault
 from blockhost.secrets.vault import (
     disk,
-    store,  # noqa: F401 (imported once, not by every child)
+    file,  # noqa: F401 (imported once, not by every child)
 )
 
 

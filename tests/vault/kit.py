@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from blockhost._errors import UserError
 from blockhost.cli.vault import vault as vault_group
-from blockhost.cli.vault_options import open_live_vault, open_store
+from blockhost.cli.vault_options import open_live_vault, open_vault_file
 from blockhost.model.credentials import Entry
 
 SAMPLE = Path(__file__).parent / "v1"
@@ -65,11 +65,11 @@ class Vault:
         draft.write_bytes(data)
         draft.replace(self.path)
 
-    def store(self):
-        return open_store(self.path, self.key, None)
+    def file(self):
+        return open_vault_file(self.path, self.key, None)
 
     def entries(self):
-        return self.store().read().entries
+        return self.file().read().entries
 
     def live(self):
         return open_live_vault(self.path, self.key, None)

@@ -96,11 +96,11 @@ def test_a_passphrase_is_the_same_from_a_file_and_a_variable(tmp_path):
 
 def test_a_bare_rotation_replaces_only_the_data_key(vault):
     vault.set("a", "one")
-    key, before = vault.key.read_bytes(), vault.store().read()
+    key, before = vault.key.read_bytes(), vault.file().read()
 
     assert vault.cli("rotate").status == 0
 
-    after = vault.store().read()
+    after = vault.file().read()
     assert after.data_key != before.data_key
     assert after.entries == before.entries
     assert vault.key.read_bytes() == key
@@ -119,13 +119,13 @@ def test_a_rollout_keeps_the_old_key_until_its_slot_goes(vault, tmp_path):
     old, new = vault.key, tmp_path / "new.key"
     advice = vault.cli("rotate", "--new-key-file", new, "--keep-old-key").text
     assert (opens(vault, old), opens(vault, new)) == (True, True)
-    known_to_old_key = vault.store().read().data_key
+    known_to_old_key = vault.file().read().data_key
 
     vault.key = new
     vault.cli(*re.search("`blockhost vault (.*)`", advice)[1].split())
 
     assert (opens(vault, old), opens(vault, new)) == (False, True)
-    assert vault.store().read().data_key != known_to_old_key
+    assert vault.file().read().data_key != known_to_old_key
 
 
 def test_rotating_to_a_key_that_has_a_slot_gives_it_no_second_one(vault, tmp_path):

@@ -8,9 +8,9 @@ import pytest
 
 from blockhost.model.credentials import Entry
 from blockhost.secrets import oauth
+from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
 from blockhost.secrets.vault import live as live_module
 from blockhost.secrets.vault import refresh
-from blockhost.secrets.vault.errors import CredentialExpired, CredentialUnavailable
 from tests.support.host import until
 from tests.vault.issuer import CLIENT_SECRET, Issuer
 from tests.vault.kit import api_key
@@ -341,7 +341,7 @@ async def test_a_token_lost_at_shutdown_is_reported(start, vault, issuer, caplog
 @pytest.mark.parametrize("replaced", [False, True])
 async def test_a_file_swapped_in_during_a_refresh_keeps_its_changes(start, vault, issuer, replaced):
     live = start()
-    contents = vault.store().read().with_entry(api_key("pulled"))
+    contents = vault.file().read().with_entry(api_key("pulled"))
     if replaced:
         fields = issuer.credential(9999, access_token="by hand", refresh_token="other")
         contents = contents.with_entry(Entry("c", "acme", "oauth2", fields))

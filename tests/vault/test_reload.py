@@ -13,8 +13,8 @@ import pytest
 
 from blockhost._errors import ConfigError
 from blockhost.cli.vault_options import open_live_vault
+from blockhost.secrets.vault import file, mirror
 from blockhost.secrets.vault import live as live_module
-from blockhost.secrets.vault import mirror, store
 from tests.support.host import until
 from tests.vault.kit import api_key, cli, swap_data_link
 
@@ -116,7 +116,7 @@ async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
     vault.cli("slot", "add", "--new-passphrase-file", phrase)
     monkeypatch.setattr(mirror, "stretch_in_child", counted("child", mirror.stretch_in_child))
     with monkeypatch.context() as patch:
-        patch.setattr(store, "stretch", counted("here", store.stretch))
+        patch.setattr(file, "stretch", counted("here", file.stretch))
         live = open_live_vault(vault.path, None, phrase)
 
     async with watching(live):
@@ -138,14 +138,14 @@ async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
 async def test_a_large_vault_is_read_off_the_event_loop(vault, monkeypatch):
     many = {str(n): api_key(str(n)) for n in range(10_000)}
     live = vault.live()
-    vault.store().update(lambda contents: replace(contents, entries=many))
-    threads, unseal = [], store.unseal
+    vault.file().update(lambda contents: replace(contents, entries=many))
+    threads, unseal = [], file.unseal
 
     def watched(*args):
         threads.append(threading.current_thread())
         return unseal(*args)
 
-    monkeypatch.setattr(store, "unseal", watched)
+    monkeypatch.setattr(file, "unseal", watched)
     async with watching(live):
         await until(lambda: live.reloads["ok"])
         await some_polls()

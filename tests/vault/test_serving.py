@@ -55,7 +55,7 @@ def test_a_host_serves_the_version_1_sample_with_a_passphrase_from_a_variable():
 def test_a_host_follows_a_large_mounted_secret_and_outlasts_a_bad_update(vault, tmp_path):
     mount, new_key = tmp_path / "mount", tmp_path / "new.key"
     many = {str(n): api_key(str(n)) for n in range(10_000)}
-    vault.store().update(lambda contents: replace(contents, entries=many))
+    vault.file().update(lambda contents: replace(contents, entries=many))
     vault.set("c", "secret-one")
     swap_data_link(mount, {"v": vault.path.read_bytes(), "k": vault.key.read_bytes()})
     vault.set("c", "secret-two")

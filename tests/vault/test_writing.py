@@ -15,16 +15,16 @@ from tests.vault.kit import Vault, cli
 
 WRITER = """
 import sys
-from blockhost.cli.vault_options import open_store
+from blockhost.cli.vault_options import open_vault_file
 from blockhost.model.credentials import Entry
 
 name, path, key = sys.argv[1:]
-store = open_store(path, key, None)
+vault = open_vault_file(path, key, None)
 print(flush=True)
 sys.stdin.read()
 for number in range(10):
     entry = Entry(f"{name}-{number}", "acme", "api_key", {"api_key": name})
-    store.update(lambda contents: contents.with_entry(entry).rotated())
+    vault.update(lambda contents: contents.with_entry(entry).rotated())
 """
 
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from blockhost.model.credentials import Entry
-from blockhost.secrets.vault.errors import CredentialExpired, CredentialUnavailable, RefreshFailed
+from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable, RefreshFailed
+from blockhost.secrets.vault.file import VaultFile
 from blockhost.secrets.vault.mirror import Mirror
 from blockhost.secrets.vault.refresh import can_refresh, is_due, refresh_entry
-from blockhost.secrets.vault.store import Store
 
 log = logging.getLogger("blockhost.vault")
 
@@ -43,9 +43,9 @@ class _Setback:
 
 
 class LiveVault:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, vault: VaultFile) -> None:
         """Opens the vault, or raises UserError."""
-        self._mirror = Mirror(store)
+        self._mirror = Mirror(vault)
         self.reloads = self._mirror.reloads
         """By outcome: ok, failed."""
         self.refreshes: Counter[str] = Counter()
@@ -167,7 +167,7 @@ class LiveVault:
 
 def _refusal(entry: Entry, failure: RefreshFailed | None, now: float) -> Exception:
     name = f'credential "{entry.id}"'
-    store = f"`blockhost vault set {shlex.quote(entry.id)}`"
+    command = f"`blockhost vault set {shlex.quote(entry.id)}`"
     if not can_refresh(entry, now):
         when = datetime.fromtimestamp(entry.expires_at or 0, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
         why = ""
@@ -175,14 +175,14 @@ def _refusal(entry: Entry, failure: RefreshFailed | None, now: float) -> Excepti
             why = ", and so has its refresh token"
         elif entry.type == "oauth2":
             why = ", and refreshing needs its refresh_token, token_url and client_id"
-        return CredentialExpired(f"{name} expired at {when}{why}; store a new one with {store}")
+        return CredentialExpired(f"{name} expired at {when}{why}; store a new one with {command}")
     if failure is None:
         return CredentialUnavailable(f"{name} has expired, and its refresh has not finished")
     problem = f"{name} could not be refreshed: {failure}"
     remedies = {
-        "revoked": f"authorize again, and store the new tokens with {store}",
-        "refused": f"check its token_url, client_id and client_secret, and store it with {store}",
-        "read_only": f"make the vault writable, or store a new token with {store}",
+        "revoked": f"authorize again, and store the new tokens with {command}",
+        "refused": f"check its token_url, client_id and client_secret, and store it with {command}",
+        "read_only": f"make the vault writable, or store a new token with {command}",
     }
     if failure.outcome in remedies:
         return CredentialExpired(f"{problem}; {remedies[failure.outcome]}")

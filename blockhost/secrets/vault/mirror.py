@@ -7,20 +7,20 @@ from collections import Counter
 from blockhost._errors import UserError
 from blockhost.secrets.vault import disk
 from blockhost.secrets.vault.contents import Contents
-from blockhost.secrets.vault.store import Store
+from blockhost.secrets.vault.file import VaultFile
 from blockhost.secrets.vault.stretch import stretch_in_child
 
 log = logging.getLogger("blockhost.vault")
 
 
 class Mirror:
-    def __init__(self, store: Store) -> None:
-        self.path = store.path
+    def __init__(self, vault: VaultFile) -> None:
+        self.path = vault.path
         self.reloads: Counter[str] = Counter()
-        self._store = store
+        self._vault = vault
         self._data = disk.read(self.path)
-        self.contents = store.open(self._data)
-        store.stretcher = stretch_in_child
+        self.contents = vault.open(self._data)
+        vault.stretcher = stretch_in_child
         self._rejected: object = None
         # Held from reading to publishing, so that a slow reload cannot undo a refresh.
         self._turn = threading.RLock()
@@ -32,7 +32,7 @@ class Mirror:
             try:
                 data = disk.read(self.path)
                 if data != self._data:
-                    attempt = (data, self._store.keys())
+                    attempt = (data, self._vault.keys())
                     if attempt == self._rejected:
                         return
                     self.load(data)
@@ -43,7 +43,7 @@ class Mirror:
     def load(self, data: bytes) -> Contents:
         with self._turn:
             if data != self._data:
-                self.contents, self._data = self._store.open(data), data
+                self.contents, self._data = self._vault.open(data), data
                 self.reloads["ok"] += 1
                 log.info("reloaded vault %s: %d credentials", self.path, len(self.contents.entries))
             return self.contents

@@ -13,8 +13,9 @@ from dataclasses import replace
 
 from blockhost._errors import UserError
 from blockhost.model.credentials import Entry
+from blockhost.secrets.errors import RefreshFailed
 from blockhost.secrets.vault import disk
-from blockhost.secrets.vault.errors import ReadOnlyVault, RefreshFailed
+from blockhost.secrets.vault.errors import ReadOnlyVault
 from blockhost.secrets.vault.mirror import Mirror
 
 log = logging.getLogger("blockhost.vault")

@@ -11,7 +11,7 @@ from blockhost.secrets.vault.keys import KEY_FILE, Key, Stretcher
 from blockhost.secrets.vault.stretch import stretch
 
 
-class KeySource:
+class GivenKey:
     """A key, and the file (if any) in which a newer one may appear."""
 
     def __init__(self, key: Key, path: Path | None = None) -> None:
@@ -20,7 +20,7 @@ class KeySource:
         self._path = path if path and path.is_file() else None
 
     @classmethod
-    def from_file(cls, kind: str, path: Path) -> "KeySource":
+    def from_file(cls, kind: str, path: Path) -> "GivenKey":
         return cls(read_key(kind, path), path)
 
     def reread(self) -> Key:
@@ -41,16 +41,16 @@ def read_key(kind: str, path: Path) -> Key:
     return Key.from_passphrase(text, f"passphrase file {path}")
 
 
-class Store:
-    def __init__(self, path: Path, sources: Sequence[KeySource]) -> None:
+class VaultFile:
+    def __init__(self, path: Path, given: Sequence[GivenKey]) -> None:
         self.path = path
         self.stretcher: Stretcher = stretch
-        self._sources = sources
+        self._given = given
         self._last_fit: Key | None = None
 
     def keys(self) -> list[Key]:
         """The key that last fitted stays, since a new key file may arrive before its vault."""
-        keys = [source.reread() for source in self._sources]
+        keys = [given.reread() for given in self._given]
         if self._last_fit and self._last_fit not in keys:
             keys.append(self._last_fit)
         return keys

@@ -1,0 +1,49 @@
+"""What the host needs from a place that keeps credentials.
+
+To add a kind of secret store, implement `SecretStore` in a package beside `vault`, and pass
+an instance to the server at start-up. The host applies its own checks, audit line and
+redaction to every credential, so a store needs none of them.
+
+Every host imports this module, so it must not import a store or a store's libraries.
+"""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from blockhost.model.credentials import Entry
+
+
+class SecretStore(Protocol):
+    """Keeps credentials for the front. It is used on the event loop, so nothing may block."""
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        """The credentials by id.
+
+        A change must produce a new mapping and leave the old one as it was, because the host
+        reuses its decisions for as long as it is given the same object.
+        """
+
+    @property
+    def reloads(self) -> Mapping[str, int]:
+        """How often the store has taken up a change, by outcome: "ok" or "failed"."""
+
+    @property
+    def refreshes(self) -> Mapping[str, int]:
+        """How often the store has tried to refresh a token, by outcome: "ok" or the cause."""
+
+    def needs_refresh(self, entry: Entry) -> bool:
+        """Returns whether `refresh` must be awaited before a run may use the entry."""
+
+    async def refresh(self, entry_id: str) -> Entry:
+        """Returns a version of the entry that a run can use now.
+
+        Raises CredentialExpired or CredentialUnavailable if there is none. Cancelling the
+        caller must not cancel a refresh, because the issuer may already have acted on it.
+        """
+
+    async def watch(self) -> None:
+        """Keeps `entries` up to date until it is cancelled."""
+
+    async def close(self) -> None:
+        """Starts no more refreshes, and waits until those that have begun are saved."""

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from blockhost.cli.location import BlockLocation, location_options
+from blockhost.cli.messages import plain
 from blockhost.cli.parameters import TEXT, json_option, print_json
-from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
     from blockhost.v1 import blockhost_pb2 as pb
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
     "--query", type=TEXT, default="", metavar="WORDS", help="Only blocks that mention these words."
 )
 @json_option
-@source_options
+@location_options
 def list_blocks(
-    source: Source, paths: Sequence[str], category: str, query: str, as_json: bool
+    location: BlockLocation, paths: Sequence[str], category: str, query: str, as_json: bool
 ) -> None:
     """List blocks, and what failed to load."""
-    catalog = source.with_paths(paths).catalog(category, query)
+    catalog = location.with_paths(paths).catalog(category, query)
     if as_json:
         blocks, failures = map(plain, catalog.blocks), map(plain, catalog.load_failures)
         print_json({"blocks": list(blocks), "load_failures": list(failures)})
@@ -44,10 +45,10 @@ def list_blocks(
 @click.command()
 @click.argument("block", type=TEXT)
 @json_option
-@source_options
-def show(source: Source, block: str, as_json: bool) -> None:
+@location_options
+def show(location: BlockLocation, block: str, as_json: bool) -> None:
     """Show a block's inputs, outputs and credentials. BLOCK is a name or an id."""
-    found = source.block(block)
+    found = location.block(block)
     if as_json:
         print_json(plain(found))
         return
@@ -63,30 +64,6 @@ def show(source: Source, block: str, as_json: bool) -> None:
         click.echo()
         headers = ("Credential", "Need", "Providers", "Types", "Scopes")
         _table(headers, map(_credential, found.credential_fields), "")
-
-
-def plain(message: Any) -> dict[str, Any]:
-    """A proto message under its own field names, with `*_json` fields parsed."""
-    result: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if field.name.endswith("_json"):
-            result[field.name.removesuffix("_json")] = json.loads(value)
-        elif field.has_presence and not message.HasField(field.name):
-            result[field.name] = None
-        else:
-            result[field.name] = _plain_value(value)
-    return result
-
-
-def _plain_value(value: Any) -> Any:
-    if isinstance(value, str | int | float):
-        return value
-    if hasattr(value, "ToNanoseconds"):
-        return value.ToNanoseconds() / 1e9
-    if hasattr(value, "DESCRIPTOR"):
-        return plain(value)
-    return dict(sorted(value.items())) if hasattr(value, "items") else [*map(_plain_value, value)]
 
 
 def _traits(block: "pb.Block") -> list[str]:

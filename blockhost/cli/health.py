@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from blockhost._errors import UserError
+from blockhost.cli.location import Connection, connection_options
 from blockhost.cli.parameters import DURATION, json_option
-from blockhost.cli.sources import Connection, connection_options
 
 
 @click.command()

@@ -15,15 +15,15 @@ _COMMANDS = {
     "serve": "serve:serve",
     "list": "browse:list_blocks",
     "show": "browse:show",
-    "run": "run:run",
+    "run": "run.command:run",
     "health": "health:health",
-    "new": "author:new",
-    "test": "author:test",
-    "check": "author:check",
-    "vault": "vault:vault",
-    "schema": "schema:schema",
-    "generate": "generate:generate",
-    "proto": "generate:proto",
+    "new": "author.commands:new",
+    "test": "author.commands:test",
+    "check": "author.commands:check",
+    "vault": "vault.commands:vault",
+    "schema": "contracts.schema:schema",
+    "generate": "contracts.generate:generate",
+    "proto": "contracts.generate:proto",
 }
 
 

@@ -17,7 +17,7 @@ from blockhost.cli.parameters import (
     combine,
     option,
 )
-from blockhost.cli.vault_options import open_live_vault, vault_options
+from blockhost.cli.vault.options import open_live_vault, vault_options
 from blockhost.server.addresses import DEFAULT_ADDRESS, Address
 
 _COUNT = {"type": click.IntRange(min=1), "metavar": "N"}

@@ -11,8 +11,9 @@ from blockhost.client._errors import (
     StartError,
 )
 from blockhost.client._host import Host, start_host
+from blockhost.client._output import Output
 from blockhost.client._requests import RunOptions
-from blockhost.client._results import BatchResult, Catalog, Heartbeat, Log, Output, Result
+from blockhost.client._results import BatchResult, Catalog, Heartbeat, Log, Result
 from blockhost.client._sync import Batch, Client, Stream
 
 __all__ = [

@@ -1,14 +1,12 @@
 """What a call can raise. Each error carries its facts as attributes."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import grpc
 
+from blockhost.client._output import Output
 from blockhost.v1 import blockhost_pb2 as pb
-
-if TYPE_CHECKING:
-    from blockhost.client._results import Output
 
 
 class ErrorCode(StrEnum):
@@ -41,7 +39,7 @@ class ClientError(Exception):
     """The root of this package's errors."""
 
     # What `run` had collected when it failed. Those values stay valid.
-    outputs: "tuple[Output, ...]" = ()
+    outputs: tuple[Output, ...] = ()
 
 
 class RunError(ClientError):

@@ -6,8 +6,9 @@ from datetime import UTC
 from typing import Any, Protocol, TypeVar, cast
 
 from blockhost.client._errors import IncompleteError, RunError
+from blockhost.client._output import Output
 from blockhost.client._requests import LOG_LEVELS, RunOptions
-from blockhost.client._results import BatchResult, Heartbeat, Log, Output
+from blockhost.client._results import BatchResult, Heartbeat, Log
 from blockhost.v1 import blockhost_pb2 as pb
 
 T = TypeVar("T", covariant=True)

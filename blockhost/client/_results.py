@@ -1,27 +1,13 @@
 """What a call gives back."""
 
-import json
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from blockhost.client._errors import RunError
+from blockhost.client._output import Output
 from blockhost.v1 import blockhost_pb2 as pb
-
-
-@dataclass(slots=True)
-class Output:
-    """One whole value on a pin. `json` is its text, exactly as the host sent it."""
-
-    name: str
-    json: str
-    redacted: bool = False
-
-    @property
-    def value(self) -> Any:
-        """The parsed value. Each access parses `json` again."""
-        return json.loads(self.json)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from blockhost.client import _connection as connection
 from blockhost.client._connection import TLS, Attempts
 from blockhost.client._errors import CallError, ClientError, call_error
 from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
+from blockhost.client._output import Output
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
-from blockhost.client._results import BatchResult, Catalog, Output, Result
+from blockhost.client._results import BatchResult, Catalog, Result
 from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
 

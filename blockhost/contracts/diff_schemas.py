@@ -51,6 +51,8 @@ class Gap:
     """Steps such as ".name", "[0]", "[]" for any item and "{}" for any value of a map."""
     origin: object = field(default=None, compare=False)
     """Recursive models reach one gap by many paths, and this tells that it is the same."""
+    kind: str = ""
+    """Set when the gap is a whole kind of value, such as "array", and not just some values."""
 
     def below(self, step: str) -> "Gap":
         return replace(self, path=(step, *self.path))
@@ -98,7 +100,7 @@ class Comparison:
             if member.values is not None or (rivals and member.kind in ("null", "boolean")):
                 yield from self._value_gaps(member, rivals)
             elif not rivals:
-                yield Gap(Reason.VALUES, NOUNS[member.kind])
+                yield Gap(Reason.VALUES, NOUNS[member.kind], kind=member.kind)
             elif all(rival.values is not None for rival in rivals):
                 listed = _listing([value for rival in rivals for value in rival.values or ()])
                 yield Gap(Reason.VALUES, f"{NOUNS[member.kind]} other than {listed}")
@@ -112,7 +114,7 @@ class Comparison:
             if not self._unclear(member, rival):
                 lost = self._refused(lost, member, rival)
         if lost == [None]:
-            yield Gap(Reason.VALUES, "null")
+            yield Gap(Reason.VALUES, "null", kind="null")
         elif lost:
             yield Gap(Reason.VALUES, f"the value{'s' * (len(lost) > 1)} {_listing(lost)}")
 
@@ -206,14 +208,12 @@ class Comparison:
         if "propertyNames" in outer.rules:
             keys = [inner.rules.get("propertyNames", _ANY_TEXT), outer.rules["propertyNames"]]
             for gap in self.gaps(*keys):
-                if gap.reason is Reason.UNCLEAR or gap.what not in _NOT_KEYS:
+                # A key is always text, so it does not matter which other kinds a schema admits.
+                if gap.kind in ("", "string", "bytes"):
                     yield replace(gap, what=f"{gap.what} as a key")
 
     def _below(self, step: str, inner: Schema, outer: Schema) -> list[Gap]:
         return [gap.below(step) for gap in self.gaps(inner, outer)]
-
-
-_NOT_KEYS = {noun for kind, noun in NOUNS.items() if kind not in ("string", "bytes")}
 
 
 def field_step(name: str) -> str:

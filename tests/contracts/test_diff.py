@@ -175,6 +175,17 @@ def test_a_block_with_another_name_and_id_is_another_block():
     assert found == ["!the block was removed", "the block is new"]
 
 
+def test_kinds_that_no_key_can_have_are_ignored_among_keys():
+    def block(*kinds):
+        keys = {"type": "object", "propertyNames": {"type": list(kinds)}}
+        return from_schemas({"properties": {"x": keys}}, {})
+
+    assert changes(block("string", "null", "integer"), block("string")) == []
+    assert changes(block("string", "null"), block("null")) == [
+        "!input `x` no longer accepts text as a key"
+    ]
+
+
 KEY = Credential("credentials", False, ["acme"], ["api_key", "oauth2"], ["read"])
 CHOSEN = replace(KEY, discriminator="model", discriminator_mapping={"a": "acme"})
 

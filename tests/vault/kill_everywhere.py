@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 
-from blockhost.cli.vault import vault
+from blockhost.cli.vault.commands import vault
 from blockhost.secrets.vault import (
     disk,
     file,  # noqa: F401 (imported once, not by every child)

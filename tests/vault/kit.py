@@ -9,8 +9,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from blockhost._errors import UserError
-from blockhost.cli.vault import vault as vault_group
-from blockhost.cli.vault_options import open_live_vault, open_vault_file
+from blockhost.cli.vault.commands import vault as vault_group
+from blockhost.cli.vault.options import open_live_vault, open_vault_file
 from blockhost.model.credentials import Entry
 
 SAMPLE = Path(__file__).parent / "v1"

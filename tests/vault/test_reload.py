@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 
 from blockhost._errors import ConfigError
-from blockhost.cli.vault_options import open_live_vault
+from blockhost.cli.vault.options import open_live_vault
 from blockhost.secrets.vault import file, mirror
 from blockhost.secrets.vault import live as live_module
 from tests.support.host import until
@@ -157,7 +157,7 @@ async def test_a_large_vault_is_read_off_the_event_loop(vault, monkeypatch):
 
 def test_opening_a_vault_loads_nothing_heavy_and_starts_no_thread(vault):
     code = (
-        "import sys, threading; from blockhost.cli.vault_options import open_live_vault as o; "
+        "import sys, threading; from blockhost.cli.vault.options import open_live_vault as o; "
         "vault = o(*sys.argv[1:], None); "
         "heavy = {'pydantic', 'aiohttp', 'grpc', 'rich'}; "
         "print(heavy & set(sys.modules), threading.active_count())"

@@ -15,7 +15,7 @@ from tests.vault.kit import Vault, cli
 
 WRITER = """
 import sys
-from blockhost.cli.vault_options import open_vault_file
+from blockhost.cli.vault.options import open_vault_file
 from blockhost.model.credentials import Entry
 
 name, path, key = sys.argv[1:]

@@ -92,8 +92,8 @@ class Names:
             return [owner + steps, owner + place.side + steps]
         title = self._style(declared.title)
         # When two different types have one title, neither gets it: which would be chance.
-        alone = [title] if titles[title] == 1 and title else []
-        return [*alone, stem + title, stem + place.side + title]
+        unqualified = [title] if titles[title] == 1 and title else []
+        return [*unqualified, stem + title, stem + place.side + title]
 
     def _owner(self, place: Place) -> str:
         return self._types[place.owner] if place.owner else self._stems[place.block]

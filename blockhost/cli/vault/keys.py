@@ -11,7 +11,7 @@ import click
 
 from blockhost._errors import ConfigError, UserError
 from blockhost.cli.parameters import FILE, combine, json_option, print_json
-from blockhost.cli.vault_options import (
+from blockhost.cli.vault.options import (
     KEY_HINT,
     ask_secret,
     can_prompt,
@@ -21,7 +21,7 @@ from blockhost.cli.vault_options import (
     required_vault,
     vault_options,
 )
-from blockhost.cli.vault_output import print_table, report
+from blockhost.cli.vault.output import print_table, report
 
 if TYPE_CHECKING:
     from blockhost.secrets.vault.contents import Contents
@@ -63,7 +63,7 @@ def init(
         raise UserError(f"{path} already exists", "choose another path; init never overwrites")
     key_file, passphrase_file = chosen_files(key_file, passphrase_file)
     wrote_key = key_file is not None and _ensure_key_file(key_file, path)
-    keys = [source.key for source in given_keys(key_file, passphrase_file)]
+    keys = [given.key for given in given_keys(key_file, passphrase_file)]
     contents = Contents.empty()
     for key in keys or [_ask_new_passphrase(KEY_HINT)]:
         contents = contents.with_slot(key)

@@ -6,9 +6,9 @@ import click
 
 from blockhost._errors import ConfigError, UserError
 from blockhost._resources import proto_root
-from blockhost.cli.contracts import load, partial_option, save
+from blockhost.cli.contracts.catalog import load, partial_option, save
+from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.parameters import FILE
-from blockhost.cli.sources import Source, source_options
 
 _out_option = click.option(
     "--out", required=True, type=FILE, metavar="DIR", help="The folder to write into."
@@ -35,9 +35,9 @@ def proto(out: Path) -> None:
 @click.option("--big-integers", is_flag=True, help="Go: *big.Int where int64 may not do.")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if DIR is out of date.")
 @partial_option
-@source_options
+@location_options
 def generate(
-    source: Source,
+    location: BlockLocation,
     paths: tuple[str, ...],
     lang: str,
     out: Path,
@@ -56,7 +56,7 @@ def generate(
     if lang != "go" and (package or big_integers):
         raise ConfigError("--package and --big-integers are for Go only", "leave them out")
     package = files.go_package(out, package) if lang == "go" else ""
-    blocks = files.select(load(source, paths, partial).blocks, only)
+    blocks = files.select(load(location, paths, partial).blocks, only)
     try:
         texts = go.render(blocks, package, big_integers) if package else typescript.render(blocks)
     except RecursionError:

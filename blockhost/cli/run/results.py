@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from blockhost.cli.browse import plain
+from blockhost.cli.messages import plain
 
 if TYPE_CHECKING:
     from blockhost.client import BatchResult, Output, RunError

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli import vault_keys
 from blockhost.cli.parameters import json_option, print_json
-from blockhost.cli.vault_input import read_fields
-from blockhost.cli.vault_options import open_vault_file, vault_options
-from blockhost.cli.vault_output import print_table, report
+from blockhost.cli.vault import keys
+from blockhost.cli.vault.input import read_fields
+from blockhost.cli.vault.options import open_vault_file, vault_options
+from blockhost.cli.vault.output import print_table, report
 from blockhost.model.credentials import TYPES, Entry
 from blockhost.secrets.fields import check_fields, check_name
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from blockhost.secrets.vault.contents import Contents
 
 
-@click.group(commands=[vault_keys.init, vault_keys.rotate, vault_keys.slot])
+@click.group(commands=[keys.init, keys.rotate, keys.slot])
 def vault() -> None:
     """Keep credentials in an encrypted file."""
 
@@ -147,7 +147,7 @@ def verify(
         "ok": True,
         "version": VERSION,
         "credentials": len(contents.entries),
-        "slots": vault_keys.describe_slots(contents),
+        "slots": keys.describe_slots(contents),
         "opened_by": contents.opened_by,
         "warnings": warnings,
     }

@@ -73,7 +73,7 @@ class Connection:
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class BlockLocation:
     connection: Connection
     blocks: Sequence[str]
     pass_env: Sequence[str]
@@ -81,7 +81,7 @@ class Source:
     enable_provider: Sequence[str]
     import_timeout: float
 
-    def with_paths(self, paths: Sequence[str]) -> "Source":
+    def with_paths(self, paths: Sequence[str]) -> "BlockLocation":
         """Takes the command's PATH arguments, which like flags win over variables."""
         if not paths:
             return self
@@ -159,8 +159,8 @@ class Source:
             return Registry(forker.discover(self.blocks, self.import_timeout).result())
 
 
-def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the options of a Source, and passes it as the parameter `source`."""
+def location_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of a BlockLocation, and passes it as the parameter `location`."""
 
     @functools.wraps(command)
     def collect(**flags: Any) -> Any:
@@ -169,8 +169,8 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
         if is_flag("blocks"):
             flags["connect"] = None
         flags["connection"] = Connection(**_take(Connection, flags))
-        source = Source(**_take(Source, flags))
-        return command(source=source, **flags)
+        location = BlockLocation(**_take(BlockLocation, flags))
+        return command(location=location, **flags)
 
     blocks = click.option(
         "--blocks",

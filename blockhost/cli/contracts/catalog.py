@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli.sources import Source
+from blockhost.cli.location import BlockLocation
 
 if TYPE_CHECKING:
     from blockhost.contracts.export import Export
@@ -22,23 +22,23 @@ partial_option = click.option(
 )
 
 
-def load(source: Source, paths: Sequence[str], partial: bool) -> "Export":
+def load(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Export":
     """From the command's PATH arguments, or else from its options."""
-    return _load(source.with_paths(paths), partial)
+    return _load(location.with_paths(paths), partial)
 
 
-def load_paths(source: Source, paths: Sequence[str], partial: bool) -> "Export":
+def load_paths(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Export":
     """From these paths alone, whatever --connect and --blocks say."""
-    offline = replace(source.connection, connect=None)
-    return _load(replace(source, blocks=paths, connection=offline), partial)
+    offline = replace(location.connection, connect=None)
+    return _load(replace(location, blocks=paths, connection=offline), partial)
 
 
-def _load(source: Source, partial: bool) -> "Export":
+def _load(location: BlockLocation, partial: bool) -> "Export":
     from blockhost.contracts import export
 
-    paths = () if source.connection.connect else source.blocks
+    paths = () if location.connection.connect else location.blocks
     if not any(map(_is_export, paths)):
-        catalog = source.catalog()
+        catalog = location.catalog()
         found = export.from_messages(catalog.blocks, catalog.load_failures)
         problems = [
             (f"{each.path}:{each.line}" if each.line else each.path, each.block, each.message)

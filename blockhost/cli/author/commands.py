@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli import author_output as output
+from blockhost.cli.author import output
 from blockhost.cli.parameters import (
     DURATION,
     FILE,

@@ -9,7 +9,7 @@ import click
 
 from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import MAX_SECRET_FILE_BYTES, decode_text, strip_line_ending
-from blockhost.cli.vault_options import ask_secret
+from blockhost.cli.vault.options import ask_secret
 
 _EXACT_HINT = "if this text is itself the API key, add --exact"
 _EXAMPLES = {

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from blockhost._errors import ConfigError
-from blockhost.cli.contracts import load, load_paths, partial_option, printable, save
+from blockhost.cli.contracts.catalog import load, load_paths, partial_option, printable, save
+from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.parameters import FILE, json_option, print_json
-from blockhost.cli.sources import Source, source_options
 
 if TYPE_CHECKING:
     from blockhost.contracts.diff import Change
@@ -27,12 +27,14 @@ def schema() -> None:
 @click.option("--out", type=FILE, metavar="FILE", help="Write here; a failure leaves it as it is.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 @partial_option
-@source_options
-def export(source: Source, paths: tuple[str, ...], out: Path | None, partial: bool) -> None:
+@location_options
+def export(
+    location: BlockLocation, paths: tuple[str, ...], out: Path | None, partial: bool
+) -> None:
     """Print the catalogue as JSON, to commit beside the blocks."""
     from blockhost.contracts.export import dumps
 
-    data = dumps(load(source, paths, partial)).encode()
+    data = dumps(load(location, paths, partial)).encode()
     if out:
         save(out, data)
     else:
@@ -45,9 +47,9 @@ def export(source: Source, paths: tuple[str, ...], out: Path | None, partial: bo
 @click.option("--pinned", is_flag=True, help="Callers pin digests, so a new one breaks them.")
 @json_option
 @partial_option
-@source_options
+@location_options
 def diff(
-    source: Source, old: str, new: str | None, pinned: bool, as_json: bool, partial: bool
+    location: BlockLocation, old: str, new: str | None, pinned: bool, as_json: bool, partial: bool
 ) -> None:
     """Compare two catalogues. Exit 1 if NEW breaks callers of OLD.
 
@@ -55,10 +57,10 @@ def diff(
     """
     from blockhost.contracts import diff as comparing
 
-    if not (new or source.blocks or source.connection.connect):
+    if not (new or location.blocks or location.connection.connect):
         raise ConfigError("NEW is missing", "give an export, a folder, a .py file or --connect")
-    before = load_paths(source, [old], partial)
-    after = load(source, [new] if new else [], partial)
+    before = load_paths(location, [old], partial)
+    after = load(location, [new] if new else [], partial)
     try:
         found = comparing.diff(before.blocks, after.blocks)
     except RecursionError:

@@ -13,17 +13,17 @@ import click
 
 from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import decode_text
-from blockhost.cli.browse import plain
+from blockhost.cli.location import BlockLocation, location_options
+from blockhost.cli.messages import plain
 from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
-from blockhost.cli.results import error_object, output_fields
-from blockhost.cli.sources import Source, source_options
-from blockhost.cli.vault_options import vault_options
+from blockhost.cli.run.results import error_object, output_fields
+from blockhost.cli.vault.options import vault_options
 
 if TYPE_CHECKING:
     from blockhost.client import Client, Log, RunOptions
 
 _HINTS = {
-    "INVALID_INPUT": "`blockhost show {block}{source}` lists its inputs and credentials",
+    "INVALID_INPUT": "`blockhost show {block}{location}` lists its inputs and credentials",
     "APPROVAL_REQUIRED": "add --approve",
     "BLOCK_EXCEPTION": "the traceback is in the host's log; with no server, add --verbose",
     "BLOCK_DISABLED": "if it wants an OAuth client, the host can enable it with --enable-provider",
@@ -64,9 +64,9 @@ _PRIVATE_HOST_FLAGS = {
 @click.option("-v", "--verbose", is_flag=True, help="Show debug lines and tracebacks.")
 @json_option
 @vault_options
-@source_options
+@location_options
 def run(
-    source: Source, block: str, input_json: str | None, batch: str | None, **flags: Any
+    location: BlockLocation, block: str, input_json: str | None, batch: str | None, **flags: Any
 ) -> None:
     """Run a block, and print its outputs as they come.
 
@@ -77,20 +77,20 @@ def run(
     """
     if batch and input_json:
         raise ConfigError("both JSON and --batch were given", "put the inputs in the file")
-    if source.connection.connect:
+    if location.connection.connect:
         _refuse_private_host_flags()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Values are JSON, whatever the locale.
-    options = _options(flags, logs=not flags["verbose"] or bool(source.connection.connect))
+    options = _options(flags, logs=not flags["verbose"] or bool(location.connection.connect))
     if batch:
-        from blockhost.cli.batch import open_lines, run_batch
+        from blockhost.cli.run.batch import open_lines, run_batch
 
-        with open_lines(batch) as lines, source.client(_serve_args(flags, batch=True)) as client:
+        with open_lines(batch) as lines, location.client(_serve_args(flags, batch=True)) as client:
             run_batch(client, block, lines, flags["concurrency"], options)
     else:
         text = _input_text(input_json)
-        with source.client(_serve_args(flags, batch=False)) as client:
-            _run_once(source, client, block, text, options, flags["as_json"])
+        with location.client(_serve_args(flags, batch=False)) as client:
+            _run_once(location, client, block, text, options, flags["as_json"])
 
 
 def _refuse_private_host_flags() -> None:
@@ -100,7 +100,12 @@ def _refuse_private_host_flags() -> None:
 
 
 def _run_once(
-    source: Source, client: "Client", block: str, text: str, options: "RunOptions", as_json: bool
+    location: BlockLocation,
+    client: "Client",
+    block: str,
+    text: str,
+    options: "RunOptions",
+    as_json: bool,
 ) -> None:
     from blockhost.client import RunError
 
@@ -114,7 +119,7 @@ def _run_once(
     except RunError as error:
         if as_json:
             click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))
-        hint = _HINTS.get(error.code, "").format(block=block, source=source.as_flags())
+        hint = _HINTS.get(error.code, "").format(block=block, location=location.as_flags())
         raise UserError(str(error), hint) from None
     if as_json:
         done = {"type": "done", "run_id": stream.run_id, "usage": plain(stream.usage)}

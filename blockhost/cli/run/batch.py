@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli.results import batch_line
+from blockhost.cli.run.results import batch_line
 
 if TYPE_CHECKING:
     from blockhost.client import BatchResult, Client, RunOptions

@@ -1,0 +1,1 @@
+"""The commands for block authors: `blockhost new`, `test` and `check`."""

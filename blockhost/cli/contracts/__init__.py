@@ -1,0 +1,1 @@
+"""The commands that describe blocks to callers: `blockhost schema`, `generate` and `proto`."""

@@ -1,0 +1,1 @@
+"""`blockhost run`: one run, or a batch of them."""

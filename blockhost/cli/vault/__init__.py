@@ -1,0 +1,1 @@
+"""`blockhost vault`, and the options by which other commands open a vault."""

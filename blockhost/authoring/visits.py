@@ -7,7 +7,6 @@ once. A new child takes over when one has died, or a block has left something ru
 import asyncio
 import os
 import re
-import signal
 import sys
 import threading
 import time
@@ -20,6 +19,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from blockhost.model.catalog import BlockDescription, Catalog
 from blockhost.process.child import Child
+from blockhost.process.exits import describe_exit
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block
@@ -88,11 +88,8 @@ def _why_lost(child: Child, catalog: Catalog, timeout: float) -> str:
     if (code := child.exit_code) is None:
         child.abort()
         cause = f"TIMEOUT: timed out after {timeout:g} s"
-    elif code >= 0:
-        cause = f"WORKER_LOST: its process exited with status {code}"
     else:
-        names = {int(member): member.name for member in signal.Signals}
-        cause = f"WORKER_LOST: its process crashed with {names.get(-code, f'signal {-code}')}"
+        cause = f"WORKER_LOST: its process {describe_exit(code)}"
     paths = {ascii(source.path)[1:-1]: source.path for source in catalog.sources.values()}
     for file, line in re.findall(r'File "(.*)", line (\d+)', child.stacks):
         if file in paths:

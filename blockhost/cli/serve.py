@@ -125,8 +125,8 @@ def serve(**flags: Any) -> None:
 
 
 def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
+    from blockhost.process.cpus import usable_cpus
     from blockhost.process.scratch import scratch_root
-    from blockhost.process.system import usable_cpus
     from blockhost.server.config import read_token_rates
 
     if flags["max_request_size"] > _MAX_REQUEST_SIZE:

@@ -1,7 +1,6 @@
 """Drives children through the files, and blames the right one when a child hangs or dies."""
 
 import re
-import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from blockhost.discovery.explain import failure
 from blockhost.discovery.reports import Enter, Findings, Leave, Report
 from blockhost.model.catalog import LoadFailure, Source
 from blockhost.process.child import Child
+from blockhost.process.exits import describe_exit
 
 # For the child's own start, which no block has a part in.
 _START_SECONDS = 120.0
@@ -100,12 +100,7 @@ class Scan:
 
 
 def _death_message(child: Child) -> str:
-    code = child.exit_code or 0
-    if code >= 0:
-        message = f"exited with status {code} while loading"
-    else:
-        names = {int(member): member.name for member in signal.Signals}
-        message = f"crashed with {names.get(-code, f'signal {-code}')} while loading"
+    message = f"{describe_exit(child.exit_code or 0)} while loading"
     output = child.output.strip()[-_QUOTED_OUTPUT:]
     return f"{message}; its last output: {output}" if output else message
 

@@ -10,13 +10,16 @@ import signal
 import struct
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
+from blockhost.process.exits import dump_stack_on_crash
+from blockhost.process.forking import fork_detached
+from blockhost.process.table import kill_group
+
 _LENGTH = struct.Struct("!I")
-_PR_SET_PDEATHSIG = 1
 _KEPT_BYTES = 1 << 18
 # The end of a pipe proves nothing, since a grandchild can hold it open. So the pid is polled.
 _POLL_SECONDS = 0.05
@@ -30,12 +33,8 @@ class Child:
 
     def __init__(self, work: Work) -> None:
         pipes = [os.pipe() for _ in range(3)]
-        parent = os.getpid()
-        self._pid = os.fork()
-        if self._pid == 0:
-            for reader, _ in pipes:
-                os.close(reader)
-            _run(work, parent, *(writer for _, writer in pipes))
+        handled = [each for each in signal.valid_signals() if callable(signal.getsignal(each))]
+        self._pid = fork_detached(partial(_run, work, pipes), reset_signals=handled)
         self._messages, self._output, self._stacks = buffers = [bytearray() for _ in pipes]
         self._selector = selectors.DefaultSelector()
         for (reader, writer), buffer in zip(pipes, buffers, strict=True):
@@ -64,7 +63,7 @@ class Child:
         return self._stacks.decode(errors="replace")
 
     def receive(self, deadline: float) -> Any | None:
-        """The next message. None once the child has ended or the deadline has passed."""
+        """Returns the next message, or None once the child has ended or the deadline has passed."""
         while True:
             if (message := self._take()) is not None or self.exit_code is not None:
                 return message
@@ -117,15 +116,22 @@ class Child:
 
     def _kill(self) -> None:
         if self.exit_code is None:
-            with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, signal.SIGKILL)
+            kill_group(self._pid)
+        else:
+            # The pid may be another process's by now. The group lasts while it has a member.
+            with suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
         self._poll(0)
 
 
-def _run(work: Work, parent: int, messages: int, output: int, stacks: int) -> NoReturn:
-    leave, pid, status = os._exit, os.getpid(), 1
+def _run(work: Work, pipes: list[tuple[int, int]]) -> None:
+    leave, pid = os._exit, os.getpid()
+    for reader, _ in pipes:
+        os.close(reader)
+    # If the parent's standard streams are closed, the pipes may have got their numbers.
+    messages, output, stacks = (
+        fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, 3) for _, writer in pipes
+    )
 
     def send(message: Any) -> None:
         if os.getpid() != pid:  # A file forked, and the copy has come back here.
@@ -140,36 +146,14 @@ def _run(work: Work, parent: int, messages: int, output: int, stacks: int) -> No
             faulthandler.dump_traceback(stacks)
         leave(status)
 
-    try:
-        # A caller with closed standard streams has left their numbers to the pipes.
-        messages, output, stacks = (
-            fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, 3) for writer in (messages, output, stacks)
-        )
-        _detach(parent, output)
-        faulthandler.enable(stacks)
-        os._exit = traced_exit
-        work(send)
-        status = 0
-    except BaseException:
-        os.write(output, traceback.format_exc().encode(errors="replace"))
-    finally:
-        # The caller's exit handlers, and the threads that files started, are not waited for.
-        leave(status)
-
-
-def _detach(parent: int, output: int) -> None:
-    os.setsid()
-    signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)):
-            signal.signal(number, signal.SIG_DFL)
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:
-        os._exit(1)
+    _redirect_standard_streams(output)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    dump_stack_on_crash(stacks, all_threads=True)
+    os._exit = traced_exit
+    work(send)
+
+
+def _redirect_standard_streams(output: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
     os.dup2(output, 2)

@@ -18,7 +18,7 @@ from blockhost._errors import ConfigError
 from blockhost.host.host import Host
 from blockhost.host.tokens import Tokens
 from blockhost.model.catalog import Catalog
-from blockhost.process import system
+from blockhost.process import allocator
 from blockhost.process.scratch import sweep
 from blockhost.server import upkeep
 from blockhost.server.drain import Drain
@@ -169,7 +169,7 @@ class Lifecycle:
             self._spawn(startup.vault.watch())
         if config.reload:
             self._spawn(upkeep.follow_edits(self._host, startup.forker, startup.fingerprint))
-        self._spawn(upkeep.repeat(system.TRIM_SECONDS, system.return_freed_memory))
+        self._spawn(upkeep.repeat(allocator.TRIM_SECONDS, allocator.return_freed_memory))
         if os.getpid() == 1:
             self._spawn(upkeep.repeat(1.0, upkeep.reap_orphans))
         self._cleanup.callback(self._cancel_tasks)

@@ -11,7 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
-from blockhost.process import system
+from blockhost.process import allocator
 from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
 from blockhost.supervisor.forker import Forker
@@ -50,7 +50,7 @@ def serve(
 ) -> None:
     """Serves until it is told to stop."""
     _raise_descriptor_limit()
-    system.keep_freed_memory(one_arena=True)
+    allocator.keep_freed_memory(one_arena=True)
     # Before it is ready there is nothing to drain. Process 1 would otherwise ignore these.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))

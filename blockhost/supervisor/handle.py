@@ -13,7 +13,7 @@ from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordWriter
 from blockhost.ipc.protocol import OUTPUT, TICKET, WorkerFds
 from blockhost.model.redaction import publishable
-from blockhost.process import system
+from blockhost.process import descriptors, exits
 from blockhost.supervisor.forker import Forker
 from blockhost.supervisor.job import Job, LogLine, Target
 from blockhost.supervisor.pacing import PacedReader
@@ -80,7 +80,7 @@ class Worker:
                 return ends
 
             output, commands, events, *self._tickets = (pipe() for _ in range(5))
-            pulse = system.shared_file(protocol.PULSE_BYTES)
+            pulse = descriptors.shared_file(protocol.PULSE_BYTES)
             on_failure.callback(os.close, pulse)
             self.pulse = protocol.open_pulse(pulse)
             on_failure.pop_all()
@@ -89,7 +89,7 @@ class Worker:
         for fd in (self._output, single, batched):
             os.set_blocking(fd, False)
         for fd in (commands[1], self._events):
-            system.widen_pipe(fd)
+            descriptors.widen_pipe(fd)
         theirs = WorkerFds(output[1], commands[0], events[1], single, batched, pulse)
         self.token = self._forker.fork(protocol.FORK_WORKER, theirs)
         for fd in (theirs.output, theirs.commands, theirs.events, theirs.pulse):
@@ -178,7 +178,7 @@ class Worker:
         if self.start_problem:
             return f"could not start: {self.start_problem}"
         tail = self.log.tail(job_id)
-        return system.describe_exit(status) + (f". Its last output:\n{tail}" if tail else "")
+        return exits.describe_exit(status) + (f". Its last output:\n{tail}" if tail else "")
 
     def drain(self) -> None:
         """Reads what a dead worker left in its pipes. Bounded: an orphan may still be writing."""

@@ -14,7 +14,7 @@ from blockhost.ipc.protocol import BLOCK_BITS, BLOCK_MASK, RAN_OUT_OF_MEMORY, Se
 from blockhost.model.catalog import Catalog
 from blockhost.model.outcome import OUT_OF_MEMORY, ErrorCode, Failure, bounded
 from blockhost.model.policy import Policy
-from blockhost.process import system
+from blockhost.process import exits
 from blockhost.supervisor.fleet import Fleet
 from blockhost.supervisor.forker import Forker
 from blockhost.supervisor.handle import Worker
@@ -198,7 +198,7 @@ class Pool:
     def _record_death(self, worker: Worker, status: int, verdict: Verdict) -> None:
         self.fleet.exits["killed" if worker.killed else "crashed"] += 1
         level = logging.WARNING if worker.killed else logging.ERROR
-        log.log(level, "worker %d %s", worker.pid, system.describe_exit(status))
+        log.log(level, "worker %d %s", worker.pid, exits.describe_exit(status))
         if verdict.culprit:
             self._isolate(self._target_of(verdict.culprit), verdict.deed or "killed its worker")
 

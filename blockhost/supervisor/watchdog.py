@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from blockhost.ipc import protocol
 from blockhost.ipc.protocol import BLOCK_MASK, EXCUSES, HANDLED, HOLDER, STEPS, THREAD_HOLDER
-from blockhost.process import system
+from blockhost.process import table
 from blockhost.supervisor.handle import Worker
 from blockhost.supervisor.job import Job
 
@@ -119,7 +119,7 @@ class Watchdog:
 
     def _time_held(self, elapsed: float) -> float:
         """Leaves out time spent waiting for a CPU: a busy machine is no block's fault."""
-        state = system.process_state(self._worker.pid)
+        state = table.process_state(self._worker.pid)
         if state is None:
             return elapsed
         before, self._cpu, self._stopped = self._cpu, state.cpu_seconds, state.stopped
@@ -155,7 +155,7 @@ class Watchdog:
 
     def _check_memory(self, limit: int) -> None:
         """The worker's own limit does not count shared mappings."""
-        state = system.process_state(self._worker.pid)
+        state = table.process_state(self._worker.pid)
         # Resident pages include the interpreter's code, which that limit leaves out too.
         if state and state.resident_bytes > limit + 32 * 2**20:
             self._kill(Verdict(self.suspect(), protocol.RAN_OUT_OF_MEMORY, out_of_memory=True))

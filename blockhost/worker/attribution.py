@@ -20,7 +20,7 @@ from typing import Any
 
 from blockhost.ipc.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
 from blockhost.model.redaction import Redactor
-from blockhost.process import system
+from blockhost.process import table
 
 
 class Owner:
@@ -36,7 +36,7 @@ class Owner:
         """For its secret inputs."""
 
     def kill_processes(self) -> None:
-        system.kill_trees(filter(_is_running_child, self.children))
+        table.kill_trees(filter(_is_running_child, self.children))
 
     def has_threads(self) -> bool:
         return self.id in list(_thread_work.values())
@@ -44,7 +44,7 @@ class Owner:
 
 def _is_running_child(pid: int) -> bool:
     """A pid that has been waited for may be someone else's by now."""
-    state = system.process_state(pid)
+    state = table.process_state(pid)
     return state is not None and state.parent == os.getpid()
 
 

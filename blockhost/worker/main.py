@@ -3,12 +3,10 @@
 import asyncio
 import contextlib
 import contextvars
-import faulthandler
 import inspect
 import marshal
 import os
 import pickle
-import resource
 import sys
 import threading
 import traceback
@@ -23,7 +21,7 @@ from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordReader
 from blockhost.ipc.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
 from blockhost.model.context import RunContext
-from blockhost.process import system
+from blockhost.process import allocator, exits, memory
 from blockhost.worker import attribution
 from blockhost.worker.capture import Capture
 from blockhost.worker.run import LARGE_BYTES, ChildRun
@@ -39,8 +37,8 @@ def serve(fds: WorkerFds) -> None:
     for target in (1, 2):
         os.dup2(fds.output, target)
     os.close(fds.output)
-    faulthandler.enable(2, all_threads=False)
-    system.volunteer_for_oom_kill()
+    exits.dump_stack_on_crash(2, all_threads=False)
+    memory.volunteer_for_oom_kill()
     loop = _Loop()
     asyncio.set_event_loop(loop)
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
@@ -154,18 +152,18 @@ class _Worker:
             self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
         self._keeps_memory = setup.memory is None
-        self._uplink.send_data(protocol.READY, 0, _limit_memory(setup.memory))
+        self._uplink.send_data(protocol.READY, 0, memory.limit_memory(setup.memory))
 
     def _keep_memory(self) -> None:
         """Only once a large value has passed: most blocks are best left with the defaults."""
-        system.keep_freed_memory()
+        allocator.keep_freed_memory()
         self._trim = self._loop.call_later(
-            system.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
+            allocator.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
         )
 
     def _return_memory(self) -> None:
         self._trim = None
-        system.return_freed_memory()
+        allocator.return_freed_memory()
 
     def _disown(self) -> None:
         """A process that a block forks is no worker, and must not speak as one."""
@@ -249,21 +247,6 @@ class _Worker:
                 self._keep_memory()
         except BaseException as error:
             _abandon(error)
-
-
-def _limit_memory(limit: int | None) -> str:
-    if limit is None or sys.platform != "linux":
-        return ""
-    state = system.process_state(os.getpid())
-    if state and state.resident_bytes > limit:
-        needed = state.resident_bytes // 2**20 + 1
-        return f"--worker-memory is too low: an idle worker already uses {needed} MiB"
-    # Thread stacks count against the limit in full, however little of them is used.
-    threading.stack_size(2**20)
-    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    soft = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
-    resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
-    return ""
 
 
 def _abandon(error: BaseException) -> None:

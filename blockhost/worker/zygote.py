@@ -13,14 +13,13 @@ import pickle
 import select
 import signal
 import socket
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from blockhost._errors import ConfigError, UserError
 from blockhost.ipc import protocol
 from blockhost.ipc.protocol import CONTROL, WorkerFds
-from blockhost.process import system
+from blockhost.process import forking, table
 
 # What every worker needs. Loaded here, it is loaded once and its memory is shared.
 _WARM = (
@@ -29,11 +28,12 @@ _WARM = (
     "blockhost.discovery.probe",
     "blockhost.worker.main",
 )
+_IGNORED_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 
 
 def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
     # Until the control socket is being watched, only the kernel notices a dead front.
-    system.die_with_parent()
+    forking.die_with_parent()
     gc.disable()
     for module in _WARM:
         importlib.import_module(module)
@@ -41,8 +41,8 @@ def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
     # A collection in a child would otherwise touch, and so copy, every shared page.
     gc.freeze()
     gc.enable()
-    system.die_with_parent(False)
-    system.adopt_orphans()
+    forking.die_with_parent(False)
+    forking.adopt_orphans()
     _Zygote(socket.socket(fileno=control_fd), problem).serve()
 
 
@@ -67,7 +67,7 @@ class _Zygote:
         os.set_blocking(self._wakeup_writer, False)
         signal.set_wakeup_fd(self._wakeup_writer, warn_on_full_buffer=False)
         # The front decides when to stop; closing the control socket is its only signal.
-        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+        for number in _IGNORED_SIGNALS:
             signal.signal(number, lambda *_: None)
 
     def serve(self) -> NoReturn:
@@ -80,7 +80,7 @@ class _Zygote:
                 if self._control.fileno() in ready:
                     self._obey()
         for pid in self._tokens:
-            _kill_group(pid)
+            table.kill_group(pid)
         self._tokens.clear()
         self._kill_strays()
         with contextlib.suppress(ChildProcessError):
@@ -96,28 +96,27 @@ class _Zygote:
         what, token, _ = CONTROL.unpack(data)
         if what == protocol.KILL:
             for pid in [pid for pid, known in self._tokens.items() if known == token]:
-                _kill_group(pid)
+                table.kill_group(pid)
             return
         self._fork(what, token, fds)
         for fd in fds:
             os.close(fd)
 
     def _fork(self, what: int, token: int, fds: list[int]) -> None:
-        parent = os.getpid()
         try:
-            pid = os.fork()
+            pid = forking.fork_detached(lambda: self._become_child(what, fds), _IGNORED_SIGNALS)
         except OSError as error:
             os.write(fds[0], f"cannot fork: {error}\n".encode())
             self._control.sendall(CONTROL.pack(protocol.EXITED, token, 1))
             return
-        if pid == 0:
-            self._become_child(what, fds, parent)
         self._tokens[pid] = token
         self._control.sendall(CONTROL.pack(protocol.FORKED, token, pid))
 
-    def _become_child(self, what: int, fds: list[int], parent: int) -> NoReturn:
+    def _become_child(self, what: int, fds: list[int]) -> None:
+        self._control.close()
+        os.close(self._wakeup)
+        os.close(self._wakeup_writer)
         try:
-            self._detach(parent)
             for fd in fds:
                 os.set_inheritable(fd, False)
             if what == protocol.FORK_WORKER:
@@ -126,26 +125,8 @@ class _Zygote:
                 serve(WorkerFds(*fds))
             else:
                 self._discover(fds[0])
-            os._exit(0)
         except MemoryError:
             os._exit(protocol.EXIT_OUT_OF_MEMORY)
-        except BaseException:
-            os.write(2, traceback.format_exc().encode(errors="replace"))
-        finally:
-            os._exit(1)
-
-    def _detach(self, parent: int) -> None:
-        # A session of its own lets one signal reach all that a block starts.
-        os.setsid()
-        system.die_with_parent()
-        if os.getppid() != parent:
-            os._exit(1)
-        signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)
-        self._control.close()
-        os.close(self._wakeup)
-        os.close(self._wakeup_writer)
 
     def _discover(self, fd: int) -> None:
         from blockhost.discovery.discover import discover
@@ -173,17 +154,10 @@ class _Zygote:
     def _kill_strays(self) -> None:
         """Kills the orphans that had left their worker's process group."""
         me = os.getpid()
-        system.kill_trees(
+        table.kill_trees(
             process.pid
-            for process in system.processes()
+            for process in table.processes()
             if process.parent == me
             and process.pid not in self._tokens
             and process.session not in self._tokens
         )
-
-
-def _kill_group(pid: int) -> None:
-    # The pid too: a child that was only just forked has no group of its own yet.
-    for kill in (os.killpg, os.kill):
-        with contextlib.suppress(OSError):
-            kill(pid, signal.SIGKILL)

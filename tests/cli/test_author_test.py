@@ -32,7 +32,7 @@ FAILING = {
     "Odd": (r"raise ValueError('<&]]>\x00\x1b[0m\ud800\uffff é')" + ONE, "BLOCK_FAILED: <&]]>"),
     "Leaving": ("sys.exit(0)" + ONE, "sys.exit(0)"),
     "Exiting": ("os._exit(0)" + ONE, "exited with status 0, at "),
-    "Crashing": ("import ctypes; ctypes.string_at(0)" + ONE, "crashed with SIGSEGV, at "),
+    "Crashing": ("import ctypes; ctypes.string_at(0)" + ONE, "killed by SIGSEGV (signal 11), at "),
 }
 
 

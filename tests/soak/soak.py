@@ -16,7 +16,7 @@ from typing import NamedTuple
 import grpc
 import psutil
 
-from blockhost.process.system import TRIM_SECONDS
+from blockhost.process.allocator import TRIM_SECONDS
 from blockhost.v1 import blockhost_pb2 as pb
 from blockhost.v1 import blockhost_pb2_grpc as rpc
 from tests.support.host import Host, Result, request, wait_for

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from blockhost.process.system import usable_cpus
+from blockhost.process.cpus import usable_cpus
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,27 @@
+"""Tunes glibc's allocator for large values. With another C library, this does nothing."""
+
+from blockhost.process.libc import libc
+
+TRIM_SECONDS = 3.0
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_is_glibc = hasattr(libc, "malloc_trim")
+
+
+def keep_freed_memory(*, one_arena: bool = False) -> None:
+    """Makes glibc reuse large buffers instead of unmapping each.
+
+    Page faults are otherwise over half the cost of a large value. Call `return_freed_memory`
+    every TRIM_SECONDS or so. That cannot shrink the arenas of other threads, so a process whose
+    threads hold large buffers asks for one arena, before it starts any.
+    """
+    if _is_glibc:
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
+        if one_arena:
+            libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def return_freed_memory() -> None:
+    if _is_glibc:
+        libc.malloc_trim(0)

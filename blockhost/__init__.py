@@ -53,13 +53,14 @@ if TYPE_CHECKING:
         StreamedResponse,
     )
     from blockhost.sdk.http.credentials import credential_headers
-    from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
-    from blockhost.sdk.providers.builder import Provider, ProviderBuilder
-    from blockhost.sdk.providers.names import ProviderName
-    from blockhost.sdk.providers.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
+    from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
+    from blockhost.sdk.provider_names import ProviderName
+    from blockhost.sdk.providers.builder import ProviderBuilder
+    from blockhost.sdk.providers.provider import Provider
     from blockhost.sdk.schema import BlockSchema, BlockSchemaInput, BlockSchemaOutput
     from blockhost.sdk.stats import NodeExecutionStats
     from blockhost.sdk.templates.formatter import TextFormatter
+    from blockhost.sdk.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
 
 __all__ = [
     "APIKeyCredentials",
@@ -162,13 +163,14 @@ _MODULES = {
         "StreamedResponse",
     ],
     "http.credentials": ["credential_headers"],
-    "kinds": ["BlockCategory", "BlockType", "ContributorDetails"],
-    "providers.names": ["ProviderName"],
-    "providers.builder": ["Provider", "ProviderBuilder"],
+    "labels": ["BlockCategory", "BlockType", "ContributorDetails"],
+    "provider_names": ["ProviderName"],
+    "providers.builder": ["ProviderBuilder"],
+    "providers.provider": ["Provider"],
     "schema": ["BlockSchema", "BlockSchemaInput", "BlockSchemaOutput"],
     "stats": ["NodeExecutionStats"],
     "templates.formatter": ["TextFormatter"],
-    "providers.webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
+    "webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name

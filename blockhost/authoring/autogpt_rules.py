@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from blockhost.authoring.findings import AUTOGPT, Finding
 from blockhost.authoring.subject import Place, Subject
 from blockhost.sdk.block import Block
-from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.provider_names import ProviderName
 from blockhost.sdk.providers.registry import AutoRegistry
 
 Objection = tuple[Place, str, str]

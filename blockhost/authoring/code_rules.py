@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from blockhost.authoring.findings import Finding, Level
 from blockhost.authoring.subject import Function, Place, Subject, own_nodes
 from blockhost.sdk.block import BlockType
-from blockhost.sdk.values.violations import suggestion
+from blockhost.sdk.values.validation_errors import suggestion
 
 _KEYWORDS = {
     *("graph_id", "graph_version", "graph_exec_id", "node_id", "node_exec_id", "user_id"),

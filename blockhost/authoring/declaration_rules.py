@@ -10,11 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.subject import Field, Subject
+from blockhost.fixtures.mocks import unknown_mocks
+from blockhost.fixtures.running import missing_part, read_fixture
 from blockhost.sdk.block import BlockType
 from blockhost.sdk.credential_fields import is_credentials_field_name
-from blockhost.sdk.values.violations import suggestion
-from blockhost.testing.fixtures import missing_part, read_fixture
-from blockhost.testing.mocks import unknown_mocks
+from blockhost.sdk.values.validation_errors import suggestion
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _SECRET_NAME = re.compile(

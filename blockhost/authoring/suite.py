@@ -13,8 +13,8 @@ from blockhost.discovery.explain import printable
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 
 if TYPE_CHECKING:
+    from blockhost.fixtures.running import Verdict
     from blockhost.sdk.block import Block
-    from blockhost.testing.results import Verdict
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -38,7 +38,7 @@ def run_fixtures(catalog: Catalog, timeout: float, import_timeout: float) -> Ite
 
 
 async def _job(timeout: float, block: "Block", description: BlockDescription) -> "Verdict":
-    from blockhost.testing.fixtures import run_fixture
+    from blockhost.fixtures.running import run_fixture
 
     return await run_fixture(block, timeout)
 

@@ -1,13 +1,14 @@
-"""`convert` and `type_match`: AutoGPT's forgiving conversions, minus those that invent a value."""
+"""`convert`: AutoGPT's forgiving conversions, minus those that invent a value."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from blockhost.compat.json_text import dumps, loads
+from blockhost.compat.type_matching import type_name
 
 # Python's own limit for reading an integer. Without it, "1e999999999" would fill the memory.
 _MAX_DIGITS = 4300
@@ -28,19 +29,8 @@ def convert(value: Any, target_type: Any) -> Any:
         raise _refusal(value, target_type) from None
 
 
-def type_match(value: Any, target_type: Any) -> Any:
-    """The value itself, or TypeError if it is not of the type."""
-    if not _fits(value, target_type):
-        raise TypeError(f"expected {_name(target_type)}, got {type(value).__name__}")
-    return value
-
-
-def _name(target: Any) -> str:
-    return target.__name__ if isinstance(target, type) else str(target)
-
-
 def _refusal(value: Any, target: Any) -> ConversionError:
-    return ConversionError(f"cannot convert this {type(value).__name__} to {_name(target)}")
+    return ConversionError(f"cannot convert this {type(value).__name__} to {type_name(target)}")
 
 
 def _convert(value: Any, target: Any) -> Any:
@@ -138,24 +128,3 @@ _CONTAINERS: dict[Any, Callable[[Any], Any]] = {
     tuple: _to_tuple,
     set: lambda value: set(_to_tuple(value)),
 }
-
-
-def _fits(value: Any, target: Any) -> bool:
-    origin, arguments = get_origin(target) or target, get_args(target)
-    if origin is Annotated:
-        return _fits(value, arguments[0])
-    if origin in (Union, UnionType):
-        return any(_fits(value, member) for member in arguments)
-    if origin is Literal:
-        return value in arguments
-    if origin is Any or not isinstance(origin, type):
-        return True
-    if not isinstance(value, origin):
-        return False
-    if isinstance(value, dict) and len(arguments) == 2:
-        return all(_fits(k, arguments[0]) and _fits(v, arguments[1]) for k, v in value.items())
-    if isinstance(value, tuple) and arguments and arguments[-1] is not ...:
-        return len(value) == len(arguments) and all(map(_fits, value, arguments))
-    if isinstance(value, list | tuple | set | frozenset) and arguments:
-        return all(_fits(item, arguments[0]) for item in value)
-    return True

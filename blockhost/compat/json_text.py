@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from blockhost.compat.type_matching import type_match
 from blockhost.sdk.values.encoding import Encoding
 
 _UNSET: Any = object()
@@ -49,8 +50,6 @@ def loads(
         return fallback
     if target_type is None:
         return value
-    from blockhost.compat.conversion import type_match
-
     return type_match(value, target_type)
 
 

@@ -16,7 +16,7 @@ def _only(table: Names, names: str) -> Names:
 
 _FIELDS = _from("sdk.fields", "SchemaField SecretField BlockSecret")
 _TEXT_TYPES = _from("sdk.fields", "MediaFileType LongTextType ShortTextType")
-_PROVIDER_NAME = _from("sdk.providers.names", "ProviderName")
+_PROVIDER_NAME = _from("sdk.provider_names", "ProviderName")
 _COSTS = _from("sdk.costs", "BlockCost BlockCostType")
 _CREDENTIALS = _from(
     "sdk.credentials",
@@ -28,7 +28,7 @@ _MODEL = {
     **_FIELDS,
     **_CREDENTIALS,
     **_PROVIDER_NAME,
-    **_from("sdk.kinds", "ContributorDetails"),
+    **_from("sdk.labels", "ContributorDetails"),
     **_from("sdk.stats", "NodeExecutionStats"),
 }
 _BASE = {
@@ -43,7 +43,7 @@ _BASE = {
         """BlockSchema BlockSchemaInput BlockSchemaOutput EmptyInputSchema EmptyOutputSchema
         EmptySchema""",
     ),
-    **_from("sdk.providers.webhook_config", "BlockManualWebhookConfig BlockWebhookConfig"),
+    **_from("sdk.webhook_config", "BlockManualWebhookConfig BlockWebhookConfig"),
     **_COSTS,
     # AutoGPT's module imports these, so blocks can take them from it.
     **_only(
@@ -52,10 +52,13 @@ _BASE = {
         NodeExecutionStats ProviderName SchemaField is_credentials_field_name""",
     ),
 }
-_WEBHOOK_MANAGERS = _from("sdk.providers.webhooks", "BaseWebhooksManager ManualWebhookManagerBase")
-_WEBHOOKS = _from("sdk.providers.webhooks", "Webhook update_webhook")
-_OAUTH = _from("sdk.providers.oauth", "BaseOAuthHandler")
-_REGISTRY = _from("sdk.providers.builder", "AutoRegistry BlockConfiguration")
+_WEBHOOK_MANAGERS = _from("compat.webhooks", "BaseWebhooksManager ManualWebhookManagerBase")
+_WEBHOOKS = _from("compat.webhooks", "Webhook update_webhook")
+_OAUTH = _from("compat.oauth", "BaseOAuthHandler")
+_REGISTRY = {
+    **_from("sdk.providers.registry", "AutoRegistry"),
+    **_from("compat.block_configuration", "BlockConfiguration"),
+}
 
 _SDK = {
     **_only(
@@ -74,13 +77,15 @@ _SDK = {
     **_WEBHOOK_MANAGERS,
     **_WEBHOOKS,
     **_from("compat.conversion", "convert"),
-    **_from("compat.sdk_reference", "CredentialsMetaInput"),
+    **_from("compat.sdk_credentials", "CredentialsMetaInput"),
     **_from("compat.truncation", "TruncatedLogger"),
-    **_from("sdk.costs", "UsageTransactionMetadata block_usage_cost cost"),
+    **_from("compat.costs", "UsageTransactionMetadata block_usage_cost"),
+    **_from("sdk.costs", "cost"),
     **_from("sdk.fields", "MediaFileType"),
     **_from("sdk.files.media", "store_media_file"),
     **_from("sdk.http.client", "Requests"),
-    **_from("sdk.providers.builder", "Provider ProviderBuilder"),
+    **_from("sdk.providers.builder", "ProviderBuilder"),
+    **_from("sdk.providers.provider", "Provider"),
     **_from("sdk.templates.formatter", "TextFormatter"),
     **{name: f"pydantic:{name}" for name in ("BaseModel", "Field", "SecretStr")},
     "json": "backend.util.json",
@@ -88,7 +93,7 @@ _SDK = {
 
 MODULES: dict[str, Names] = {
     "backend.blocks._base": _BASE,
-    "backend.data.block": _BASE | _from("discovery.lookup", "get_block get_blocks"),
+    "backend.data.block": _BASE | _from("compat.lookup", "get_block get_blocks"),
     "backend.data.cost": _COSTS,
     "backend.data.execution": _from("sdk.context", "ExecutionContext UserContext"),
     "backend.data.integrations": _WEBHOOKS,
@@ -104,12 +109,17 @@ MODULES: dict[str, Names] = {
     "backend.sdk": _SDK,
     "backend.sdk.registry": _REGISTRY,
     "backend.util.clients": _from("compat.vendors", "OPENROUTER_BASE_URL"),
-    "backend.util.exceptions": _from(
-        "sdk.errors",
-        """BlockError BlockExecutionError BlockInputError BlockOutputError BlockUnknownError
-        InsufficientBalanceError MissingConfigError ModerationError NotAuthorizedError
-        NotFoundError""",
-    ),
+    "backend.util.exceptions": {
+        **_from(
+            "sdk.errors",
+            "BlockError BlockExecutionError BlockInputError BlockOutputError BlockUnknownError",
+        ),
+        **_from(
+            "compat.exceptions",
+            """InsufficientBalanceError MissingConfigError ModerationError NotAuthorizedError
+            NotFoundError""",
+        ),
+    },
     "backend.util.file": {
         **_from(
             "sdk.files.media",
@@ -138,15 +148,17 @@ MODULES: dict[str, Names] = {
         """ClientResponseError DEFAULT_USER_AGENT HTTPClientError HTTPServerError Requests Response
         URL parse_url resolve_and_check_blocked validate_url_host""",
     ),
-    "backend.util.settings": _from(
-        "sdk.settings", "AppEnvironment BehaveAs Config Secrets Settings"
-    ),
-    "backend.util.test": _from("testing.fixtures", "execute_block_test"),
+    "backend.util.settings": {
+        **_from("compat.settings", "AppEnvironment BehaveAs Config Settings"),
+        **_from("sdk.settings", "Secrets"),
+    },
+    "backend.util.test": _from("fixtures.running", "execute_block_test"),
     "backend.util.text": _from("sdk.templates.formatter", "TextFormatter"),
     "backend.util.truncate": _from("compat.truncation", "truncate"),
     "backend.util.type": {
         **_TEXT_TYPES,
-        **_from("compat.conversion", "ConversionError convert type_match"),
+        **_from("compat.conversion", "ConversionError convert"),
+        **_from("compat.type_matching", "type_match"),
     },
 }
 

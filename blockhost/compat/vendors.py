@@ -3,8 +3,8 @@
 from enum import StrEnum, auto
 from typing import Any, ClassVar
 
-from blockhost.sdk.providers.names import ProviderName
-from blockhost.sdk.providers.oauth import BaseOAuthHandler
+from blockhost.compat.oauth import BaseOAuthHandler
+from blockhost.sdk.provider_names import ProviderName
 
 OPENROUTER_BASE_URL = "https://openrouter.ai/api/v1"
 

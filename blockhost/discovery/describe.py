@@ -11,7 +11,7 @@ from blockhost.discovery.explain import UnusableBlock, printable
 from blockhost.model.catalog import BlockDescription, Cost, CredentialField
 from blockhost.model.digest import schema_digest
 from blockhost.sdk.block import Block, BlockCategory
-from blockhost.sdk.costs import costs_of
+from blockhost.sdk.pricing import costs_of
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.values.encoding import to_jsonable
 from blockhost.sdk.values.wire_schema import input_schema, output_schema

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source
@@ -16,6 +16,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from blockhost.compat import finder as compat
+from blockhost.compat import lookup
 from blockhost.model.catalog import LoadFailure, Source
 from blockhost.model.module_names import BASE, PACKAGE, in_package, is_init, module_of
 from blockhost.process.block_files import is_passed_over, package_folder
@@ -49,6 +50,7 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     compat.install([top.parent for top in finder.tops if top.match("backend/blocks")])
     sys.meta_path.insert(0, finder)
     AutoRegistry.search_with(finder.import_provider)
+    lookup.search_with(_served_blocks)
 
 
 def installed_sources() -> dict[str, Source]:
@@ -75,6 +77,12 @@ def load_class(module: str, name: str) -> "type[Block[Any, Any]]":
     from blockhost.discovery.classes import block_classes
 
     return block_classes(load_module(module))[name]
+
+
+def _served_blocks(wanted_id: str) -> "Iterator[Block]":
+    from blockhost.discovery.lookup import served_blocks
+
+    return served_blocks(installed_sources(), load_module, wanted_id)
 
 
 def _enter_cycle_elsewhere(name: str, error: Exception) -> ModuleType | None:
@@ -213,9 +221,7 @@ class _PackageLoader(SourceFileLoader):
         return next((decode_source(source.text) for source in self._inits.values()), "")
 
     def exec_module(self, module: ModuleType) -> None:
-        from blockhost.discovery.lookup import get_block, get_blocks
-
-        lookups = {"get_block": get_block, "get_blocks": get_blocks}
+        lookups = {"get_block": lookup.get_block, "get_blocks": lookup.get_blocks}
         vars(module).update(lookups)
         for key, source in self._inits.items():
             module.__file__ = source.path

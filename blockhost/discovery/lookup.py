@@ -1,32 +1,25 @@
-"""`get_block` and `get_blocks`, with which one block finds another."""
+"""Goes through the served blocks, for a block that looks another one up by its id."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from types import ModuleType
 
-from blockhost.discovery.classes import BlockClass, block_classes
-from blockhost.discovery.importer import installed_sources, load_module
+from blockhost.discovery.classes import block_classes
+from blockhost.model.catalog import Source
 from blockhost.sdk.block import Block
 
 
-def get_blocks() -> dict[str, BlockClass]:
-    """Every block class by id. This imports all block files."""
-    return {block.id: type(block) for block in _instances(installed_sources())}
+def served_blocks(
+    sources: dict[str, Source], load_module: Callable[[str], ModuleType], wanted_id: str
+) -> Iterator[Block]:
+    """Yields a new instance of each served block, and imports its file only then.
 
-
-def get_block(block_id: str) -> Block[Any, Any] | None:
-    """A new instance of the block with this id, or None."""
-    sources = installed_sources()
-    # The file that spells out the id nearly always defines it, which spares the other imports.
-    likely_first = sorted(sources, key=lambda key: block_id.encode() not in sources[key].text)
-    return next((block for block in _instances(likely_first) if block.id == block_id), None)
-
-
-def _instances(keys: Iterable[str]) -> Iterator[Block[Any, Any]]:
-    # Discovery has reported whatever fails here.
-    sources = installed_sources()
-    for key in keys:
+    Files that contain the text of `wanted_id` come first. One of them nearly always defines that
+    block, so the others need not be imported.
+    """
+    for key in sorted(sources, key=lambda key: wanted_id.encode() not in sources[key].text):
         if not sources[key].listed or sources[key].broken:
             continue
+        # Errors are ignored here, because discovery has already reported them as load failures.
         try:
             classes = block_classes(load_module(key))
         except (Exception, SystemExit):

@@ -21,11 +21,12 @@ from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, 
 from blockhost.sdk.block import Block, BlockType
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
 from blockhost.sdk.context import ExecutionContext
-from blockhost.sdk.costs import costs_of, credits_for
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
+from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.schema import BlockSchema
-from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.json_text import parse_input
 from blockhost.sdk.values.outputs import output_encoder
 
 _MAX_PIN_NAME = 1024

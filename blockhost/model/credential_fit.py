@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from blockhost.model.catalog import BlockDescription, CredentialField
 from blockhost.model.credentials import Entry
-from blockhost.model.hosts import host_matches
+from blockhost.model.host_patterns import host_matches
 
 
 def objection(

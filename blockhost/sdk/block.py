@@ -11,20 +11,21 @@ from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypeVar
 
 from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
-from blockhost.sdk.costs import BlockCost, costs_of
+from blockhost.sdk.costs import BlockCost
 from blockhost.sdk.credentials import Credentials
 from blockhost.sdk.errors import BlockError, BlockExecutionError, BlockUnknownError
-from blockhost.sdk.kinds import BlockCategory, BlockType, ContributorDetails
-from blockhost.sdk.providers.webhook_config import (
+from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
+from blockhost.sdk.pricing import costs_of
+from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
+from blockhost.sdk.stats import NodeExecutionStats
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.outputs import output_encoder
+from blockhost.sdk.webhook_config import (
     BlockManualWebhookConfig,
     BlockWebhookConfig,
     check_webhook_inputs,
     selects_event,
 )
-from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
-from blockhost.sdk.stats import NodeExecutionStats
-from blockhost.sdk.values.inputs import input_reader
-from blockhost.sdk.values.outputs import output_encoder
 
 __all__ = [
     "AnyBlockSchema",

@@ -10,22 +10,28 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
 from functools import cache, partial
 from types import AsyncGeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from blockhost.model.violations import printable
 from blockhost.sdk.context import UserContext
 from blockhost.sdk.errors import BlockExecutionError
+from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.values.encoding import to_jsonable
-
-if TYPE_CHECKING:
-    from blockhost.sdk.block import Block
-    from blockhost.sdk.schema import BlockSchema
 
 _END = object()
 
 
+class HasRun(Protocol):
+    """The part of a `Block` that is needed to call its `run`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def run(self, input_data: Any, *args: Any, **kwargs: Any) -> object: ...
+
+
 def open_run(
-    block: "Block", input_model: "BlockSchema", keywords: dict[str, Any]
+    block: HasRun, input_model: BlockSchema, keywords: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     """What `run` yields. Close the result to run the block's `finally`."""
     if _takes_user_context(type(block)) and "user_context" not in keywords:
@@ -65,7 +71,7 @@ def error_text(value: object) -> str:
 
 
 def fill_automatic_credentials(
-    schema_class: "type[BlockSchema]", data: dict[str, Any], keywords: dict[str, Any]
+    schema_class: type[BlockSchema], data: dict[str, Any], keywords: dict[str, Any]
 ) -> None:
     """Passes None for an automatic credential that its input names and the caller left out."""
     for keyword, field in schema_class.get_auto_credentials_fields().items():
@@ -81,7 +87,7 @@ def fill_automatic_credentials(
 
 
 @cache
-def _takes_user_context(block_class: "type[Block]") -> bool:
+def _takes_user_context(block_class: type[HasRun]) -> bool:
     return "user_context" in inspect.signature(block_class.run).parameters
 
 

@@ -1,31 +1,12 @@
-"""What a run costs, in credits."""
+"""How a block declares what a run of it costs, in credits."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from enum import StrEnum
-from fractions import Fraction
-from functools import cache
-from math import ceil, isfinite
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-from pydantic_core import SchemaValidator, core_schema
+from pydantic import BaseModel
 
-from blockhost.model.policy import TOKEN_KINDS
-from blockhost.sdk.providers.registry import AutoRegistry
-from blockhost.sdk.stats import NodeExecutionStats
-from blockhost.sdk.values.encoding import to_jsonable
-
-if TYPE_CHECKING:
-    from blockhost.sdk.block import Block
-    from blockhost.sdk.schema import BlockSchema
-
-BlockClass = TypeVar("BlockClass", bound="type[Block]")
-TokenRates = Mapping[str, Mapping[str, float]]
-
-_NUMBER_OR_BOOL = SchemaValidator(
-    core_schema.union_schema([core_schema.float_schema(), core_schema.bool_schema()])
-)
+BlockClass = TypeVar("BlockClass", bound=type)
 
 
 class BlockCostType(StrEnum):
@@ -66,21 +47,6 @@ class BlockCost(BaseModel):
         )
 
 
-class UsageTransactionMetadata(BaseModel):
-    """What a charge was for, for a caller that keeps a ledger."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    graph_exec_id: str | None = None
-    graph_id: str | None = None
-    node_id: str | None = None
-    node_exec_id: str | None = None
-    block_id: str | None = None
-    block: str | None = None
-    input: dict[str, Any] | None = None
-    reason: str | None = None
-
-
 # By exact class: a subclass does not inherit a price.
 _declared: dict[type, list[BlockCost]] = {}
 
@@ -96,109 +62,6 @@ def cost(*costs: BlockCost) -> Callable[[BlockClass], BlockClass]:
     return declare
 
 
-def costs_of(block: "Block | type[Block]") -> list[BlockCost]:
-    """The block's own costs, or else the base costs of its credentials' provider."""
-    declared = _declared.get(block if isinstance(block, type) else type(block))
-    if declared is not None:
-        return declared
-    schema: type[BlockSchema] = (block() if isinstance(block, type) else block).input_schema
-    for name in _provider_names(schema):
-        provider = AutoRegistry.get_provider(name)
-        if provider and provider.base_costs:
-            return provider.base_costs
-    return []
-
-
-@cache
-def _provider_names(schema: "type[BlockSchema]") -> list[str]:
-    fields = schema.get_credentials_fields()
-    infos = schema.get_credentials_fields_info() if fields else {}
-    return [name for field in fields for name in sorted(infos[field].provider)]
-
-
-def credits_for(
-    block: "Block",
-    input_data: dict[str, Any],
-    *,
-    input_size: int,
-    wall_time: float,
-    stats: NodeExecutionStats | None,
-    token_rates: TokenRates,
-) -> int:
-    """The price of one run. The operator's `token_rates` for a model win over the block's."""
-    entry = _matching_cost(block, input_data)
-    if entry is None:
-        return 0
-    amount = entry.cost_amount
-    reported = _exact(stats.provider_cost) if stats else Fraction()
-    unit = stats.provider_cost_type if stats else None
-    match entry.cost_type:
-        case BlockCostType.RUN:
-            return amount
-        case BlockCostType.BYTE:
-            return int(input_size * amount)
-        case BlockCostType.SECOND:
-            return ceil(_exact(wall_time) / entry.cost_divisor) * amount
-        case BlockCostType.ITEMS:
-            return ceil(reported / entry.cost_divisor) * amount if unit == "items" else 0
-        case BlockCostType.COST_USD:
-            return max(0, ceil(reported * amount)) if unit in ("cost_usd", None) else 0
-        case BlockCostType.TOKENS:
-            model = str(_given(block, input_data, "model"))
-            return _token_credits(token_rates.get(model, block.token_rates.get(model, {})), stats)
-
-
-def block_usage_cost(
-    block: "Block",
-    input_data: dict[str, Any],
-    data_size: int = 0,
-    run_time: float = 0,
-    stats: NodeExecutionStats | None = None,
-) -> tuple[int, dict[str, Any]]:
-    """The price of one run, and the filter of the cost that applied."""
-    entry = _matching_cost(block, input_data)
-    credits = credits_for(
-        block, input_data, input_size=data_size, wall_time=run_time, stats=stats, token_rates={}
-    )
-    return credits, entry.cost_filter if entry else {}
-
-
-def _matching_cost(block: "Block", input_data: dict[str, Any]) -> BlockCost | None:
-    for entry in costs_of(block):
-        wanted = to_jsonable(entry.cost_filter)
-        if all(_matches(value, _given(block, input_data, key)) for key, value in wanted.items()):
-            return entry
-    return None
-
-
-def _given(block: "Block", input_data: dict[str, Any], key: str) -> Any:
-    """The input as the block sees it: leaving out a default must not make a run free."""
-    value = input_data.get(key)
-    field = block.input_schema.model_fields.get(key)
-    if value is None and field is not None and not field.is_required():
-        value = field.get_default(call_default_factory=True, validated_data=input_data)
-    return to_jsonable(value)
-
-
-def _matches(wanted: Any, given: Any) -> bool:
-    if isinstance(wanted, dict) and isinstance(given, dict):
-        return all(_matches(value, given.get(key)) for key, value in wanted.items())
-    if isinstance(wanted, int | float) and isinstance(given, str):
-        with suppress(ValueError):  # the block read "yes" as True and "5" as 5
-            given = _NUMBER_OR_BOOL.validate_python(given)
-    return bool(wanted == given) if wanted else not given
-
-
-def _token_credits(rates: Mapping[str, float], stats: NodeExecutionStats | None) -> int:
-    if stats is None or rates.keys().isdisjoint(TOKEN_KINDS):
-        return ceil(_exact(rates.get("flat")))
-    total = sum(
-        _exact(getattr(stats, f"{kind}_token_count")) * _exact(rates.get(kind))
-        for kind in TOKEN_KINDS
-    )
-    return ceil(Fraction(total, 1_000_000))
-
-
-def _exact(number: float | None) -> Fraction:
-    """The number as written: in binary, $0.07 at 100 credits a dollar would round up to 8."""
-    return Fraction(str(number)) if number and isfinite(number) and number > 0 else Fraction()
+def declared_costs(block_class: type) -> list[BlockCost] | None:
+    """Returns the costs that `@cost` gave to exactly this class, or None."""
+    return _declared.get(block_class)

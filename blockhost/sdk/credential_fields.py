@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
 from typing_extensions import TypeVar
 
-from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.provider_names import ProviderName
 
 CredentialsType = Literal["api_key", "oauth2", "user_password", "host_scoped"]
 

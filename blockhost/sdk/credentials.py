@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SecretStr
 
-from blockhost.model.hosts import host_matches
+from blockhost.model.host_patterns import host_matches
 from blockhost.sdk.credential_fields import (
     CredentialsField,
     CredentialsFieldInfo,

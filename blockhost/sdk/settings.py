@@ -1,13 +1,10 @@
 """Settings that blocks read from environment variables, in any case, and from a `.env` file."""
 
 import os
-from enum import StrEnum
 from functools import lru_cache
-from typing import Any
-
-from pydantic import BaseModel, ConfigDict, Field
 
 ENABLE_VARIABLE = "BLOCKHOST_ENABLE_PROVIDER"
+DEFAULT_MAX_FILE_MB = 100
 # Stands in for an OAuth client's id and secret, which stay in the vault with its tokens.
 _HELD_BY_HOST = "held-by-blockhost"
 _CLIENT_SUFFIXES = ("_client_id", "_client_secret")
@@ -23,43 +20,11 @@ _SECRET_SUFFIXES = (
 )
 
 
-class BehaveAs(StrEnum):
-    LOCAL = "local"
-    CLOUD = "cloud"
-
-
-class AppEnvironment(StrEnum):
-    LOCAL = "local"
-    DEVELOPMENT = "dev"
-    PRODUCTION = "prod"
-
-
-class Config(BaseModel):
-    """Settings that are not secret."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    platform_base_url: str = ""
-    frontend_base_url: str = ""
-    behave_as: BehaveAs = BehaveAs.LOCAL
-    app_env: AppEnvironment = AppEnvironment.LOCAL
-    ollama_host: str = "localhost:11434"
-    reddit_user_agent: str = "blockhost"
-    enable_agent_input_subtype_blocks: bool = True
-    enable_example_blocks: bool = False
-    max_file_size_mb: int = 100
-
-    def __init__(self, **values: Any) -> None:
-        variables = _variables()
-        found = {name: variables[name] for name in type(self).model_fields if variables.get(name)}
-        super().__init__(**{**found, **values})
-
-
 class Secrets:
     """Secret settings as attributes, such as `acme_api_key` for the variable `ACME_API_KEY`."""
 
     def __init__(self, **values: str) -> None:
-        self._values = {**_variables(), **values}
+        self._values = {**read_variables(), **values}
         for provider in enabled_providers():
             for suffix in _CLIENT_SUFFIXES:
                 if not self._values.get(provider + suffix):
@@ -71,19 +36,12 @@ class Secrets:
         raise AttributeError(f"There is no setting {name!r}: set the variable {name.upper()}")
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
-
-    config: Config = Field(default_factory=Config)
-    secrets: Secrets = Field(default_factory=Secrets)
-
-
 def max_file_bytes() -> int:
     """Read by itself, so that a bad value of another setting does not stop the use of files."""
-    text = _variables().get("max_file_size_mb", "").strip()
+    text = read_variables().get("max_file_size_mb", "").strip()
     if text and not (text.isdecimal() and int(text)):
         raise ValueError("The setting MAX_FILE_SIZE_MB must be a whole number above 0")
-    return int(text or Config.model_fields["max_file_size_mb"].default) * 1024**2
+    return int(text or DEFAULT_MAX_FILE_MB) * 1024**2
 
 
 def enabled_providers() -> set[str]:
@@ -92,7 +50,7 @@ def enabled_providers() -> set[str]:
     return {name.strip() for name in names} - {""}
 
 
-def _variables() -> dict[str, str]:
+def read_variables() -> dict[str, str]:
     """By lower-case name. The host's own variables, its keys among them, are not for blocks."""
     entries = [*_dotenv().items(), *os.environ.items()]
     lowered = {name.lower(): value for name, value in entries if value is not None}

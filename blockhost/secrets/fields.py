@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from blockhost._errors import UserError
 from blockhost.model.credentials import WORKER_FIELDS
-from blockhost.model.hosts import is_loopback
+from blockhost.model.host_patterns import is_loopback
 
 AUTH_METHODS = ("client_secret_basic", "client_secret_post")
 MAX_NAME_LENGTH = 256

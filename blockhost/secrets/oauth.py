@@ -16,7 +16,7 @@ from urllib.parse import quote_plus, urlsplit
 import aiohttp
 
 from blockhost._version import __version__
-from blockhost.model.hosts import is_loopback
+from blockhost.model.host_patterns import is_loopback
 from blockhost.secrets.errors import RefreshFailed
 from blockhost.secrets.fields import AUTH_METHODS
 

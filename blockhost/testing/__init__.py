@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from blockhost.testing.fixtures import FixtureFailed, execute_block_test
+    from blockhost.fixtures.running import FixtureFailed, execute_block_test
     from blockhost.testing.loading import LoadError, load_blocks
     from blockhost.testing.results import Output, Result, RunError
     from blockhost.testing.running import run_block, run_block_sync
@@ -25,10 +25,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "fixtures": ["FixtureFailed", "execute_block_test"],
-    "loading": ["LoadError", "load_blocks"],
-    "results": ["Output", "Result", "RunError"],
-    "running": ["run_block", "run_block_sync"],
+    "fixtures.running": ["FixtureFailed", "execute_block_test"],
+    "testing.loading": ["LoadError", "load_blocks"],
+    "testing.results": ["Output", "Result", "RunError"],
+    "testing.running": ["run_block", "run_block_sync"],
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
@@ -37,7 +37,7 @@ if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt 
         home = next((module for module, names in _MODULES.items() if name in names), None)
         if home is None:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+        return getattr(importlib.import_module(f"blockhost.{home}"), name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

@@ -8,12 +8,12 @@ from typing import Any
 import pytest
 
 from blockhost._errors import UserError
+from blockhost.engine.local import run_to_end
+from blockhost.fixtures.running import run_fixture
 from blockhost.model.catalog import LoadFailure
 from blockhost.process.block_files import resolve_roots
 from blockhost.sdk.block import Block
-from blockhost.testing.fixtures import run_fixture
 from blockhost.testing.loading import LoadError, examine, mount
-from blockhost.testing.local import run_to_end
 
 # In a selection, stands for all the blocks of a file.
 _ALL = ""

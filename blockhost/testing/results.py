@@ -1,7 +1,7 @@
 """What a run in a test gives back."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from blockhost.model.outcome import Failure, Usage
 
@@ -55,11 +55,3 @@ class RunError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """How a block's fixture went."""
-
-    status: Literal["passed", "failed", "skipped"]
-    message: str = ""

@@ -6,13 +6,13 @@ from typing import Any, TypedDict, Unpack
 
 from blockhost.discovery.describe import credential_fields
 from blockhost.engine.execution import Arguments
+from blockhost.engine.local import LocalExecution, new_context, run_to_end
+from blockhost.fixtures.mocks import install_mocks, unknown_mocks
 from blockhost.model.credential_fit import field_objection
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import Credentials
-from blockhost.testing.local import LocalExecution, new_context, run_to_end
-from blockhost.testing.mocks import install_mocks, unknown_mocks
 from blockhost.testing.results import Output, Result, RunError
 
 

@@ -28,8 +28,8 @@ from blockhost.compat import tokens
 from blockhost.compat.chat_history import compress_context
 from blockhost.compat.conversion import ConversionError, convert
 from blockhost.compat.json_text import dumps
-from blockhost.sdk.costs import credits_for
-from blockhost.sdk.providers.webhooks import update_webhook
+from blockhost.compat.webhooks import update_webhook
+from blockhost.sdk.pricing import credits_for
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.wire_schema import output_schema

@@ -1,5 +1,6 @@
 import pytest
 
+from blockhost.compat.table import MODULES, STAND_INS
 from tests.discovery.harness import block, failures, find, fresh, value_of, with_backend, write
 
 
@@ -23,6 +24,13 @@ def test_every_form_of_import_gives_the_same_objects():
         ]
     """
     assert with_backend(code) == [True] * 9
+
+
+def test_the_table_points_at_no_package_that_imports_compat():
+    """The table names its targets in strings, which the import contracts cannot see."""
+    targets = [target for names in (MODULES | STAND_INS).values() for target in names.values()]
+    ours = {target.split(".")[1] for target in targets if target.startswith("blockhost.")}
+    assert ours == {"compat", "fixtures", "sdk"}
 
 
 def test_a_name_can_be_patched_before_and_after_its_first_use():

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr
 
 from blockhost import MediaFileType
-from blockhost.compat.conversion import ConversionError, convert, type_match
+from blockhost.compat.conversion import ConversionError, convert
 from blockhost.compat.json_text import dumps, loads, to_dict, validate_with_jsonschema
 from blockhost.compat.mock import MockObject
 from blockhost.compat.truncation import TruncatedLogger, truncate
+from blockhost.compat.type_matching import type_match
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 json_values = st.recursive(

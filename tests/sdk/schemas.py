@@ -7,7 +7,8 @@ from pydantic import create_model
 
 from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, SchemaField
 from blockhost.sdk.errors import InvalidInput, InvalidOutput
-from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.json_text import parse_input
 from blockhost.sdk.values.outputs import output_encoder
 
 

@@ -11,7 +11,8 @@ from blockhost import (
     SchemaField,
     cost,
 )
-from blockhost.sdk.costs import block_usage_cost, costs_of, credits_for
+from blockhost.compat.costs import block_usage_cost
+from blockhost.sdk.pricing import costs_of, credits_for
 from tests.sdk.schemas import block_of, inputs
 
 

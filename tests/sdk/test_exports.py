@@ -13,8 +13,8 @@ def packages_after(statement):
     return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
 
-def test_what_the_front_process_imports_loads_no_pydantic():
-    loaded = packages_after("import blockhost.sdk.errors, blockhost.sdk.values.json_text")
+def test_the_package_itself_loads_no_pydantic():
+    loaded = packages_after("import blockhost")
     assert loaded.isdisjoint({"pydantic", "pydantic_core", "grpc"})
 
 

@@ -29,7 +29,8 @@ from blockhost import (
 )
 from blockhost.sdk.errors import InvalidOutput
 from blockhost.sdk.values.encoding import to_jsonable
-from blockhost.sdk.values.inputs import input_reader, parse_input
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.json_text import parse_input
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.pin_check import PinCheck
 from blockhost.sdk.values.wire_schema import output_schema

@@ -3,9 +3,11 @@ import time
 import pytest
 
 from blockhost import CredentialsMetaInput, OAuth2Credentials, ProviderBuilder
-from blockhost.sdk.providers.builder import AutoRegistry, BaseOAuthHandler
-from blockhost.sdk.providers.webhooks import ManualWebhookManagerBase, Webhook, update_webhook
-from blockhost.sdk.settings import BehaveAs, Config, Secrets, Settings
+from blockhost.compat.oauth import BaseOAuthHandler
+from blockhost.compat.settings import BehaveAs, Config, Settings
+from blockhost.compat.webhooks import ManualWebhookManagerBase, Webhook, update_webhook
+from blockhost.sdk.providers.registry import AutoRegistry
+from blockhost.sdk.settings import Secrets
 from tests.sdk.schemas import inputs
 
 

@@ -12,8 +12,8 @@ from blockhost import (
     CredentialsMetaInput,
     SchemaField,
 )
+from blockhost.fixtures.running import run_fixture
 from blockhost.testing import FixtureFailed, execute_block_test
-from blockhost.testing.fixtures import run_fixture
 from tests.testing.kit import Echo
 
 KEY = APIKeyCredentials(provider="acme", api_key="first")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from blockhost.sdk.credentials import Credentials
-    from blockhost.sdk.providers.builder import Provider
+    from blockhost.sdk.providers.provider import Provider
 
 
 class AutoRegistry:

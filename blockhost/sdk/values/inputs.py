@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
@@ -13,25 +13,18 @@ from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError,
 from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, printable, summarize
 from blockhost.sdk.errors import InvalidInput
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
-from blockhost.sdk.values.json_text import parse_input
+from blockhost.sdk.values.schema_class import SchemaClass
 from blockhost.sdk.values.secret_inputs import SecretFinder
-from blockhost.sdk.values.violations import Sample, from_errors, suggestion, without_secrets
-
-if TYPE_CHECKING:
-    from blockhost.sdk.schema import BlockSchema
-
-__all__ = ["InputReader", "input_reader", "parse_input"]
-
-Model = TypeVar("Model", bound="BlockSchema")
+from blockhost.sdk.values.validation_errors import Sample, from_errors, suggestion, without_secrets
 
 # Pydantic spends microseconds and hundreds of bytes on each fault, and an input can hold millions.
 _MAX_FAULTS_EXAMINED = 20_000
 
 
-class InputReader(Generic[Model]):
+class InputReader:
     """Validates inputs for one schema, by pydantic's lax rules and the wire's own."""
 
-    def __init__(self, schema_class: type[Model]) -> None:
+    def __init__(self, schema_class: SchemaClass) -> None:
         self._class = schema_class
         self._schema = core_schema_of(schema_class)
         self._validate = _validator(self._schema, fail_fast=True).validate_python
@@ -40,7 +33,7 @@ class InputReader(Generic[Model]):
 
         config = schema_class.model_config
         by_name = bool(config.get("populate_by_name") or config.get("validate_by_name"))
-        fields = schema_class.model_fields
+        fields = schema_class.__pydantic_fields__
         self._field_of = {
             key: name for name, field in fields.items() for key in _keys(name, field, by_name)
         }
@@ -50,7 +43,7 @@ class InputReader(Generic[Model]):
         self._allows_extras = config.get("extra") == "allow"
         self._has_own_check = schema_class._overrides("validate_data")
 
-    def read(self, data: dict[str, Any], *, ignore_unknown: bool = False) -> Model:
+    def read(self, data: dict[str, Any], *, ignore_unknown: bool = False) -> Any:
         """The model for `data`, or InvalidInput."""
         if not self._has_own_check:
             return self._build(data, ignore_unknown)
@@ -80,7 +73,7 @@ class InputReader(Generic[Model]):
         """The texts of `secret`, SecretStr and BlockSecret inputs, at any depth."""
         return self._secrets.texts(data)
 
-    def _build(self, data: dict[str, Any], ignore_unknown: bool) -> Model:
+    def _build(self, data: dict[str, Any], ignore_unknown: bool) -> Any:
         violations: list[Violation] = []
         if not (self._allows_extras or self._known.issuperset(data)):
             if not ignore_unknown:
@@ -89,7 +82,7 @@ class InputReader(Generic[Model]):
                 data = {key: data[key] for key in self._field_of if key in data}
         data = self._without_absent(data)
         try:
-            model: Model = self._validate(data)
+            model = self._validate(data)
             if not violations:
                 return model
         except ValidationError as error:
@@ -150,10 +143,10 @@ class InputReader(Generic[Model]):
         return Violation("", printable(self._masker(data)(str(message)), 1000))
 
 
-_readers: dict[type, InputReader[Any]] = {}
+_readers: dict[SchemaClass, InputReader] = {}
 
 
-def input_reader(schema_class: type[Model]) -> InputReader[Model]:
+def input_reader(schema_class: SchemaClass) -> InputReader:
     """The schema's reader, built once."""
     if schema_class not in _readers:
         _readers[schema_class] = InputReader(schema_class)

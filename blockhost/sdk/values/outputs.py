@@ -2,7 +2,7 @@
 
 from functools import cache
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -11,11 +11,9 @@ from blockhost.model.violations import Violation, pointer, printable, summarize
 from blockhost.sdk.errors import InvalidOutput, UndeclaredPin
 from blockhost.sdk.values.encoding import Encoding, NotEncodable
 from blockhost.sdk.values.pin_check import PinCheck, accepted_types
-from blockhost.sdk.values.violations import suggestion
+from blockhost.sdk.values.schema_class import SchemaClass
+from blockhost.sdk.values.validation_errors import suggestion
 from blockhost.sdk.values.wire_schema import output_schema
-
-if TYPE_CHECKING:
-    from blockhost.sdk.schema import BlockSchema
 
 _dump = msgspec.json.Encoder().encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -35,7 +33,7 @@ _ANY_PIN = _Pin({}, checked=False)
 class OutputEncoder:
     """Encodes the values of one output schema. Unchecked, any pin takes any JSON value."""
 
-    def __init__(self, schema_class: "type[BlockSchema]", checked: bool) -> None:
+    def __init__(self, schema_class: SchemaClass, checked: bool) -> None:
         schema = output_schema(schema_class)
         self._checked = checked
         self._pins = {
@@ -80,7 +78,7 @@ class OutputEncoder:
 
 
 @cache
-def output_encoder(schema_class: "type[BlockSchema]", checked: bool) -> OutputEncoder:
+def output_encoder(schema_class: SchemaClass, checked: bool) -> OutputEncoder:
     return OutputEncoder(schema_class, checked)
 
 

@@ -3,7 +3,7 @@
 import copy
 import json
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
@@ -12,12 +12,10 @@ from pydantic_core import PydanticSerializationError, core_schema
 from blockhost.model.flatten import Schema, flatten, subschemas
 from blockhost.sdk.values.core_schemas import Node, core_schema_of, map_children
 from blockhost.sdk.values.encoding import Encoding, NotEncodable
-
-if TYPE_CHECKING:
-    from blockhost.sdk.schema import BlockSchema
+from blockhost.sdk.values.schema_class import SchemaClass
 
 
-def input_schema(schema_class: "type[BlockSchema]") -> Schema:
+def input_schema(schema_class: SchemaClass) -> Schema:
     """What a caller may send."""
     schema = copy.deepcopy(schema_class.jsonschema())
     if schema_class.model_config.get("extra") != "allow":
@@ -25,7 +23,7 @@ def input_schema(schema_class: "type[BlockSchema]") -> Schema:
     return schema
 
 
-def output_schema(schema_class: "type[BlockSchema]") -> Schema:
+def output_schema(schema_class: SchemaClass) -> Schema:
     """What each pin's values look like once they are encoded."""
     if schema_class._overrides("jsonschema") or schema_class._overrides("model_json_schema"):
         return copy.deepcopy(schema_class.jsonschema())
@@ -36,12 +34,12 @@ def output_schema(schema_class: "type[BlockSchema]") -> Schema:
         return copy.deepcopy(schema_class.jsonschema())
 
 
-def declared_schema(schema_class: "type[BlockSchema]") -> Schema:
+def declared_schema(schema_class: SchemaClass) -> Schema:
     """The model as pydantic reads it, flattened."""
     return flatten(schema_class.model_json_schema(schema_generator=_Generator))
 
 
-def _as_bare_values(node: Node, root: type) -> Node:
+def _as_bare_values(node: Node, root: SchemaClass) -> Node:
     """Takes the output model's own serialization rules out of its schema.
 
     A block yields one value at a time and never builds that model, so only the rules of the

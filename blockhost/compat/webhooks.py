@@ -10,19 +10,9 @@ from typing import Any, ClassVar, Generic
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 from typing_extensions import TypeVar
 
+from blockhost.compat.settings import Config
 from blockhost.sdk.credentials import Credentials
-from blockhost.sdk.providers.names import ProviderName
-from blockhost.sdk.providers.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
-from blockhost.sdk.settings import Config
-
-__all__ = [
-    "BaseWebhooksManager",
-    "BlockManualWebhookConfig",
-    "BlockWebhookConfig",
-    "ManualWebhookManagerBase",
-    "Webhook",
-    "update_webhook",
-]
+from blockhost.sdk.provider_names import ProviderName
 
 WebhookTypeT = TypeVar("WebhookTypeT", default=str)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.provider_names import ProviderName
 from blockhost.sdk.schema import BlockSchema
 
 

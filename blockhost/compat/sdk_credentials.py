@@ -3,7 +3,7 @@
 from typing import Literal
 
 from blockhost.sdk import credentials
-from blockhost.sdk.providers.names import ProviderName
+from blockhost.sdk.provider_names import ProviderName
 
 CredentialsMetaInput = credentials.CredentialsMetaInput[
     ProviderName, Literal["api_key", "oauth2", "user_password"]

@@ -6,7 +6,7 @@ from benchmarks.servers import NAMES
 from benchmarks.stats import Spread
 from benchmarks.tables import amount
 
-# A title, the row, and what follows the server in the names of its cases.
+# Each panel has a title, a row, and the text that follows the server's name in that row's cases.
 _PANELS = [
     ("A tiny run, 32 at once", "tiny", ""),
     ("A run in a batch of 5,000 (FastAPI: single calls)", "batch", ""),
@@ -38,7 +38,7 @@ def draw(results: dict) -> str:
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
             f'viewBox="0 0 {_WIDTH} {height}" font-family="Helvetica, Arial, sans-serif">',
             f"<title>{_TITLE}</title>",
-            _box(0, 0, _WIDTH, height, "#ffffff"),  # Else the text is lost on a dark page.
+            _box(0, 0, _WIDTH, height, "#ffffff"),  # The text needs this on a dark page.
             *parts,
             "</svg>\n",
         ]

@@ -33,6 +33,6 @@ def versions() -> dict[str, str]:
 
 
 def others_cpu_seconds() -> float:
-    """The machine's CPU time so far, less ours and that of the children that we have waited for."""
+    """Returns the machine's CPU time so far, less that of this process and its reaped children."""
     user, nice, system, *_, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
     return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])

@@ -35,7 +35,7 @@ def measure_row(cases: dict[str, Case], settings: Settings) -> dict[str, list[Sa
         }
         for server in running.values():
             server.await_listener()
-        # A short round that does not count pays for imports, and caches bytecode.
+        # A short first round is not counted. It pays for imports and caches bytecode.
         for case in cases.values():
             _sample(case, running.get(case.server), settings.shortened())
         for name in turns(list(cases), settings.rounds):
@@ -44,7 +44,10 @@ def measure_row(cases: dict[str, Case], settings: Settings) -> dict[str, list[Sa
 
 
 def turns(names: list[str], rounds: int) -> Iterator[str]:
-    """Every other round runs backwards, so that a machine's drift favours nobody."""
+    """Yields the cases in the order in which they run.
+
+    Every other round runs backwards, so that a drift in the machine's speed favours no case.
+    """
     for number in range(rounds):
         yield from reversed(names) if number % 2 else names
 
@@ -83,7 +86,7 @@ def _start(case: Case, settings: Settings) -> Sample:
 
 
 def _idle(case: Case, settings: Settings) -> Sample:
-    """After some calls, since a worker that has never run a block is smaller."""
+    """Measures idle memory after some calls, since a worker that has run no block is smaller."""
     with launch(case.server, free_port(), settings.serve_args) as server:
         server.await_listener()
         _under_load(case, server, settings.shortened())
@@ -109,7 +112,7 @@ class _Generator:
 
 @contextmanager
 def _generator(case: Case, port: int, seconds: float, settings: Settings) -> Iterator[_Generator]:
-    """The load generator, connected and warm, waiting to be released."""
+    """Starts the load generator, and yields it once it is warm and waits for the signal to go."""
     flags = {
         "server": case.server.kind,
         "address": f"127.0.0.1:{port}",

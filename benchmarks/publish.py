@@ -11,7 +11,7 @@ RESULTS = HERE / "results.json"
 
 
 def rounded(results: dict) -> dict:
-    """Five significant digits are more than a sample has, and keep the file readable."""
+    """Rounds to five significant digits, which keeps the file readable and loses only noise."""
     return json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.5g}"))
 
 
@@ -22,7 +22,7 @@ def save(results: dict, path: Path) -> None:
 
 
 def pages() -> dict[Path, str]:
-    """What each page should hold."""
+    """Returns the text that each page should have."""
     results = json.loads(RESULTS.read_text(encoding="utf-8"))
     readme, manual = HERE.parent / "README.md", HERE.parent / "docs" / "performance.md"
     return {
@@ -38,7 +38,7 @@ def pages() -> dict[Path, str]:
 
 
 def fill(page: Path, **regions: str) -> str:
-    """The page's text, with what stands between `<!-- name -->` and `<!-- /name -->` replaced."""
+    """Returns the page with the text between `<!-- name -->` and `<!-- /name -->` replaced."""
     text = page.read_text(encoding="utf-8")
     for name, content in regions.items():
         before, opening, rest = text.partition(f"<!-- {name} -->")

@@ -61,7 +61,7 @@ ROWS: dict[str, dict[str, Case]] = {
 
 @dataclass(frozen=True)
 class Target:
-    """Holds `ours / theirs` to a bound, or `ours` itself if there is no `theirs`."""
+    """A bound on `ours / theirs`, or on `ours` itself if there is no `theirs`."""
 
     title: str
     row: str
@@ -100,7 +100,8 @@ TARGETS = {
     ),
     "large-1": _large(1),
     "large-16": _large(16),
-    # "About ten times", with room for the caches that 1 MB fits and 10 MB does not.
+    # Ten times the size should cost about ten times as much. The bound is higher because 1 MB fits
+    # the CPU's caches and 10 MB does not.
     "scaling": Target(
         "10 MB echoed: CPU", "large", "cpu_us", "blockhost 1 MB", "at most", 13, "blockhost 10 MB"
     ),

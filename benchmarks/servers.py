@@ -36,7 +36,7 @@ class BenchError(Exception):
 class Server:
     kind: str
     args: tuple[str, ...] = ()
-    """For `blockhost serve`."""
+    """More arguments for `blockhost serve`."""
     vault: bool = False
 
 
@@ -62,7 +62,7 @@ def free_port() -> int:
 
 @contextmanager
 def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterator[Running]:
-    """Returns at once, before the server listens. Every server logs to a file."""
+    """Starts a server and yields it at once, before it listens. Every server logs to a file."""
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "ab") as log:
         command = _command(server, port, serve_args)
         if server.vault:

@@ -36,7 +36,10 @@ class Verdict:
 
 
 def judge(target: Target, row: dict) -> Verdict:
-    """Ratios are taken within each round, where both sides met the same machine."""
+    """Judges a row against a target.
+
+    Ratios are taken within each round, so that both sides ran under the same conditions.
+    """
     ours = [sample[target.metric] for sample in row[target.ours]]
     if target.theirs is None:
         return Verdict(target, Spread.of(ours), None, Spread.of(ours))
@@ -47,7 +50,7 @@ def judge(target: Target, row: dict) -> Verdict:
 
 
 def verdicts(rows: dict) -> dict[str, Verdict]:
-    """For each target whose cases were measured."""
+    """Returns a verdict for each target whose cases were measured."""
     return {
         name: judge(target, rows[target.row])
         for name, target in TARGETS.items()

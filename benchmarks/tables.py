@@ -12,7 +12,7 @@ _TO = "\N{EN DASH}"
 
 
 def number(value: float) -> str:
-    """Three significant digits, or all before the point."""
+    """Formats a number with three significant digits, or with all those before the point."""
     digits = 2 - math.floor(math.log10(abs(value))) if value else 0
     return f"{value:,.{max(0, min(digits, 2))}f}"
 
@@ -55,14 +55,14 @@ def _target_row(verdict: Verdict) -> Sequence[str]:
 
 
 def _saving(ratio: Spread) -> str:
-    """A saving below 1 is a cost, and is written as one."""
+    """Formats a ratio as a saving, or as a cost if it is below 1."""
     if ratio.median >= 1:
         return amount("ratio", ratio).replace(TIMES, f"{TIMES} cheaper")
     return amount("ratio", Spread(1 / ratio.median, 1 / ratio.high, 1 / ratio.low))
 
 
 def details(results: dict) -> str:
-    """Every case that ran under load."""
+    """Returns a table of every case that ran under load."""
     head = ("Row", "Case", "Server CPU", "Median latency", "p99", "Rate", "Generator, cores")
     ranged = {"cpu_us": True, "median_us": True, "p99_us": False, "per_second": False}
     ranged["generator_cores"] = False

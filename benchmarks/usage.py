@@ -21,7 +21,7 @@ def tree(root: int) -> list[int]:
 
 
 def cpu_seconds(root: int) -> float:
-    """User and system time so far.
+    """Returns the user and system time that the process tree has used so far.
 
     A process's CPU clock counts nanoseconds, and includes its threads that have ended. A child
     that was waited for has moved to its parent's account, which is kept in clock ticks.
@@ -31,14 +31,14 @@ def cpu_seconds(root: int) -> float:
         try:
             total = sum(map(_own_and_reaped, pids))
         except OSError:
-            os.kill(root, 0)  # Raises if it is the root that has gone.
+            os.kill(root, 0)  # This raises if the root itself has exited.
             continue
-        if tree(root) == pids:  # Else one that ended meanwhile may have been counted twice.
+        if tree(root) == pids:  # A process that ended meanwhile may be counted twice.
             return total
 
 
 def pss_bytes(root: int) -> int:
-    """Resident memory, with each shared page divided among the processes that share it."""
+    """Returns resident memory, with each shared page divided among the processes that share it."""
     total = 0
     for pid in tree(root):
         with suppress(FileNotFoundError, ProcessLookupError):
@@ -55,5 +55,5 @@ def _own_and_reaped(pid: int) -> float:
 
 
 def _stat(pid: int) -> list[bytes]:
-    """The fields after the name, which may itself hold spaces and brackets."""
+    """Returns the fields of /proc/PID/stat after the name, which may hold spaces and brackets."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

@@ -1,6 +1,6 @@
 """The block author's API.
 
-Names load on first use, because the gRPC process imports this package and must not load pydantic.
+Names load on first use, because the front imports this package and must not load pydantic.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""Failures that are explained to a person, without a traceback."""
+"""Errors that a command explains to a person, without a traceback."""
 
 
 class UserError(Exception):
@@ -13,6 +13,6 @@ class UserError(Exception):
 
 
 class ConfigError(UserError):
-    """Wrong usage or configuration."""
+    """The command was used or configured wrongly."""
 
     exit_status = 2

@@ -6,14 +6,17 @@ import re
 
 from blockhost._errors import ConfigError
 
-# Far above any real secret; it stops a wrong path, such as a log file, from being read whole.
+# This is far above any real secret. It keeps a wrong path, such as a log, from being read whole.
 MAX_SECRET_FILE_BYTES = 1 << 20
 
 _LINE_ENDING = re.compile(r"\r\n|\r|\n")
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 with a byte order mark (`>` in Windows PowerShell). Drops the mark."""
+    """Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
+
+    Windows PowerShell writes UTF-16 when output is redirected with `>`.
+    """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16")
     return data.decode("utf-8-sig")
@@ -25,7 +28,10 @@ def strip_line_ending(text: str) -> str:
 
 
 def read_secret_text(path: str | os.PathLike[str], what: str) -> str:
-    """The file's text without one final line ending. `what` names it, as in "key file"."""
+    """Returns the file's text without its final line ending.
+
+    `what` names the file in error messages, as in "key file".
+    """
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_SECRET_FILE_BYTES + 1)
@@ -48,6 +54,6 @@ def read_secret_text(path: str | os.PathLike[str], what: str) -> str:
 
 
 def read_secret_lines(path: str | os.PathLike[str], what: str) -> list[str]:
-    """The file's lines, trimmed, without the blank ones. There is at least one."""
+    """Returns the file's lines, trimmed and without the blank ones. There is at least one."""
     lines = (line.strip() for line in _LINE_ENDING.split(read_secret_text(path, what)))
     return [line for line in lines if line]

@@ -37,7 +37,7 @@ class ChatMessage(BaseModel):
     content: str = Field(description="What was said.")
 
 
-# The prices are the operator's, from --token-rates: any endpoint can serve any model name.
+# The operator sets the prices with --token-rates, because any endpoint can serve any model name.
 @cost(BlockCost(0, BlockCostType.TOKENS))
 class ChatCompletionBlock(Block):
     class Input(BlockSchemaInput):
@@ -158,7 +158,7 @@ async def _stream(
                 reason = (await response.read()).text()[:1000]
                 raise ValueError(f"HTTP {response.status}: {reason}")
             if response.content_type in ("application/json", "text/html"):
-                yield (await response.read()).text()  # It does not stream, or is no chat API.
+                yield (await response.read()).text()  # The server did not stream its answer.
                 return
             async for event in response.events():
                 if event.strip():

@@ -21,7 +21,7 @@ from blockhost import (
     SchemaField,
 )
 
-# In the order that wins a tie: commas are the likeliest to be part of a value, as in 1,5.
+# An earlier one wins a tie. The comma is last, because it is often part of a value, as in 1,5.
 DELIMITERS = "\t;|,"
 SAMPLE_RECORDS = 50
 SAMPLE_CHARACTERS = 256 * 1024
@@ -149,7 +149,8 @@ def _decode(data: bytes, encoding: str | None) -> str:
     except LookupError:
         raise ValueError(f"{encoding!r} is not a known text encoding") from None
     except UnicodeDecodeError as error:
-        # Every code page decodes almost any bytes, so a guess would be wrong without a sign.
+        # We do not guess: almost any bytes decode in any code page, so a wrong guess would not
+        # show.
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(
             f"Line {line} is not valid {encoding}. Set encoding to that of the file: Excel on "
@@ -158,13 +159,16 @@ def _decode(data: bytes, encoding: str | None) -> str:
 
 
 def _without_hint(text: str) -> tuple[str, str | None]:
-    """Excel's `sep=;` line is emptied rather than removed, so that line numbers stay true."""
+    """Returns the text without Excel's `sep=;` line, and the delimiter that the line names.
+
+    The line is emptied and not removed, so that line numbers stay true.
+    """
     hint = SEPARATOR_HINT.match(text)
     return (text[hint.end() :], hint[1]) if hint else (text, None)
 
 
 def _records(text: str, delimiter: str, *, strict: bool, trim: bool) -> Iterator[Record]:
-    """The records that are not empty."""
+    """Yields the records that are not empty."""
     if delimiter in '"\r\n':
         raise ValueError("The delimiter cannot be a quote or a line break")
     lines = io.StringIO(text, newline="")
@@ -183,7 +187,7 @@ def _records(text: str, delimiter: str, *, strict: bool, trim: bool) -> Iterator
 
 
 def _width(cells: list[str]) -> int:
-    """The number of cells, less the empty ones that spreadsheets pad a row with."""
+    """Counts the cells, without the empty ones that spreadsheets pad a row with."""
     width = len(cells)
     while width and not cells[width - 1].strip():
         width -= 1
@@ -196,14 +200,14 @@ def _sample(text: str, delimiter: str, first_line: int) -> list[Record]:
 
 
 def _detect_delimiter(text: str, first_line: int) -> str:
-    """The one that splits all rows, or failing that the most, into the same number of cells."""
+    """Returns the delimiter that splits the most rows into the same number of cells."""
 
     def merit(delimiter: str) -> tuple[bool, int, bool]:
         rows = [cells for _, cells in _sample(text[:SAMPLE_CHARACTERS], delimiter, first_line)]
         splits_first = bool(rows) and len(rows[0]) > 1
         split = [cells for cells in rows if len(cells) > 1]
         if delimiter == "," and not splits_first:
-            # Under a single name, 1,5 is a number with a decimal comma.
+            # If the header has only one column, 1,5 is a number with a decimal comma.
             split = [cells for cells in split if not NUMBER.fullmatch(",".join(cells))]
         agreeing = max(Counter(map(len, split)).values(), default=0)
         return agreeing == len(rows), agreeing, splits_first
@@ -212,13 +216,14 @@ def _detect_delimiter(text: str, first_line: int) -> str:
 
 
 def _find_header(sample: list[Record]) -> int:
-    """The line of the first row that is not a title."""
+    """Returns the line number of the first row that is not a title."""
     if not sample:
         return 1
     widths = [_width(cells) for _, cells in sample]
     usual = max(widths, key=lambda width: (widths.count(width), width))
     first = next(index for index, width in enumerate(widths) if width >= usual)
-    # Narrow lines that an empty one sets apart from the table are titles, as are single cells.
+    # Short rows are titles if an empty line separates them from the table. Otherwise only rows with
+    # a single cell are.
     if not first or sample[first][0] == sample[first - 1][0] + 1:
         first = next(index for index, width in enumerate(widths) if width >= min(usual, 2))
     if first + 1 < len(sample) and _groups_columns(sample[first][1], sample[first + 1][1]):
@@ -227,7 +232,7 @@ def _find_header(sample: list[Record]) -> int:
 
 
 def _groups_columns(upper: list[str], lower: list[str]) -> bool:
-    """Whether `upper` is a row of merged cells above the names in `lower`."""
+    """Returns whether `upper` is a row of merged cells above the names in `lower`."""
     names = [cell.strip() for cell in lower[: _width(lower)]]
     gaps = sum(not cell.strip() for cell in upper[: len(names)])
     all_named = all(name and not NUMBER.fullmatch(name) for name in names)
@@ -235,7 +240,7 @@ def _groups_columns(upper: list[str], lower: list[str]) -> bool:
 
 
 def _name_columns(header: list[str], sample: list[Record], first_line: int) -> list[str]:
-    """A distinct name for every column, so that no value hides another."""
+    """Returns a distinct name for every column, so that no value hides another."""
     width = max(_width(cells) for line, cells in sample if line >= first_line)
     names = [name.strip() for name in header[:width]] if header else [""] * width
     given = set(names)

@@ -103,7 +103,7 @@ class HttpRequestBlock(Block):
     async def send(
         self, input_data: Input, secret_headers: dict[str, str]
     ) -> tuple[int, dict[str, str], Any]:
-        """All that touches the network is in one method, which the fixture replaces."""
+        """Sends the request. Only this method uses the network, so the fixture replaces it."""
         requests = Requests(
             raise_for_status=False,
             extra_headers=secret_headers,
@@ -131,7 +131,7 @@ def _authorize(
     input_data: HttpRequestBlock.Input, credentials: Credentials | None
 ) -> dict[str, str]:
     if credentials and any(name.lower() == "host" for name in input_data.headers):
-        # A shared front end routes by this header, so it could pass the secret to another tenant.
+        # A shared proxy routes by this header, so it could pass the secret to another tenant.
         raise ValueError("A request with a credential cannot set the Host header")
     if not input_data.api_key_header:
         return credential_headers(credentials, input_data.url)

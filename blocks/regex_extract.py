@@ -1,4 +1,4 @@
-"""A block that asks for a worker of its own, because its input decides how long it computes."""
+"""An exclusive block: each run has a worker to itself, because it may compute for very long."""
 
 import re
 from itertools import islice

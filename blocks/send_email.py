@@ -37,7 +37,7 @@ TIMEOUT_SECONDS = 60
 MAX_LINE = 998
 # The email package decodes what follows this mark, which can hide a line break.
 ENCODED_WORD = "=?"
-# A full stop in a name that is not quoted, and an international address.
+# We accept a full stop in a name that is not quoted, and an address that is not ASCII.
 HARMLESS_DEFECTS = {"ObsoleteHeaderDefect", "NonASCIILocalPartDefect"}
 
 
@@ -153,7 +153,7 @@ def _login_of(
             )
         return credentials.username.get_secret_value(), credentials.password.get_secret_value()
     if input_data.security == "none":
-        # The operator has tied this secret down, so the caller cannot waive encryption for it.
+        # The operator has restricted this secret, so the caller cannot waive encryption for it.
         raise ValueError("A host_scoped credential is only sent with starttls or tls")
     headers = credential_headers(credentials, f"https://{input_data.host}:{_port_of(input_data)}")
     fields = {name.lower(): value for name, value in headers.items()}
@@ -172,7 +172,7 @@ def _address(text: str) -> "Address":
     from email.policy import default
 
     if _is_one_line(text) and ENCODED_WORD not in text and len(text) <= MAX_LINE:
-        # The parser reports most faults as defects, but fails in many ways on the rest.
+        # The parser lists most mistakes in `defects`, but raises various exceptions for others.
         with suppress(Exception):
             header = default.header_factory("To", text)
             faults = {type(defect).__name__ for defect in header.defects} - HARMLESS_DEFECTS
@@ -242,7 +242,7 @@ class _Delivery:
                 if login:
                     _log_in(smtp, *login)
                 refused = _reasons(smtp.send_message(message, to_addrs=recipients))
-                with suppress(OSError):  # The mail is sent, however the goodbye goes.
+                with suppress(OSError):  # The mail has been sent, even if QUIT fails.
                     smtp.quit()
                 return refused
         except smtplib.SMTPRecipientsRefused as error:
@@ -277,7 +277,7 @@ class _Delivery:
         smtp = PinnedSMTP(self._input.host, _port_of(self._input), socket.gethostname())
         if security == "starttls":
             try:
-                smtp.starttls(context=tls)  # Raises, and never goes on in plain text.
+                smtp.starttls(context=tls)  # This raises if the server does not offer TLS.
             except OSError:
                 smtp.close()
                 raise
@@ -294,7 +294,7 @@ class _Delivery:
             if self._aborted:
                 connection.close()
                 raise ConnectionAbortedError("the run was cancelled")
-            # TLS takes over the original, so `abort` needs a handle of its own.
+            # TLS detaches the original socket, so `abort` needs a duplicate.
             self._socket = connection.dup()
         return connection
 

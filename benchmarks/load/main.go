@@ -31,14 +31,15 @@ var (
 	gate        = flag.Bool("gate", false, "after the warm-up, print a line and wait for one")
 )
 
-// How long a server may take to listen, and to finish its calls. It only stops a hang.
+// How long a server may take to listen, and to finish its calls. The limit only guards against
+// a hang.
 const patience = time.Minute
 
 type report struct {
 	Calls      int     `json:"calls"`
 	Units      int     `json:"units"`
 	Seconds    float64 `json:"seconds"`
-	CPUSeconds float64 `json:"cpu_seconds"` // The generator's own.
+	CPUSeconds float64 `json:"cpu_seconds"` // The CPU time of this load generator.
 	MedianUS   float64 `json:"median_us"`
 	P99US      float64 `json:"p99_us"`
 }

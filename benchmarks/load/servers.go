@@ -123,7 +123,7 @@ func splitLines() bufio.SplitFunc {
 	}
 }
 
-// The revision with no handshake, which costs the SDK least.
+// This revision of MCP has no handshake, so it is the cheapest for the SDK.
 const mcpRevision = "2026-07-28"
 
 type mcpServer struct {

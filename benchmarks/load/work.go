@@ -24,7 +24,7 @@ type output struct {
 	json []byte
 }
 
-// How long the stamp block holds its loop after its last value.
+// How long the stamp block stalls its event loop after its last value.
 const hold = 500 * time.Millisecond
 
 func newWork(name string, size int, target server) (work, error) {
@@ -87,7 +87,7 @@ func tinyCase(n int) (input string, want []output) {
 
 func tiny(target server, base call) work {
 	return timed(1, func(ctx context.Context, n int) error {
-		if *kind == "floor" { // Its answer is ready-made.
+		if *kind == "floor" { // The bare gRPC server always gives the answer for 0.
 			n = 0
 		}
 		input, want := tinyCase(n)
@@ -124,7 +124,7 @@ func batch(client *blockhost.Client, size int) work {
 	})
 }
 
-// stamp times each value from its yield to its arrival. The block holds its loop after the last
+// stamp times each value from its yield to its arrival. The block stalls its loop after the last
 // one, so a server that saves CPU by keeping values in a buffer delivers that one late.
 func stamp(target server, size int) work {
 	input := fmt.Sprintf(`{"count":%d,"hold":%g}`, size, hold.Seconds())
@@ -166,7 +166,7 @@ func expect(ctx context.Context, target server, request call, want []output) err
 	return answer.end()
 }
 
-// A checker holds an answer to the expected outputs, byte for byte and in order.
+// A checker compares an answer with the expected outputs, byte for byte and in order.
 type checker struct {
 	want []output
 	seen int

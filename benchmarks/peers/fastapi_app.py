@@ -39,7 +39,7 @@ async def tiny(data: Tiny):
 
 @app.post("/TinyBlock/whole")
 async def tiny_whole(data: Tiny):
-    """For a team that needs no streaming."""
+    """Returns both outputs in one plain response, as a team that needs no streaming would."""
     body = line("upper", data.text.upper()) + line("next", data.number + 1)
     return Response(body, media_type="application/x-ndjson")
 

@@ -1,4 +1,7 @@
-"""The floor: a grpc.aio server that answers every Run with the tiny block's frames, ready-made."""
+"""Bare gRPC: a grpc.aio server that answers every Run with the tiny block's frames, ready-made.
+
+No gRPC server in Python can cost less.
+"""
 
 import sys
 import uuid

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from pydantic_core import to_json
 
 server = MCPServer("bench", log_level="WARNING")
-# It would open a span for each call, with no exporter to take it.
+# Remove the SDK's tracing middleware, which would open a span for each call and export none.
 server.middleware[:] = [m for m in server.middleware if "OpenTelemetry" not in type(m).__name__]
 
 

@@ -120,7 +120,7 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str)
         table.add_row(*map(Text, row))
     console = Console()
     if not console.is_terminal:
-        console.width = 1000  # A row is one line, for grep.
+        console.width = 1000  # Keep each row on one line, so that grep finds it.
     with console.capture() as captured:
         console.print(table if table.rows else if_empty)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

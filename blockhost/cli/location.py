@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from blockhost.v1 import blockhost_pb2 as pb
 
 _LISTING_SECONDS = 60
-# The variables of a real host, which must not reach the private one that `run` starts.
+# These variables configure a deployed host, and must not reach the private one that `run` starts.
 _SERVING_ONLY = ("ADMIN_LISTEN", "TOKEN_FILE", "TLS_CERT", "TLS_KEY", "TLS_CLIENT_CA", "RELOAD")
 
 connection_options = combine(
@@ -82,7 +82,7 @@ class BlockLocation:
     import_timeout: float
 
     def with_paths(self, paths: Sequence[str]) -> "BlockLocation":
-        """Takes the command's PATH arguments, which like flags win over variables."""
+        """Returns a copy that uses the command's PATH arguments, which win over variables."""
         if not paths:
             return self
         if is_flag("connect"):
@@ -116,26 +116,26 @@ class BlockLocation:
 
     @contextlib.contextmanager
     def client(self, serve_args: Sequence[str]) -> "Iterator[Client]":
-        """A client of the running host, or of a private one that lives as long as the context."""
+        """Yields a client of the running host, or of a private one that ends with the context."""
         if self.connection.connect:
             with self.connection.open() as client:
                 yield client
             return
         from blockhost.client import Client, StartError, start_host
 
-        # A socket in a private folder, since the host can use the vault and has no token.
+        # The host can use the vault and asks for no token, so its socket goes in a private folder.
         with _private_folder() as folder:
             args = ["--listen", f"unix:{folder}/socket", *serve_args, *self._serve_args()]
             try:
                 host = start_host(*args, env={f"BLOCKHOST_{name}": "" for name in _SERVING_ONLY})
             except StartError:
-                raise SystemExit(ConfigError.exit_status) from None  # It has said why.
+                raise SystemExit(ConfigError.exit_status) from None  # The host has printed why.
             explained = _explained(host.address, _listing_hint(self.as_flags()))
             with host, explained, Client(host.address) as client:
                 yield client
 
     def as_flags(self) -> str:
-        """What a command in a hint must end with, to find the same blocks."""
+        """Returns the flags that a command suggested in a hint needs, to find the same blocks."""
         if self.connection.connect:
             return f" --connect {shlex.quote(self.connection.connect)}"
         return "".join(f" --blocks {shlex.quote(path)}" for path in self.blocks)

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def plain(message: Any) -> dict[str, Any]:
-    """A proto message under its own field names, with `*_json` fields parsed."""
+    """Returns a message as a dict under its own field names, with `*_json` fields parsed."""
     result: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)

@@ -13,7 +13,7 @@ from blockhost._errors import ConfigError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-# click's own check for readability would pre-empt our messages, which have hints.
+# click would check readability itself, and its message lacks the hints that ours have.
 FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -42,13 +42,16 @@ _SIZES = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
 _DURATIONS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-# Not far beyond these upper bounds, the system's limits and timers overflow.
+# The system's resource limits and timers overflow not far beyond these upper bounds.
 SIZE = _Quantity("size", _SIZES, "512MiB or 2GB", least=1, most=2**62)
 DURATION = _Quantity("duration", _DURATIONS, "30, 500ms or 2h", least=0, most=36_500 * 86400)
 
 
 class _Text(click.types.StringParamType):
-    """Text for a request. An argument that is not UTF-8 has lone surrogates, which none carries."""
+    """Text that is sent in a request.
+
+    An argument that is not UTF-8 reaches Python with lone surrogates, which protobuf cannot carry.
+    """
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         if re.search("[\ud800-\udfff]", value):
@@ -67,7 +70,7 @@ class _Listed(click.types.StringParamType):
 
 
 def option(flag: str, text: str, **settings: Any) -> Callable[[Command], Command]:
-    """An option that can also be set by its BLOCKHOST_ variable."""
+    """Declares an option that can also be set by its BLOCKHOST_ variable."""
     if settings.get("multiple"):
         settings["type"] = _Listed()
     variable = "BLOCKHOST_" + flag.removeprefix("--").upper().replace("-", "_")
@@ -84,7 +87,7 @@ def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def is_flag(parameter: str) -> bool:
-    """Whether the parameter was given on the command line, and not by its variable."""
+    """Returns whether the parameter was given on the command line, and not by its variable."""
     context = click.get_current_context(silent=True)
     source = context.get_parameter_source(parameter) if context else None
     return source is click.core.ParameterSource.COMMANDLINE
@@ -122,13 +125,13 @@ block_options = combine(
         default="30s",
     ),
 )
-"""How blocks are loaded. `block_environment` takes the first three."""
+"""The options for loading blocks. `block_environment` takes the first three."""
 
 
 def block_environment(
     pass_env: Sequence[str], allow_host: Sequence[str], enable_provider: Sequence[str]
 ) -> dict[str, str]:
-    """The whole environment of a process that loads or runs blocks."""
+    """Returns all the environment variables of a process that loads or runs blocks."""
     from blockhost.process.environment import worker_environment
 
     if allow_host:

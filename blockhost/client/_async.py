@@ -20,7 +20,10 @@ from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
 
 
 class AsyncClient:
-    """`Client` for asyncio. Create it inside the loop. Cancelling a task cancels its run."""
+    """The asyncio form of `Client`.
+
+    Create it inside the event loop. Cancelling a task cancels the run that it is reading.
+    """
 
     def __init__(
         self,
@@ -84,7 +87,7 @@ class AsyncClient:
     ) -> "AsyncBatch":
         """Returns a batch that starts when it is iterated, and runs the block for each input.
 
-        An item's failure is its `error`, and stops no other.
+        An item that fails has its `error` set, and the other items go on.
         """
         request = batch_request(block, inputs, concurrency, options)
         reader = BatchReader(options, len(request.inputs_json))
@@ -98,7 +101,7 @@ class AsyncClient:
         page_size: int = 0,
         deadline: float | None = None,
     ) -> Catalog:
-        """Lists the blocks, through all pages."""
+        """Lists the blocks, fetching every page."""
         request = pb.ListBlocksRequest(category=category, query=query, page_size=page_size)
         pages = await self._pages(self._stub.ListBlocks, request, deadline)
         return Catalog([b for page in pages for b in page.blocks], list(pages[0].load_failures))
@@ -119,7 +122,7 @@ class AsyncClient:
         return [credential for page in pages for credential in page.credentials]
 
     async def healthy(self, *, deadline: float | None = 5) -> bool:
-        """Says whether the host takes runs. Raises CallError if it cannot be reached."""
+        """Returns whether the host accepts runs. Raises CallError if it cannot be reached."""
         check = health_pb2_grpc.HealthStub(self._channel).Check  # type: ignore[attr-defined]
         response = await self._unary(check, health_pb2.HealthCheckRequest(), Attempts(0, deadline))
         return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
@@ -157,7 +160,8 @@ class _AsyncCall(Generic[T]):
         if self._iterated:
             raise RuntimeError(ONLY_ONCE)
         self._iterated = True
-        # Only the loop refers to this generator, so asyncio closes it when the loop is left.
+        # Only the caller's `async for` refers to this generator, so asyncio closes it when the
+        # caller leaves that loop.
         return self._read()
 
     async def _read(self) -> AsyncIterator[T]:
@@ -171,7 +175,7 @@ class _AsyncCall(Generic[T]):
                         yield event
                 break
             except grpc.RpcError as error:
-                if reader.finished:  # The outcome stands, whatever became of the connection.
+                if reader.finished:  # Every final frame has arrived, so the error is harmless.
                     break
                 await asyncio.sleep(attempts.pause_after(call_error(error)))
             finally:
@@ -191,7 +195,8 @@ async def _next_response(call: Any) -> Any:
     try:
         return await call.read()
     except asyncio.CancelledError:
-        # gRPC raises this for a closed channel too, which would pass for a cancelled task.
+        # gRPC also raises CancelledError when the channel is closed. The caller must not mistake
+        # that for a cancellation of its task.
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None

@@ -47,10 +47,10 @@ def _read(pem: _Pem | None) -> bytes | None:
     if pem is None:
         return None
     text = pem if isinstance(pem, bytes) else Path(pem).read_bytes()
-    # gRPC would only log this, and then fail each call with an unrelated message.
+    # gRPC would only log a file that is not PEM, and fail each call with an unrelated message.
     if b"-----BEGIN " not in text:
-        source = "a TLS setting given as bytes" if isinstance(pem, bytes) else os.fspath(pem)
-        raise ValueError(f"{source} is not in PEM format")
+        origin = "a TLS setting given as bytes" if isinstance(pem, bytes) else os.fspath(pem)
+        raise ValueError(f"{origin} is not in PEM format")
     return text.removeprefix(codecs.BOM_UTF8)
 
 
@@ -62,7 +62,7 @@ def options_for(
     options: dict[str, Any] = {
         # A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
         "grpc.max_reconnect_backoff_ms": 2000,
-        # Else a new client inherits the backoff of another one's failed connection.
+        # Otherwise a new client would inherit the backoff of another client's failed connection.
         "grpc.use_local_subchannel_pool": 1,
     }
     if address.startswith(("127.", "localhost:", "[::1]:")):
@@ -82,7 +82,7 @@ def metadata_for(token: str | None) -> tuple[tuple[str, str], ...]:
 
 
 class Attempts:
-    """The retries and the time that one call has left."""
+    """Tracks how many retries and how much time one call has left."""
 
     def __init__(self, retries: int, deadline: float | None) -> None:
         self._retries = retries
@@ -94,9 +94,10 @@ class Attempts:
 
     def pause_after(self, error: CallError) -> float:
         """Returns the wait before the next attempt, or raises `error` if there is to be none."""
-        # Only a refusal proves that nothing ran, and only UNAVAILABLE passes by itself.
+        # Only a refusal guarantees that nothing ran. Of the refusals, only UNAVAILABLE is
+        # temporary.
         transient = error.refused and error.status is grpc.StatusCode.UNAVAILABLE
-        # The system's generator, so that a caller's seeded sequence is left alone.
+        # Use the system's generator, so that we do not advance a sequence that the caller seeded.
         pause = self._pause * random.SystemRandom().uniform(0.5, 1)
         left = self.time_left()
         if not transient or self._retries <= 0 or (left is not None and left <= pause):

@@ -38,7 +38,7 @@ _CODES: dict[int, ErrorCode] = {
 class ClientError(Exception):
     """The root of this package's errors."""
 
-    # What `run` had collected when it failed. Those values stay valid.
+    # The outputs that `run` had collected when it failed. They stay valid.
     outputs: tuple[Output, ...] = ()
 
 
@@ -63,7 +63,7 @@ class RunError(ClientError):
 class CallError(ClientError):
     """The call ended with a gRPC status.
 
-    If `refused` is true the host did not take the call, and nothing ran. Otherwise the outcome is
+    If `refused` is true the host did not accept the call, and nothing ran. Otherwise the outcome is
     unknown.
     """
 
@@ -86,7 +86,7 @@ class StartError(ClientError):
 
 
 def call_error(error: Any) -> CallError:
-    """Translates the RpcError of either gRPC API; the two share methods but no type."""
+    """Translates an RpcError of blocking or asyncio gRPC, which share methods but no type."""
     refused = any(
         (key, value) == ("blockhost-accepted", "false")
         for key, value in error.trailing_metadata() or ()

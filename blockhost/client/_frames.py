@@ -1,4 +1,4 @@
-"""From frames to outputs and results. Knows no channel, so both clients share it."""
+"""Turns frames into outputs and results. It does no I/O, so both clients share it."""
 
 import logging
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ ONLY_ONCE = "a stream or a batch is one call, and can be iterated once"
 
 
 class Reader(Protocol[T]):
-    """Turns the responses of a call into what the caller's loop gets."""
+    """Turns the responses of a call into the values that the caller iterates over."""
 
     options: RunOptions
 
@@ -36,7 +36,7 @@ class RunFacts:
 
     @property
     def run_id(self) -> str:
-        """The id in the host's log. Empty until the host has taken the call."""
+        """The id in the host's log. Empty until the host has accepted the call."""
         return cast(RunReader, self._reader).run_id
 
     @property
@@ -84,7 +84,7 @@ class RunReader:
         return "".join([*pieces, last])
 
     def _note(self, kind: str | None, frame: pb.Frame) -> None:
-        # A kind from a later host reads as None, and is skipped.
+        # A kind of frame that a newer host has added reads as None, and is skipped.
         if kind == "started":
             self.run_id = frame.started.run_id
         elif kind == "done":
@@ -111,7 +111,7 @@ class BatchReader:
 
     @property
     def finished(self) -> bool:
-        # An empty batch has no frame to show that the host took it. Only its status can.
+        # An empty batch has no frames, so only the call's status shows that the host accepted it.
         return self._size > 0 and self._missing == 0
 
     def read(self, response: pb.RunBatchResponse) -> Iterator[BatchResult]:

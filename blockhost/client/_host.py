@@ -48,7 +48,7 @@ def start_host(
     words = [os.fspath(arg) for arg in args]
     if not any(word.partition("=")[0] == "--listen" for word in words):
         words = ["--listen", "127.0.0.1:0", *words]
-    # -P, so that a file in the working directory cannot hide a module that the host imports.
+    # With -P, a file in the working directory cannot hide a module that the host imports.
     program = command or [sys.executable, "-P", "-m", "blockhost"]
     try:
         # The kernel closes the pipe on standard input when this process dies, and the host exits.
@@ -97,7 +97,8 @@ def _addresses(line: bytes) -> list[str]:
 
 
 def _stop(process: "subprocess.Popen[bytes]", timeout: float) -> None:
-    # A signal, since a forked copy of this process would hold standard input open.
+    # Send a signal. Closing standard input is not enough, because a forked copy of this process
+    # would keep the pipe open.
     process.terminate()
     _wait(process, timeout)
     for pipe in (process.stdin, process.stdout):

@@ -1,4 +1,4 @@
-"""From Python arguments to request messages."""
+"""Builds request messages from Python arguments."""
 
 import base64
 import json
@@ -30,17 +30,17 @@ class RunOptions(TypedDict, total=False):
     """The keywords of `run`, `stream` and `batch`. Times are in seconds."""
 
     credentials: Mapping[str, str] | None
-    """From a credential field's name to a vault id."""
+    """Maps the name of a credential field to a vault id."""
     context: Mapping[str, Any] | None
     """The fields of the proto's RunContext, such as `node_exec_id`."""
     timeout: float | None
-    """Ends a run with `ErrorCode.TIMEOUT`. In a batch it holds for each item."""
+    """Ends a run with `ErrorCode.TIMEOUT`. In a batch it applies to each item."""
     deadline: float | None
     """Bounds the whole call, retries included. Passing it raises CallError."""
     approved: bool
     """Lets a sensitive action go ahead."""
     validate_only: bool
-    """Checks the input and the credentials, and does not call the block."""
+    """Checks the input and the credentials, and does not run the block."""
     schema_digest: str | None
     """Fails with `ErrorCode.SCHEMA_MISMATCH` unless this is the block's digest."""
     on_log: Callable[[Log], object] | None
@@ -50,7 +50,7 @@ class RunOptions(TypedDict, total=False):
     on_heartbeat: Callable[[Heartbeat], object] | None
     """Is called while the run is silent."""
     heartbeat_interval: float | None
-    """The silence before each heartbeat; 10 by default if `on_heartbeat` is set."""
+    """How long the run must be silent before each heartbeat; 10 if only `on_heartbeat` is set."""
 
 
 def run_request(block: str, input: Input, options: RunOptions) -> pb.RunRequest:
@@ -124,7 +124,8 @@ def _iso_duration(value: timedelta) -> str:
     return f"{sign}P{size.days}DT{size.seconds}.{size.microseconds:06}S"
 
 
-# NaN is written as it is, so that the host refuses it by name and a batch loses only that item.
+# NaN is sent although it is not JSON. The host then reports it as an invalid input, and in a batch
+# only that item fails.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
 
 
@@ -134,5 +135,5 @@ def _input_json(input: Input) -> str:
     if isinstance(input, bytes):
         return input.decode()
     text = input if isinstance(input, str) else _encode(input)
-    # Protobuf cannot carry a lone surrogate. As a JSON escape it reaches the host's own check.
+    # Protobuf cannot carry a lone surrogate. Send it as a JSON escape, and the host will report it.
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

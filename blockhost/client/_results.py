@@ -48,7 +48,10 @@ class Log:
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """The run has not ended. `index` is its position in a batch, and 0 for a single run."""
+    """A sign that a run is still going.
+
+    `index` is its position in a batch, and 0 for a single run.
+    """
 
     run_id: str
     index: int

@@ -22,8 +22,8 @@ from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
 class Client:
     """A connection to a host at `host:port` or `unix:PATH`. Threads may share it.
 
-    It connects on the first call. `retries` bounds how often a call is repeated that the host
-    refused because it was full or draining. Nothing else is ever repeated.
+    It connects on the first call. If the host refuses a call because it is full or draining, the
+    client repeats it up to `retries` times. It never repeats any other call.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Client:
     ) -> "Batch":
         """Returns a batch that starts when it is iterated, and runs the block for each input.
 
-        An item's failure is its `error`, and stops no other.
+        An item that fails has its `error` set, and the other items go on.
         """
         request = batch_request(block, inputs, concurrency, options)
         reader = BatchReader(options, len(request.inputs_json))
@@ -96,7 +96,7 @@ class Client:
         page_size: int = 0,
         deadline: float | None = None,
     ) -> Catalog:
-        """Lists the blocks, through all pages."""
+        """Lists the blocks, fetching every page."""
         request = pb.ListBlocksRequest(category=category, query=query, page_size=page_size)
         pages = list(self._pages(self._stub.ListBlocks, request, deadline))
         return Catalog([b for page in pages for b in page.blocks], list(pages[0].load_failures))
@@ -117,7 +117,7 @@ class Client:
         return [credential for page in pages for credential in page.credentials]
 
     def healthy(self, *, deadline: float | None = 5) -> bool:
-        """Says whether the host takes runs. Raises CallError if it cannot be reached."""
+        """Returns whether the host accepts runs. Raises CallError if it cannot be reached."""
         check = health_pb2_grpc.HealthStub(self._channel).Check  # type: ignore[attr-defined]
         response = self._unary(check, health_pb2.HealthCheckRequest(), Attempts(0, deadline))
         return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
@@ -159,7 +159,7 @@ class _Call(Generic[T]):
         if self._iterated:
             raise RuntimeError(ONLY_ONCE)
         self._iterated = True
-        # Only the loop refers to this generator, so leaving the loop closes it.
+        # Only the caller's `for` refers to this generator, so leaving that loop closes it.
         return self._read()
 
     def __enter__(self) -> Self:
@@ -188,13 +188,15 @@ class _Call(Generic[T]):
             self._attempt = self._rpc(
                 self._request, timeout=attempts.time_left(), metadata=self._client._metadata
             )
-            if self._cancelled.is_set():  # From another thread, which saw no attempt to cancel.
+            if self._cancelled.is_set():  # Another thread cancelled before `_attempt` was set.
                 break
             try:
                 yield from self._attempt
                 return
             except grpc.RpcError as error:
-                if self._reader.finished:  # The outcome stands, whatever became of the connection.
+                if (
+                    self._reader.finished
+                ):  # Every final frame has arrived, so the error is harmless.
                     return
                 self._cancelled.wait(attempts.pause_after(call_error(error)))
         raise CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the call")

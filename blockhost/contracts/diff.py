@@ -58,7 +58,10 @@ def diff(old: list[Contract], new: list[Contract]) -> Diff:
 
 
 def _successors(old: list[Contract], new: list[Contract]) -> dict[str, Contract]:
-    """By old id: the new block with that id, or else the one with that name and a new id."""
+    """Maps each old block's id to its new version.
+
+    That is the new block with the same id, or else the one with the same name and a new id.
+    """
     old_ids = {block.id for block in old}
     by_id = {block.id: block for block in new}
     by_name = {block.name: block for block in new if block.id not in old_ids}
@@ -95,7 +98,7 @@ def _block_changes(old: Contract, new: Contract) -> Iterator[Finding]:
 
 
 def _inputs(block: Contract) -> dict[str, Any]:
-    """Without the credentials, which the host fills in."""
+    """Returns the input schema without the credentials, which the host fills in."""
     schema, hidden = dict(block.input_schema), block.references
     schema["properties"] = {
         name: part for name, part in schema.get("properties", {}).items() if name not in hidden
@@ -105,13 +108,13 @@ def _inputs(block: Contract) -> dict[str, Any]:
 
 
 def _pins(block: Contract) -> dict[str, Any]:
-    """Without `required`, since a pin fires any number of times."""
+    """Returns the output schema without `required`, since a pin fires any number of times."""
     definitions = block.output_schema.get("$defs", {})
     return {"type": "object", "properties": block.pins, "$defs": definitions}
 
 
 def _schema_changes(side: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding]:
-    # What was sent must still be accepted, and what is given must have been expected.
+    # The new block must accept every old input, and callers must expect every new output.
     inner, outer = (old, new) if side == "input" else (new, old)
     lost = Comparison(inner, outer, side == "input").gaps(inner, outer)
     gained = Comparison(outer, inner, side == "input").gaps(outer, inner)
@@ -130,7 +133,7 @@ def _sentence(side: str, gap: Gap, words: str) -> str:
 
 
 def _default_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding]:
-    """The values are not shown, since a default may be a secret."""
+    """Reports the defaults that changed. It omits the values, since one may be a secret."""
     for name, before in old["properties"].items():
         both = [before, new["properties"].get(name)]
         defaults = [each["default"] for each in both if type(each) is dict and "default" in each]
@@ -178,7 +181,7 @@ def _changes_within(old: Credential, new: Credential) -> Iterator[Finding]:
 
 
 def _choice_changes(noun: str, old: list[str], new: list[str]) -> Iterator[Finding]:
-    """An empty list means any."""
+    """Reports the changes to a list of accepted names. An empty list accepts any name."""
     if old and new:
         for name in sorted({*old} ^ {*new}):
             lost = name in old

@@ -43,7 +43,10 @@ def beyond_limits(inner: Shape, outer: Shape) -> Iterator[str]:
 
 
 def within_limits(value: Any, shape: Shape) -> bool:
-    """False too where this cannot tell: for a format, a list or an object."""
+    """Returns whether the value is certain to pass the shape's limits.
+
+    It returns False for a format, a list or an object, which it cannot judge.
+    """
     if isinstance(value, list | dict):
         return False
     if isinstance(value, str) and shape.rules.get("format") not in _WIDGETS:
@@ -77,7 +80,7 @@ def _numbers(inner: Shape, outer: Shape) -> Iterator[str]:
 
 
 def _floor(limit: float | None, sign: int, exclusive: bool, whole: bool) -> tuple[float, bool]:
-    """A limit as a lower bound, in a form in which the stricter of two is the greater."""
+    """Returns a limit as a lower bound, in a form in which the stricter of two is the greater."""
     if limit is None:
         return -math.inf, False
     if whole:

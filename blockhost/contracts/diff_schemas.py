@@ -1,8 +1,8 @@
-"""Finds what one JSON Schema admits and another does not.
+"""Finds the gaps between two JSON Schemas: what the inner one admits and the outer one does not.
 
-The answer errs on one side only. With no gap, every value of the inner schema fits the outer one;
-a gap may be reported that is none. One thing is assumed: a model's value holds only the fields that
-the model declares, unless its schema says otherwise.
+If no gap is reported, every value of the inner schema fits the outer one. The reverse does not
+hold: a reported gap may be harmless. We assume that a model's value holds only the fields that the
+model declares, unless its schema says otherwise.
 """
 
 import json
@@ -50,7 +50,7 @@ class Gap:
     path: tuple[str, ...] = ()
     """Steps such as ".name", "[0]", "[]" for any item and "{}" for any value of a map."""
     origin: object = field(default=None, compare=False)
-    """Recursive models reach one gap by many paths, and this tells that it is the same."""
+    """Identifies the gap, so that it is reported once however many recursive paths reach it."""
     kind: str = ""
     """Set when the gap is a whole kind of value, such as "array", and not just some values."""
 
@@ -69,7 +69,10 @@ class Comparison:
         self._known: dict[tuple[int, int], list[Gap]] = {}
 
     def gaps(self, inner: Schema, outer: Schema) -> list[Gap]:
-        """Both must be parts of the documents, since they are remembered by identity."""
+        """Returns the gaps between two schemas.
+
+        Both must be parts of the documents, because results are cached by object identity.
+        """
         pair = (id(inner), id(outer))
         if pair in self._known:
             return self._known[pair]
@@ -137,7 +140,7 @@ class Comparison:
         return _same(one, other) and (self._same_definitions or '"$ref"' not in canonical(other))
 
     def _nearest(self, member: Shape, rivals: list[Shape]) -> list[Gap]:
-        """The gaps to the rival that `member` most likely became."""
+        """Returns the gaps between `member` and the alternative that most likely replaced it."""
         outcomes = []
         for rival in rivals:
             if not (gaps := list(self._shape_gaps(member, rival))):
@@ -160,7 +163,7 @@ class Comparison:
             yield from self._other_key_gaps(inner, outer)
 
     def _unclear(self, inner: Shape, outer: Shape) -> set[str]:
-        """The keywords of `outer` that are beyond this module, unless `inner` has the same."""
+        """Returns the keywords of `outer` that we cannot compare, unless `inner` has the same."""
         keywords = {*OPAQUE_RULES, "contentSchema"}.intersection(outer.rules)
         compared = OPAQUE_RULES | keywords
         patterns = [shape.rules.get("patternProperties", {}).keys() for shape in (inner, outer)]
@@ -184,8 +187,8 @@ class Comparison:
         for name in {**inner.fields, **outer.fields, **dict.fromkeys(sorted(outer.required))}:
             step = field_step(name)
             known, wanted = name in inner.fields, name in outer.fields
-            # Only a field that callers know of can be taken from them: they know the inner
-            # schema of an input and the outer schema of an output.
+            # A removed field matters only if callers know of it. They know the inner schema of an
+            # input and the outer schema of an output.
             if inner.is_model and outer.is_model and known != wanted and known == self._is_input:
                 yield Gap(Reason.FIELD, path=(step,))
                 continue
@@ -229,7 +232,11 @@ def _related(one: str, other: str) -> bool:
 
 
 def _is_listed(value: Any, listed: tuple[Any, ...], texts: set[str]) -> bool:
-    """`texts` spares a search of a long enum. Only what holds a number has several spellings."""
+    """Returns whether the value is among `listed`, whose canonical JSON is in `texts`.
+
+    The set avoids searching a long enum. A search is needed only for a value that may hold a
+    number, since 1 and 1.0 are equal.
+    """
     if canonical(value) in texts:
         return True
     return not isinstance(value, str) and any(same_value(value, own) for own in listed)

@@ -55,7 +55,7 @@ class Contract:
 
     @property
     def pins(self) -> dict[str, Schema]:
-        """Without `error`, which never arrives as an output."""
+        """The declared pins except `error`, which never arrives as an output."""
         declared = self.output_schema.get("properties", {})
         return {name: schema for name, schema in declared.items() if name != "error"}
 
@@ -81,7 +81,7 @@ class Export:
 
 
 def from_messages(blocks: Iterable[Any], failures: Iterable[Any]) -> Export:
-    """Takes the wire's Block and LoadFailure messages."""
+    """Builds an export from the proto's Block and LoadFailure messages."""
     omissions = {Omission(Path(failure.path).name, failure.block) for failure in failures}
     return Export(sorted(map(_contract, blocks), key=lambda block: block.name), sorted(omissions))
 
@@ -178,7 +178,7 @@ def loads(data: bytes) -> Export:
 def _check(blocks: list[Contract]) -> None:
     import jsonschema_rs
 
-    # Checked against the validator's own copy of the 2020-12 rules, whatever `$schema` says.
+    # Use the validator's built-in copy of the 2020-12 rules, whatever `$schema` says.
     rules = jsonschema_rs.validator_for({"$ref": "https://json-schema.org/draft/2020-12/schema"})
     claimed: set[tuple[str, str]] = set()
     for block in blocks:

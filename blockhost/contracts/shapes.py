@@ -16,9 +16,9 @@ SCALAR_RULES = frozenset({
 _ARRAY_RULES = frozenset(["items", "prefixItems", "minItems", "maxItems", "uniqueItems"])
 _FIELD_RULES = frozenset(["properties", "additionalProperties", "patternProperties"])
 _OBJECT_RULES = _FIELD_RULES | {"required", "propertyNames", "minProperties", "maxProperties"}
-# Their meaning depends on every keyword beside them.
+# The meaning of these keywords depends on every keyword beside them.
 UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
-# Nothing here looks inside these.
+# These keywords are compared only for equality, and are never interpreted.
 OPAQUE_RULES = UNEVALUATED | frozenset({
     "not", "if", "then", "else", "contains", "minContains", "maxContains", "dependentRequired",
     "dependentSchemas", "$dynamicRef", "$ref", "allOf", "anyOf", "oneOf",
@@ -74,7 +74,10 @@ def admits_anything(schema: Schema) -> bool:
 def shapes_of(
     schema: Schema, root: Mapping[str, Any], following: tuple[str, ...] = ()
 ) -> list[Shape]:
-    """A value fits the schema when it fits one of these. `root` holds the `$defs`."""
+    """Returns the schema's alternatives: a value fits the schema if it fits one of them.
+
+    `root` holds the `$defs`.
+    """
     if isinstance(schema, bool):
         return [Shape(kind, {}) for kind in KINDS] if schema else []
     for key in ("$ref", "allOf", "anyOf", "oneOf"):
@@ -101,7 +104,7 @@ def _listed(schema: dict[str, Any], kinds: list[str]) -> list[Shape]:
 
 
 def same_value(one: Any, other: Any) -> bool:
-    """JSON's equality, in which 1 is 1.0 and is not true."""
+    """Compares two values as JSON does: 1 equals 1.0, and does not equal true."""
     if kind_of(one) != kind_of(other):
         return False
     if isinstance(one, list):
@@ -114,7 +117,7 @@ def same_value(one: Any, other: Any) -> bool:
 def _resolve(
     schema: dict[str, Any], key: str, root: Mapping[str, Any], following: tuple[str, ...]
 ) -> list[Shape] | None:
-    """The shapes of the members under `key`, each with the keywords that stand beside it."""
+    """Returns the shapes of the members under `key`, merged with the keywords beside `key`."""
     members = schema[key]
     if key == "$ref":
         name = members.removeprefix("#/$defs/")
@@ -142,7 +145,7 @@ def _resolve(
 
 
 def _clash(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether merging two schemas' keywords would change what either means."""
+    """Returns whether merging two schemas' keywords would change what either means."""
     if any(not same_value(one[key], other[key]) for key in RULES.intersection(one, other)):
         return True
     return not UNEVALUATED.isdisjoint({*one, *other}) or any(

@@ -12,7 +12,7 @@ from blockhost.model.host_patterns import is_loopback
 
 AUTH_METHODS = ("client_secret_basic", "client_secret_post")
 MAX_NAME_LENGTH = 256
-# The year 5138. A larger number is a time in milliseconds, which would never expire.
+# This is in the year 5138. A larger number must be in milliseconds, and would never expire.
 _MAX_UNIX_SECONDS = 10**11
 
 _REFRESH_FIELDS = ("token_url", "client_id", "client_secret", "token_endpoint_auth_method")
@@ -27,7 +27,10 @@ _HOST = re.compile(r"(https?://)?((\*\.)?[\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5}
 
 
 def check_name(value: object, what: str) -> str:
-    """Names reach terminals and audit lines, so they hold no control characters."""
+    """Returns the name if it is valid.
+
+    Names appear on terminals and in audit lines, so they may hold no control characters.
+    """
     if not isinstance(value, str) or not value or value != value.strip():
         raise UserError(f"{what} must be text that is not empty and has no space at either end")
     if len(value) > MAX_NAME_LENGTH or not value.isprintable():
@@ -36,7 +39,10 @@ def check_name(value: object, what: str) -> str:
 
 
 def check_fields(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields as they are stored. A null counts as absent. No message quotes a value."""
+    """Checks the fields, and returns them in the form in which they are stored.
+
+    A null counts as absent. No error message quotes a value.
+    """
     known = [*WORKER_FIELDS[kind], *(_REFRESH_FIELDS if kind == "oauth2" else ())]
     listing = f"the fields of {kind} are {', '.join(known)}"
     fields = {}
@@ -58,7 +64,7 @@ def check_fields(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _unknown_field(name: str, known: list[str], listing: str) -> UserError:
-    # A name that looks like no field's may be a secret in the wrong place.
+    # Show the name only if it looks like a field's. Otherwise it may be a misplaced secret.
     shown = f' "{name}"' if re.fullmatch(r"[A-Za-z_]{1,32}", name) else ""
     near = difflib.get_close_matches(name[:64], known, n=1)
     hint = f'did you mean "{near[0]}"? ({listing})' if near else listing

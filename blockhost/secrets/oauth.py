@@ -1,6 +1,6 @@
-"""The refresh request of RFC 6749 section 6. Knows nothing of the vault file.
+"""Makes the OAuth2 refresh request of RFC 6749 section 6, for any secret store.
 
-An issuer's reply may repeat what it was sent, so no text of it reaches an error.
+An issuer's reply may repeat the secrets that it was sent, so errors never quote a reply.
 """
 
 import asyncio
@@ -20,10 +20,11 @@ from blockhost.model.host_patterns import is_loopback
 from blockhost.secrets.errors import RefreshFailed
 from blockhost.secrets.fields import AUTH_METHODS
 
-# Generous, because giving up on a request that the issuer has acted on loses the token.
+# The limit is long, because if we give up on a request that the issuer has acted on, we lose the
+# new token.
 REQUEST_SECONDS = 20
 MAX_REPLY_BYTES = 256 * 1024
-# `expires_in` is optional. Refreshing too early is harmless; never refreshing is not.
+# A reply may omit `expires_in`. We then assume an hour, since an early refresh does no harm.
 ASSUMED_LIFETIME = 3600
 
 # GitHub and Slack have their own words for invalid_grant.
@@ -59,7 +60,7 @@ class _Reply(NamedTuple):
 
 
 def refreshed_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The credential's fields with a new token. Blocks; raises RefreshFailed."""
+    """Returns the credential's fields with a new token. It blocks, and raises RefreshFailed."""
     asked_at = int(time.time())
     for method in _auth_methods(fields):
         reply = asyncio.run(_post(fields, method))
@@ -145,7 +146,11 @@ def _failure(reply: _Reply) -> RefreshFailed:
 
 
 def _merge(fields: Mapping[str, Any], body: Mapping[str, Any], asked_at: int) -> dict[str, Any]:
-    """Lenient, since the old refresh token may be spent: an odd extra must not cost the new one."""
+    """Returns the fields, updated from the issuer's reply.
+
+    Malformed optional values are ignored. The old refresh token may no longer work, so rejecting
+    the reply could lose the only valid one.
+    """
     lifetime = _seconds(body.get("expires_in"))
     updated = {
         **fields,
@@ -169,6 +174,6 @@ def _is_token(value: object) -> bool:
 
 
 def _seconds(value: object) -> int | None:
-    """Issuers send these as numbers and as strings."""
+    """Parses a number of seconds, which an issuer may send as a number or as a string."""
     match = re.fullmatch(r"([0-9]{1,10})(\.[0-9]*)?", str(value))
     return int(match[1]) if match else None

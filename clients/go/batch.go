@@ -12,7 +12,7 @@ import (
 type BatchResult struct {
 	Result
 	Index int   // The position of its input.
-	Err   error // Nil or a [*RunError]. One item's failure stops no other.
+	Err   error // Nil or a [*RunError]. The other items go on after a failure.
 }
 
 // Batch runs a block once for each input, and yields the items as they finish. The request
@@ -56,7 +56,7 @@ func (c *Client) batch(ctx context.Context, request *Request, inputs []any, conc
 		return true
 	})
 	switch {
-	case missing == 0 && len(inputs) > 0: // Every outcome is known, whatever became of the connection.
+	case missing == 0 && len(inputs) > 0: // Every item has ended, so a connection error no longer matters.
 		return nil
 	case missing > 0 && err == nil:
 		return fmt.Errorf("%w for %d of %d items", ErrIncomplete, missing, len(inputs))

@@ -21,8 +21,8 @@ const (
 // errLeft says that the caller left its loop, and wants to hear nothing more.
 var errLeft = errors.New("left the loop")
 
-// retry repeats an attempt while the host refuses it as unavailable. Only a refusal proves
-// that nothing ran, and no other refusal passes by itself.
+// retry repeats an attempt while the host refuses it as unavailable. Only a refusal guarantees
+// that nothing ran, and no other refusal is temporary.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	pause := firstPause
 	for left := c.retries; ; left-- {

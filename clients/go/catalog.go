@@ -19,7 +19,7 @@ type Catalog struct {
 	LoadFailures []*LoadFailure
 }
 
-// ListBlocks lists the blocks, through all pages.
+// ListBlocks lists the blocks, fetching every page.
 func (c *Client) ListBlocks(ctx context.Context, filter BlockFilter) (Catalog, error) {
 	request := &blockhostv1.ListBlocksRequest{
 		Category: filter.Category, Query: filter.Query, PageSize: clamp(filter.PageSize),
@@ -50,7 +50,7 @@ type CredentialFilter struct {
 	PageSize int    // Credentials to fetch with each call; 0 means as many as fit.
 }
 
-// ListCredentials lists the vault's entries, through all pages. They hold no secret.
+// ListCredentials lists the vault's entries, fetching every page. They hold no secret.
 func (c *Client) ListCredentials(ctx context.Context, filter CredentialFilter) ([]*CredentialInfo, error) {
 	request := &blockhostv1.ListCredentialsRequest{Block: filter.Block, PageSize: clamp(filter.PageSize)}
 	var credentials []*CredentialInfo

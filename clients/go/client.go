@@ -32,7 +32,7 @@ import (
 	"blockhost/blockhostv1"
 )
 
-// The wire's own messages serve where a Go type would add nothing.
+// These are the proto's own messages, for which a separate Go type would add nothing.
 type (
 	Block          = blockhostv1.Block
 	CredentialInfo = blockhostv1.CredentialInfo
@@ -70,8 +70,8 @@ func WithTLS(config *tls.Config) Option {
 	return WithDialOptions(grpc.WithTransportCredentials(credentials.NewTLS(config)))
 }
 
-// WithRetries bounds how often a call is repeated that the host refused because it was
-// full or draining. The default is 5. Nothing else is ever repeated.
+// WithRetries sets how often the client repeats a call that the host refused because it was
+// full or draining. The default is 5. The client never repeats any other call.
 func WithRetries(retries int) Option {
 	return func(c *Client) { c.retries = retries }
 }
@@ -93,7 +93,7 @@ func Connect(address string, options ...Option) (*Client, error) {
 	defaults := WithDialOptions(
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
-		// Else the first call waits for a DNS TXT lookup, even for localhost.
+		// Otherwise the first call would wait for a DNS TXT lookup, even for localhost.
 		grpc.WithDisableServiceConfig(),
 	)
 	c := configured(append([]Option{defaults}, options...))

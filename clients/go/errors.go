@@ -20,7 +20,7 @@ var ErrIncomplete = errors.New("blockhost: the stream ended with no final frame"
 // An ErrorCode says why a run failed. [blockhostv1.ErrorCode] describes each.
 type ErrorCode string
 
-// A code from a later host is reported as CodeInternal.
+// A code that a newer host has added is reported as CodeInternal.
 const (
 	CodeInvalidInput          ErrorCode = "INVALID_INPUT"
 	CodeSchemaMismatch        ErrorCode = "SCHEMA_MISMATCH"
@@ -78,7 +78,7 @@ func runError(runID string, frame *blockhostv1.ErrorFrame) *RunError {
 type CallError struct {
 	Code    codes.Code
 	Message string
-	// Refused says that the host did not take the call, so nothing ran. Otherwise the
+	// Refused says that the host did not accept the call, so nothing ran. Otherwise the
 	// outcome is unknown.
 	Refused bool
 }

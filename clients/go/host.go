@@ -60,7 +60,7 @@ func StartHost(ctx context.Context, config HostConfig) (*Host, error) {
 		host.Address, host.Addresses = ready.Listen[0], ready.Listen
 		return host, nil
 	}
-	_ = host.stop(2 * time.Second) // How it ended is told below, where it matters.
+	_ = host.stop(2 * time.Second) // The errors below report how it ended.
 	switch {
 	case readErr == nil:
 		return nil, fmt.Errorf("blockhost: expected the host's ready line, but it printed %.200q", line)
@@ -86,7 +86,7 @@ func spawn(config HostConfig) (*Host, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// Not StdoutPipe, which Wait closes while a last line may still be unread.
+	// We avoid StdoutPipe, because Wait closes it while the last line may still be unread.
 	stdout, childEnd, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err

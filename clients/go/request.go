@@ -17,7 +17,7 @@ import (
 
 const defaultHeartbeatInterval = 10 * time.Second
 
-// A Request is one call of a block, or the shared settings of a batch. Its callbacks are
+// A Request describes one run of a block, or the shared settings of a batch. Its callbacks are
 // called on the goroutine that reads the run, in the order of the frames.
 type Request struct {
 	// Block is an id or a name.
@@ -27,18 +27,18 @@ type Request struct {
 	Input any
 	// Credentials maps a credential field's name to a vault id.
 	Credentials map[string]string
-	// Context says where the run belongs. The host generates the ids that are missing.
+	// Context holds your own ids for the run. The host generates the ids that are missing.
 	Context *RunContext
-	// Timeout ends the run with [CodeTimeout]. In a batch it holds for each item.
+	// Timeout ends the run with [CodeTimeout]. In a batch it applies to each item.
 	Timeout time.Duration
 	// Approved lets a sensitive action go ahead.
 	Approved bool
-	// ValidateOnly checks the input and the credentials, and does not call the block.
+	// ValidateOnly checks the input and the credentials, and does not run the block.
 	ValidateOnly bool
 	// SchemaDigest, if set and not the block's, ends the run with [CodeSchemaMismatch].
 	SchemaDigest string
 
-	// OnStart is called when the host has taken the run.
+	// OnStart is called when the host has accepted the run.
 	OnStart func(RunInfo)
 	// OnDone is called when the run has succeeded. A failed run's usage is in its [RunError].
 	OnDone func(RunInfo, *Usage)

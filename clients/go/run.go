@@ -39,7 +39,7 @@ func (c *Client) run(ctx context.Context, run *runReader, emit func(Output) bool
 	switch {
 	case err == errLeft:
 		return err
-	case run.finished: // The outcome is known, whatever became of the connection.
+	case run.finished: // The run has ended, so a connection error no longer matters.
 		return run.err
 	case err == nil:
 		return ErrIncomplete
@@ -79,7 +79,7 @@ func (r *runReader) read(frames []*blockhostv1.Frame, emit func(Output) bool) bo
 	return true
 }
 
-// note takes any frame but an output. A kind from a later host matches no case.
+// note handles any frame but an output. It skips a kind that a newer host has added.
 func (r *runReader) note(frame *blockhostv1.Frame) {
 	switch kind := frame.GetKind().(type) {
 	case *blockhostv1.Frame_Started:

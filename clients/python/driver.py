@@ -35,7 +35,7 @@ def pins(result):
 
 
 def ending(result):
-    """The keys of the end event, for whatever a call returned."""
+    """Returns the keys of the end event for the result of a call."""
     match result:
         case api.Result():
             return {**ended_run(result), "pins": pins(result)}
@@ -85,7 +85,7 @@ def run_options(request):
 
 
 def call(client, request):
-    """Both clients have the same methods, which are named like the protocol's operations."""
+    """Makes the request's call. Both clients have a method for each operation of the protocol."""
     method = getattr(client, request["op"])
     keys = ("page_size", "category", "query", "concurrency")
     keywords = {key: request[key] for key in keys if key in request} | run_options(request)
@@ -134,7 +134,7 @@ async def answer_async(client, request):
 
 async def main(flavour):
     client = host = None
-    # In a thread, so that the loop goes on between requests, as it would in a real program.
+    # Read in a thread, so that the event loop runs between requests, as it would in a real program.
     while line := await asyncio.to_thread(sys.stdin.buffer.readline):
         request = json.loads(line)
         if client and (closing := client.close()):

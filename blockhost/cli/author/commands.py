@@ -82,7 +82,8 @@ def test(timeout: float, junit_xml: Path | None, as_json: bool, **which: Any) ->
     if timeout <= 0:
         raise ConfigError("--timeout must be more than 0", "give a time such as 30s or 5m")
     if junit_xml:
-        # A bad path is found before the run, and an aborted run leaves no report of an older one.
+        # Empty the file first. A bad path then shows before the tests run, and an aborted command
+        # does not leave an older report behind.
         _write_report(junit_xml, b"")
     outcomes = []
     with _loaded(**which) as catalog:
@@ -132,7 +133,11 @@ def _loaded(
     enable_provider: Sequence[str],
     import_timeout: float,
 ) -> Iterator["Catalog"]:
-    """Meanwhile this process has the blocks' environment, for its children to inherit."""
+    """Loads the selected blocks and yields their catalogue.
+
+    Inside the context this process has the blocks' environment variables, so that its children
+    inherit them.
+    """
     import tempfile
 
     from blockhost.authoring.selection import select
@@ -155,7 +160,7 @@ def _loaded(
 
 
 def _write_report(path: Path, content: bytes) -> None:
-    # `--junit-xml block.py` is a PATH that was taken for the option's value.
+    # In `--junit-xml block.py` the user has left out the report's name, and meant a PATH.
     if path.suffix == ".py":
         raise ConfigError(f"--junit-xml would overwrite {path}", "give it a file such as junit.xml")
     try:

@@ -22,7 +22,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str, label: str = "") -> None:
-    """Prints a block's text so that it cannot steer the terminal, after a coloured label."""
+    """Prints a coloured label and a block's text, with control characters escaped."""
     text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
     encoding = sys.stdout.encoding or "utf-8"
     if label and not os.environ.get("NO_COLOR"):

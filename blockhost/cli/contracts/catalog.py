@@ -23,12 +23,12 @@ partial_option = click.option(
 
 
 def load(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Export":
-    """From the command's PATH arguments, or else from its options."""
+    """Loads the catalogue from the command's PATH arguments, or else from its options."""
     return _load(location.with_paths(paths), partial)
 
 
 def load_paths(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Export":
-    """From these paths alone, whatever --connect and --blocks say."""
+    """Loads the catalogue from these paths, and ignores --connect and --blocks."""
     offline = replace(location.connection, connect=None)
     return _load(replace(location, blocks=paths, connection=offline), partial)
 
@@ -64,14 +64,17 @@ def _load(location: BlockLocation, partial: bool) -> "Export":
 
 
 def _is_export(path: str) -> bool:
-    """Whatever is neither a folder nor Python, so that a pipe from `git show` will do."""
+    """Returns whether the path names a schema export.
+
+    Anything but a folder or a Python file counts, so that a pipe from `git show` works.
+    """
     if os.path.isdir(path) or path.endswith(".py"):
         return False
     return os.path.exists(path) or path.lower().endswith(".json")
 
 
 def printable(text: str) -> str:
-    """Keeps a block's text from steering the terminal."""
+    """Escapes control characters, so that a block's text cannot control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -13,7 +13,7 @@ from blockhost.cli.run.results import batch_line
 if TYPE_CHECKING:
     from blockhost.client import BatchResult, Client, RunOptions
 
-# A file of any length goes as several calls, each well inside the host's limits.
+# A long file is sent as several calls, each well inside the host's limits.
 _CALL_LINES, _CALL_CHARACTERS = 10_000, 2**20
 
 Line = tuple[int, str]
@@ -26,7 +26,7 @@ def open_lines(name: str) -> Iterator[TextIO]:
     except OSError as error:
         raise ConfigError(f"cannot read {name}: {error.strerror}", "check the path") from None
     wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Bytes that are not text become a lone surrogate, for which the host refuses that line.
+    # Undecodable bytes become a lone surrogate, so the host reports just that line as invalid.
     codecs.register_error("blockhost.mark", _mark)
     with io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "blockhost.mark") as text:
         yield text
@@ -91,7 +91,7 @@ def _in_order(
                 yield early.pop(wanted)
                 wanted += 1
     except (ClientError, KeyboardInterrupt):
-        # These blocks have run, so their results must not be lost with the call.
+        # These runs have ended, so print their results even though the call has failed.
         yield from (early[index] for index in sorted(early))
         raise
 
@@ -116,7 +116,7 @@ def _progress(block: str, file: TextIO) -> Iterator[Callable[[], None]]:
         file.seek(0)
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    # Results for the same terminal are printed above the bar; those for a file are left alone.
+    # If the results go to the terminal too, rich prints them above the bar.
     console = Console(stderr=True, soft_wrap=True)
     with Progress(*columns, console=console, redirect_stdout=sys.stdout.isatty()) as progress:
         task = progress.add_task(block, total=total)

@@ -28,7 +28,7 @@ _HINTS = {
     "BLOCK_EXCEPTION": "the traceback is in the host's log; with no server, add --verbose",
     "BLOCK_DISABLED": "if it wants an OAuth client, the host can enable it with --enable-provider",
 }
-# These set up the private host, and can do nothing to one that is running.
+# These flags configure the private host, so they have no effect together with --connect.
 _PRIVATE_HOST_FLAGS = {
     "vault_path": "--vault",
     "key_file": "--key-file",

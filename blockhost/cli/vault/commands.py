@@ -27,7 +27,7 @@ def vault() -> None:
     """Keep credentials in an encrypted file."""
 
 
-# click's own complaint about an extra argument would print it, and it is likely the secret.
+# An extra argument is probably the secret, and click's own error message would print it.
 @vault.command("set", context_settings={"allow_extra_args": True})
 @click.argument("entry_id", metavar="ID")
 @click.option("--provider", required=True, metavar="NAME", help="The service, as blocks name it.")
@@ -164,7 +164,10 @@ def _entry(
     allowed: tuple[str, ...],
     given: dict[str, Any],
 ) -> Entry:
-    """`given` may be a whole credentials object, as another system dumped it."""
+    """Checks the options and fields, and builds the entry to store.
+
+    `given` may be a whole credentials object that another system has exported.
+    """
     given.pop("id", None)
     for name, value in (("provider", provider), ("type", kind)):
         if given.pop(name, value) != value:

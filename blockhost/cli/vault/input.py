@@ -33,7 +33,7 @@ def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
         raise UserError("standard input is larger than 1 MiB, the limit for a credential")
     try:
         text = data.decode() if exact else strip_line_ending(decode_text(data))
-        is_text = exact or "\0" not in text  # UTF-16 with no mark passes for UTF-8.
+        is_text = exact or "\0" not in text  # UTF-16 with no mark decodes as UTF-8 with NULs.
     except UnicodeDecodeError:
         is_text = False
     if not is_text:
@@ -102,7 +102,7 @@ def _ask_oauth2() -> dict[str, Any]:
             "refresh_token": ask_secret("Refresh token"),
             "client_id": _ask_plain("Client id"),
             "client_secret": ask_secret("Client secret (empty for none)", optional=True) or None,
-            # The first run refreshes it, and so learns when it expires.
+            # This makes the first run refresh the token, and the issuer's reply has the expiry.
             "access_token_expires_at": 0,
         }
     return fields

@@ -39,7 +39,7 @@ def vault_options(command: Command) -> Command:
 def open_live_vault(
     vault_path: FilePath, key_file: FilePath, passphrase_file: FilePath
 ) -> "LiveVault | None":
-    """The vault for a host, or None if it has none. One that does not open is a ConfigError."""
+    """Opens the host's vault, or returns None if it has none. Raises ConfigError on failure."""
     if not vault_path:
         if is_flag("key_file") or is_flag("passphrase_file"):
             raise ConfigError("a vault key was given, but no vault", "add --vault FILE")
@@ -78,7 +78,10 @@ def required_vault(vault_path: FilePath) -> Path:
 
 
 def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | None, Path | None]:
-    """A flag for one kind of key overrides a variable for the other."""
+    """Returns the key file and the passphrase file to use.
+
+    A flag for one kind of key overrides a variable for the other.
+    """
     if is_flag("key_file") and not is_flag("passphrase_file"):
         passphrase_file = None
     elif is_flag("passphrase_file") and not is_flag("key_file"):
@@ -87,7 +90,7 @@ def chosen_files(key_file: FilePath, passphrase_file: FilePath) -> tuple[Path | 
 
 
 def given_keys(key_file: Path | None, passphrase_file: Path | None) -> "list[GivenKey]":
-    """The keys in the given files or, with no file, in the variables."""
+    """Returns the keys in the given files or, if there is no file, those in the variables."""
     from blockhost.secrets.vault.file import GivenKey
     from blockhost.secrets.vault.keys import KEY_FILE, PASSPHRASE, Key
 
@@ -104,7 +107,11 @@ def given_keys(key_file: Path | None, passphrase_file: Path | None) -> "list[Giv
 
 
 def can_prompt() -> bool:
-    """Standard input may be a pipe that carries a secret; prompts use the terminal itself."""
+    """Returns whether there is a terminal to prompt on.
+
+    Prompts use the terminal directly, so they work even when standard input is a pipe that carries
+    a secret.
+    """
     if sys.stdin and sys.stdin.isatty():
         return True
     try:
@@ -115,7 +122,7 @@ def can_prompt() -> bool:
 
 
 def ask_secret(label: str, *, optional: bool = False) -> str:
-    # Not click.prompt: in click 8.1 it shows the label before it turns the echo off.
+    # We avoid click.prompt, because in click 8.1 it shows the label before it turns the echo off.
     try:
         while not (answer := getpass.getpass(f"{label}: ")) and not optional:
             pass

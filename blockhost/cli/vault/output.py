@@ -15,9 +15,9 @@ def report(as_json: bool, result: object, message: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Leaves out empty columns, and never cuts or wraps a cell, so that grep finds it.
+    """Prints a table without its empty columns. No cell is cut or wrapped, so grep finds it.
 
-    Rich's own table takes seconds over 10,000 rows.
+    We lay it out ourselves because rich's table takes seconds for 10,000 rows.
     """
     from rich.cells import cell_len
 

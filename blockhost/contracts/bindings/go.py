@@ -55,7 +55,7 @@ func resultOf{stem}(raw blockhost.Result) ({stem}Result, error) {{
 
 
 def render(blocks: list[Contract], package: str, big_integers: bool = False) -> dict[str, str]:
-    """The text of each file, by name."""
+    """Returns the text of each file, by name."""
     folder = resources.files("blockhost.contracts.bindings") / "runtime"
     bodies = {
         name: (folder / f"{name}.go").read_text("utf-8").partition("\n")[2] for name in _RUNTIME

@@ -69,7 +69,7 @@ class GoTypes:
         return self._names[kind]
 
     def nilable(self, kind: model.Type) -> str:
-        """A type whose nil says that there is no value."""
+        """Returns a Go type for `kind` that can be nil, to say that there is no value."""
         name = self.name(kind.value if isinstance(kind, model.Nullable) else kind)
         return name if name == "any" or name.startswith(("*", "[]", "map[")) else f"*{name}"
 
@@ -94,7 +94,7 @@ class GoTypes:
         return self._big_integers if magnitude is None else magnitude > _MAX_INT64
 
     def _by_value(self, kind: model.Type) -> str:
-        """A struct cannot hold itself, except through a pointer."""
+        """Returns the Go type, as a pointer if it is a struct that contains itself."""
         return "*" * (isinstance(kind, model.Struct) and kind.recursive) + self.name(kind)
 
     def _member(self, kind: model.Type) -> str:
@@ -144,7 +144,7 @@ class GoTypes:
         return Row((scope.claim(style(field.name)), kind, tag), field.description)
 
     def _optional(self, field: model.Field) -> str:
-        """A type whose zero value is none that the field could be given."""
+        """Returns a Go type whose zero value can mean "unset", as it is not a valid value."""
         kind = field.type
         if isinstance(kind, model.Nullable):
             if not field.null_is_default:
@@ -163,7 +163,10 @@ def fits_constants(declared: model.Declared) -> bool:
 
 
 def _precedence(member: model.Type) -> int:
-    """A value is read into the first member that it fits, and text may look like base64."""
+    """Ranks a union's members, narrowest first.
+
+    A value is decoded into the first member that it fits, and plain text may look like base64.
+    """
     if isinstance(member, model.Scalar):
         return {"number": 2, "bytes": 2}.get(member.kind, 1)
     return {model.Enum: 0, model.Map: 2}.get(type(member), 1)
@@ -175,7 +178,7 @@ def _positional(name: str, cells: list[tuple[str, str]], role: str) -> str:
 
 
 def _fits_tag(name: str) -> bool:
-    """Whether encoding/json takes this name from a tag."""
+    """Returns whether encoding/json accepts this name in a struct tag."""
     return name != "-" and re.fullmatch(r"[\w$@./-]+", name, re.ASCII) is not None
 
 

@@ -34,7 +34,10 @@ def comment(text: str, indent: str = "") -> str:
 
 
 def _without_markup(lines: list[str]) -> list[str]:
-    """In a top-level comment, gofmt rewrites doubled quotes, link definitions and headings."""
+    """Removes what gofmt would rewrite in a top-level comment.
+
+    That is doubled quotes, link definitions and headings.
+    """
     lines = [re.sub(r"`{2,}", "`", line).replace("''", '""') for line in lines]
     lines = [line.replace("]:", "] :") if line.startswith("[") else line for line in lines]
     for n in range(1, len(lines) - 1):
@@ -52,7 +55,7 @@ def empty_function(header: str) -> str:
 
 
 def table(rows: Iterable[Row]) -> str:
-    """Neighbouring rows are aligned. A comment between two rows parts them."""
+    """Aligns neighbouring rows as gofmt does. A comment starts a new group of rows."""
     sections: list[tuple[str, list[Sequence[str]]]] = []
     for row in rows:
         heading = comment(row.description, "\t")
@@ -63,7 +66,7 @@ def table(rows: Iterable[Row]) -> str:
 
 
 def _aligned(rows: list[Sequence[str]]) -> str:
-    """The rows have the same number of cells."""
+    """Pads the cells into columns. All rows must have the same number of cells."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (" ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
     return "".join(f"\t{line}\n" for line in lines)

@@ -1,4 +1,4 @@
-"""The types of a catalogue, in no language's terms."""
+"""The types of a catalogue, independent of any target language."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -32,7 +32,7 @@ class Nullable:
 
 @dataclass(frozen=True)
 class Place:
-    """Where a type was first met, which names a type that has no name of its own."""
+    """Where a type was first seen. A type with no name of its own is named after this."""
 
     block: str
     side: str
@@ -97,7 +97,7 @@ class Binding:
     contract: Contract
     input: Struct
     pins: list[Field] | None
-    """None if the host does not check them, so that they may have any name and value."""
+    """None if the host does not check the outputs, which may then have any name and value."""
 
     @property
     def notes(self) -> str:

@@ -1,4 +1,4 @@
-"""Identifiers from users' text. Each starts with a capital, so none is a reserved word."""
+"""Makes identifiers from users' text. Each starts with a capital, so none is a reserved word."""
 
 import re
 import unicodedata
@@ -12,7 +12,10 @@ _MAX_LENGTH = 64
 
 
 def pascal(text: str, initialisms: frozenset[str] = frozenset()) -> str:
-    """May be empty or start with a digit, so it serves as the end of a name."""
+    """Returns the text in PascalCase.
+
+    The result may be empty or start with a digit, so it is not always an identifier by itself.
+    """
     words = []
     for run in re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text)):
         for word in re.split(r"(?<=[a-z0-9])(?=[A-Z])", run):
@@ -21,7 +24,7 @@ def pascal(text: str, initialisms: frozenset[str] = frozenset()) -> str:
             elif text.isupper():
                 word = word.lower()
             words.append(word[0].upper() + word[1:])
-    # Digits stay apart, so that "v1.10" and "v11.0" do.
+    # Keep groups of digits apart, so that "v1.10" and "v11.0" get different names.
     spaced = re.sub(r"(?<=\d) (?=\d)", "_", " ".join(words))
     return "".join(filter(_is_portable, spaced))[:_MAX_LENGTH]
 
@@ -42,7 +45,10 @@ class Scope:
         self._taken = set(reserved)
 
     def claim(self, *wishes: str, patterns: Sequence[str] = ("{}",)) -> str:
-        """The first wish that is free in each pattern, or else the first with a number."""
+        """Takes and returns the first of `wishes` that is free in each pattern.
+
+        If none is free, it adds a number to the first.
+        """
         first = exported(wishes[0])
         joint = "_" if first[-1].isdigit() else ""
         options = chain(map(exported, wishes), (f"{first}{joint}{n}" for n in count(2)))
@@ -52,7 +58,7 @@ class Scope:
 
 
 class Names:
-    """The names of one package. The blocks' own come first, so that a model never takes one."""
+    """The names of one package. Blocks are named first, so that a model never takes theirs."""
 
     def __init__(
         self,
@@ -79,7 +85,7 @@ class Names:
             self._types[each] = self.scope.claim(*self._wishes(each, titles))
 
     def stem(self, binding: Binding) -> str:
-        """The block's name without "Block"."""
+        """Returns the block's name without "Block"."""
         return self._stems[binding.contract.name]
 
     def __getitem__(self, declared: Declared) -> str:
@@ -91,7 +97,8 @@ class Names:
             owner, steps = self._owner(place), "".join(map(self._style, place.steps))
             return [owner + steps, owner + place.side + steps]
         title = self._style(declared.title)
-        # When two different types have one title, neither gets it: which would be chance.
+        # If two types have the same title, both get a prefix. Otherwise chance would decide which
+        # of them kept the plain title.
         unqualified = [title] if titles[title] == 1 and title else []
         return [*unqualified, stem + title, stem + place.side + title]
 

@@ -1,4 +1,4 @@
-"""From JSON Schemas to the type model. What a type cannot say is left for the host to check."""
+"""Reads JSON Schemas into the type model. The host checks the rules that a type cannot express."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,11 @@ _MAX_SHOWN_DEFAULT = 60
 
 
 def read_model(blocks: list[Contract], *, bytes_differ_by_side: bool = False) -> Model:
-    """Blocks that use the same model or enum share its type, so that one can feed another."""
+    """Returns the types of the blocks.
+
+    Blocks that use the same model or enum share its type, so that the output of one can be the
+    input of another.
+    """
     shared = _Shared(bytes_differ_by_side)
     for _ in range(2):  # The first pass only learns which enums have a class.
         shared.declared.clear()
@@ -84,7 +88,10 @@ class _Reader:
         return Field(name, found, _describe(rules, required), required, null_is_default)
 
     def _type(self, schema: Schema, place: Place, outer: tuple[int, ...]) -> Type:
-        """`outer` has the schemas that are being read since the nearest struct."""
+        """Returns the type of a schema.
+
+        `outer` holds the ids of the schemas that enclose it, up to the nearest struct.
+        """
         shapes = shapes_of(schema, self._root)
         kinds = {shape.kind for shape in shapes if shape.values is None and not shape.is_model}
         # Only a struct can refer to itself, so a recursive alias loses its type further down.
@@ -122,7 +129,7 @@ class _Reader:
             values = tuple(map(int, values))
         title = _text(shape.rules, "title")
         key: object = (title, canonical(values))
-        # A Literal takes its title from its field, so only another title shows a class.
+        # A Literal takes its title from its field, so a different title means an Enum class.
         is_whole = len({*map(kind_of, shape.rules.get("enum", ()))} - {"null"}) <= 1
         if title and is_whole and _letters(title) != _letters(place.steps[-1]):
             self._shared.enum_classes.add(key)
@@ -171,7 +178,7 @@ class _Reader:
         return None if schema is False else self._type(schema, _at(place, "Extra"), ())
 
     def _identity(self, shape: Shape, side: str) -> object:
-        """Equal for two copies of one model, whatever field each was written into."""
+        """Returns a key that is equal for two copies of one model, whichever fields hold them."""
         essence = {
             "properties": dict(shape.fields),
             "required": sorted(shape.required),
@@ -195,7 +202,7 @@ class _Reader:
         return used
 
     def _add(self, new: _Declared, key: object = None) -> _Declared:
-        """Returns the type that was added under `key` before, if there is one."""
+        """Adds the type and returns it, or returns the one that already has this key."""
         return cast(_Declared, self._shared.declared.setdefault(key or new, new))
 
 

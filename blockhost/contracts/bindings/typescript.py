@@ -65,14 +65,14 @@ _FUNCTION = """\
 
 
 def render(blocks: list[Contract]) -> dict[str, str]:
-    """The text of each file, by name."""
+    """Returns the text of each file, by name."""
     return {"blocks.gen.ts": _Module(read_model(blocks, bytes_differ_by_side=True)).text()}
 
 
 class _Module:
     def __init__(self, types: model.Model) -> None:
         self._bindings = types.bindings
-        # Everything else has a literal form, and is written where it is used.
+        # Only structs and named types are declared. Any other type is written out where it is used.
         self._declared = [
             each for each in types.declared if each.title or isinstance(each, model.Struct)
         ]
@@ -162,10 +162,10 @@ class _Module:
         key = (
             field.name if re.fullmatch(r"[A-Za-z_]\w*", field.name, re.A) else _literal(field.name)
         )
-        # A model may be an output too, but a block's own input is only ever read by the host.
+        # A block's own input is never an output, so its arrays can be readonly. A model's cannot.
         only_read = not owner.place.steps
         kind = self._type(field.type, owner.place.side, only_read)
-        if not field.required and key in _INHERITED:  # or no object could leave it out
+        if not field.required and key in _INHERITED:  # Every object inherits this key.
             kind += f" | Object[{_literal(key)}]"
         if not field.required:
             key, kind = f"{key}?", kind if kind == "unknown" else f"{kind} | undefined"

@@ -1,4 +1,4 @@
-"""An open vault in memory, and the way from and to a file's bytes. Touches no disk."""
+"""An open vault in memory, and its conversion from and to bytes. This module does no I/O."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 @dataclass(frozen=True)
 class Contents:
-    """Immutable: each change returns a new one."""
+    """The keys and credentials of a vault. It is immutable, so each change returns a copy."""
 
     data_key: bytes = field(repr=False)
     slots: tuple[Slot, ...]
@@ -64,7 +64,10 @@ class Contents:
         )
 
     def rotated(self, *, without_slot: str | None = None) -> Self:
-        """With a new data key. Only here does a slot go: its holder knows the old data key."""
+        """Returns a copy with a new data key.
+
+        This is the only way to remove a slot, because the slot's holder knows the old data key.
+        """
         data_key = os.urandom(32)
         public_keys = {k: v for k, v in self.public_keys.items() if k != without_slot}
         slots = tuple(
@@ -112,7 +115,8 @@ def unseal(
 
 
 def _read_body(plain: bytes, data_key: bytes, slots: tuple[Slot, ...], opened_by: str) -> Contents:
-    # A record a line: between lines, a thread that reads a large vault lets the event loop run.
+    # Parse one line at a time, so that a thread that reads a large vault releases the GIL between
+    # records and the event loop can run.
     first, *lines = plain.decode().removesuffix("\n").split("\n")
     stored = json.loads(first)["public_keys"]
     public_keys = {slot.name: base64.b64decode(stored[slot.name]) for slot in slots}

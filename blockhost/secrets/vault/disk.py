@@ -14,18 +14,21 @@ from typing import Self
 from blockhost._errors import ConfigError
 from blockhost.secrets.vault.errors import ReadOnlyVault, VaultError
 
-# Room for about 300,000 API keys. A larger file is some other file.
+# This holds about 300,000 API keys. A larger file is most likely not a vault.
 MAX_VAULT_BYTES = 64 << 20
-# Longer than a host holds the lock while it waits for an OAuth2 issuer.
+# How long a writer waits for the lock. A host holds it for less, even with a slow OAuth2 issuer.
 LOCK_SECONDS = 60
-# EBUSY is what renaming onto a file gives when that file alone is mounted into a container.
+# A rename fails with EBUSY if the target is a single file that is mounted into a container.
 _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM, errno.EBUSY)
 
 
 def read(path: Path) -> bytes:
-    """Needs no lock, because writers only ever rename a whole file into place."""
+    """Returns the vault's bytes.
+
+    It needs no lock, because writers only ever rename a whole file into place.
+    """
     try:
-        # O_NONBLOCK, so that a pipe in the vault's place is an error and not a hang.
+        # With O_NONBLOCK, a pipe in the vault's place gives an error and not a hang.
         with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
@@ -65,7 +68,7 @@ def create(path: Path, data: bytes, what: str) -> None:
 
 
 class LockedFile:
-    """The writers' lock, held from `with` to its end.
+    """The writers' lock, which is held from the first `read` to the end of the `with`.
 
     The lock is on the vault itself, so no lock file is left to commit or clean up. A
     replacement is locked before it is renamed into place, and whoever was waiting for
@@ -85,20 +88,27 @@ class LockedFile:
         self._hold(None)
 
     def read(self) -> bytes:
-        """Takes the lock, or takes it anew if a tool that ignores it has swapped the file."""
+        """Takes the lock and returns the file's bytes.
+
+        If a tool that ignores the lock has replaced the file, the lock is taken again on the new
+        file.
+        """
         try:
             self._lock()
         except OSError as error:
-            read(self._path)  # Explains a file that is missing or unreadable.
+            read(self._path)  # This raises a better error for a missing or unreadable file.
             raise self._explain(error) from None
         return read(self._target)
 
     def replace(self, data: bytes) -> None:
-        """Follows a `read`. Keeps the file's mode and owner, and any symlink to it."""
+        """Replaces the file, and keeps its mode, its owner and any symlink to it.
+
+        Call `read` first.
+        """
         assert self._descriptor is not None
         if len(data) > MAX_VAULT_BYTES:
             raise VaultError(f"vault {self._path} would be larger than 64 MiB")
-        # The lock makes one name enough, so a killed writer's leftover goes at the next write.
+        # Under the lock a fixed name is safe, and the next write removes what a killed writer left.
         temporary = self._target.with_name(f".{self._target.name}.tmp")
         try:
             temporary.unlink(missing_ok=True)
@@ -127,7 +137,7 @@ class LockedFile:
                 status, os.fstat(self._descriptor)
             ):
                 return
-            # For writing, because NFS grants an exclusive lock on nothing less.
+            # Open the file for writing, because NFS grants an exclusive lock only then.
             self._hold(os.open(self._target, os.O_RDWR))
             self._wait_for_lock(deadline)
 
@@ -189,7 +199,7 @@ def _sync_folder(folder: Path) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some cannot sync a folder.
             raise
     finally:
         os.close(descriptor)

@@ -49,7 +49,10 @@ def render(envelope: Envelope) -> bytes:
 
 
 def parse(data: bytes, name: str) -> Envelope:
-    """Raises DamagedVault or NewerVault, whose messages call the file `name`."""
+    """Parses a vault file.
+
+    It raises DamagedVault or NewerVault, whose messages call the file `name`.
+    """
     try:
         text = strip_line_ending(decode_text(data)).replace("\r\n", "\n")
     except UnicodeDecodeError:
@@ -88,7 +91,11 @@ def _check_version(text: str, name: str) -> None:
 
 
 def _without_checksum(text: str) -> str:
-    """The checksum tells an accident from a wrong key. It is the cipher that stops forgery."""
+    """Verifies the checksum, and returns the text that it covers.
+
+    The checksum distinguishes accidental damage from a wrong key. Only the cipher protects against
+    forgery.
+    """
     covered, _, last = text.rpartition("\n")
     if last == "end " + hashlib.sha256(f"{covered}\n".encode()).hexdigest():
         return covered

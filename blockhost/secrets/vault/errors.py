@@ -8,7 +8,7 @@ class VaultError(UserError):
 
 
 class DamagedVault(VaultError):
-    """The file is not what a writer with the key left behind."""
+    """The file is malformed, or was changed by something that did not have the key."""
 
 
 class NewerVault(VaultError):

@@ -12,7 +12,7 @@ from blockhost.secrets.vault.stretch import stretch
 
 
 class GivenKey:
-    """A key, and the file (if any) in which a newer one may appear."""
+    """A key that the user gave, and the file (if any) in which a newer one may appear."""
 
     def __init__(self, key: Key, path: Path | None = None) -> None:
         self.key = key
@@ -24,12 +24,12 @@ class GivenKey:
         return cls(read_key(kind, path), path)
 
     def reread(self) -> Key:
-        """A file that is gone or half written leaves the key that was last read from it."""
+        """Returns the key in the file, or the last good key if the file is gone or half written."""
         try:
             key = read_key(self.key.kind, self._path) if self._path else self.key
         except ConfigError:
             return self.key
-        if key != self.key:  # An equal key would only lose what the old one has derived.
+        if key != self.key:  # Keep an equal key, which has cached its derivations.
             self.key = key
         return self.key
 
@@ -49,7 +49,11 @@ class VaultFile:
         self._last_fit: Key | None = None
 
     def keys(self) -> list[Key]:
-        """The key that last fitted stays, since a new key file may arrive before its vault."""
+        """Returns the keys to try.
+
+        They include the one that last opened the vault, because a new key file may arrive before
+        the vault that needs it.
+        """
         keys = [given.reread() for given in self._given]
         if self._last_fit and self._last_fit not in keys:
             keys.append(self._last_fit)
@@ -64,7 +68,7 @@ class VaultFile:
 
     def update(self, change: Callable[[Contents], Contents]) -> Contents:
         """Applies `change` to the file's latest contents, and saves the result."""
-        self.read()  # Argon2id runs here, and not while other writers wait.
+        self.read()  # Run the slow Argon2id now, before we hold the lock.
         with disk.LockedFile(self.path) as file:
             contents = change(self.open(file.read()))
             file.replace(contents.seal())

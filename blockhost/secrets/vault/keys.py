@@ -26,7 +26,7 @@ from blockhost.secrets.vault.stretch import Costs, stretch
 KEY_FILE = "key-file"
 PASSPHRASE = "passphrase"
 COSTS = Costs(memory_kib=64 * 1024, iterations=3, lanes=4)
-# A file's costs are spent before it can be authenticated, so they are capped.
+# Argon2id runs with the file's costs before the file can be authenticated, so they are capped.
 MAX_COSTS = Costs(memory_kib=256 * 1024, iterations=8, lanes=16)
 SALT_BYTES = 16
 # Each wrapping key is used once, so its nonce can be fixed.
@@ -49,7 +49,7 @@ class Slot:
         return KEY_FILE if self.costs is None else PASSPHRASE
 
     def wrapping(self, data_key: bytes, public: bytes) -> "Slot":
-        """This slot, holding another data key."""
+        """Returns a copy of this slot that holds the given data key."""
         private = X25519PrivateKey.generate()
         ephemeral = public_half(private)
         shared = private.exchange(X25519PublicKey.from_public_bytes(public))

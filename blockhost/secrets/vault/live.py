@@ -1,6 +1,7 @@
-"""The vault of a serving host: follows the file, and keeps OAuth2 tokens fresh.
+"""The vault as the `SecretStore` of a serving host.
 
-This is the event loop's side. All that blocks is in mirror.py and refresh.py.
+It follows changes of the file and keeps OAuth2 tokens fresh. This module runs on the event loop.
+The code that blocks is in mirror.py and refresh.py, and runs in threads.
 """
 
 import asyncio
@@ -23,18 +24,18 @@ from blockhost.secrets.vault.refresh import can_refresh, is_due, refresh_entry
 log = logging.getLogger("blockhost.vault")
 
 POLL_SECONDS = 0.5
-# How long runs wait for a refresh. The refresh itself goes on.
+# How long runs wait for a refresh. The refresh continues after they stop waiting.
 WAIT_SECONDS = 10
-# The same, once the issuer has failed and while the old token still works.
+# How long they wait if the last refresh failed and the old token still works.
 SHORT_WAIT_SECONDS = 2
-# The pause after each failure in a row. One failure may be chance, so it costs none.
+# The seconds to pause after each failure in a row. The first may be chance, so it has no pause.
 PAUSES = (0, 1, 2, 4, 8, 15, 30)
 MAX_RETRY_AFTER = 120
 
 
 @dataclass(frozen=True)
-class _Setback:
-    """The last failure of a credential. It holds while the credential is unchanged."""
+class _LastFailure:
+    """The last failed refresh of a credential. It applies until the credential changes."""
 
     entry: Entry
     failure: RefreshFailed
@@ -47,15 +48,15 @@ class LiveVault:
         """Opens the vault, or raises UserError."""
         self._mirror = Mirror(vault)
         self.reloads = self._mirror.reloads
-        """By outcome: ok, failed."""
+        """Counts changes of the file by outcome: ok, failed."""
         self.refreshes: Counter[str] = Counter()
-        """By outcome: ok, unavailable, refused, revoked, read_only, unsaved."""
+        """Counts refreshes by outcome: ok, unavailable, refused, revoked, read_only, unsaved."""
         self._closing = threading.Event()
-        # One thread, since the file lock admits one refresh at a time anyway.
+        # One thread is enough, because the file lock admits one refresh at a time.
         self._refresher = ThreadPoolExecutor(1, thread_name_prefix="vault-refresh")
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._waits: dict[str, asyncio.Event] = {}
-        self._setbacks: dict[str, _Setback] = {}
+        self._last_failures: dict[str, _LastFailure] = {}
 
     @property
     def entries(self) -> Mapping[str, Entry]:
@@ -72,11 +73,11 @@ class LiveVault:
                 log.exception("could not check vault %s for changes", self._mirror.path)
 
     def needs_refresh(self, entry: Entry) -> bool:
-        """Whether `refresh` must be awaited before the entry is used."""
+        """Returns whether `refresh` must be awaited before the entry is used."""
         return entry.expires_at is not None and is_due(entry, time.time())
 
     async def refresh(self, entry_id: str) -> Entry:
-        """A usable entry: refreshed and saved, or the old one while it is still valid.
+        """Returns the entry once it is refreshed and saved, or the old one while that is valid.
 
         Raises CredentialExpired or CredentialUnavailable. Cancelling the caller does not
         cancel a refresh.
@@ -89,7 +90,7 @@ class LiveVault:
             self._tasks[entry_id] = asyncio.create_task(self._attempt(entry))
         if entry_id in self._waits:
             await self._waits[entry_id].wait()
-        return self._verdict(self._entry(entry_id), entry)
+        return self._usable(self._entry(entry_id), entry)
 
     async def close(self) -> None:
         """Starts no more refreshes, and waits until one that has begun is saved."""
@@ -103,23 +104,21 @@ class LiveVault:
             return entry
         raise CredentialExpired(f'credential "{entry_id}" was removed from the vault')
 
-    def _setback(self, entry: Entry) -> _Setback | None:
-        setback = self._setbacks.get(entry.id)
-        return setback if setback and setback.entry.fields == entry.fields else None
+    def _last_failure(self, entry: Entry) -> _LastFailure | None:
+        last = self._last_failures.get(entry.id)
+        return last if last and last.entry.fields == entry.fields else None
 
     def _may_try(self, entry: Entry) -> bool:
         if self._closing.is_set() or not can_refresh(entry, time.time()):
             return False
-        setback = self._setback(entry)
-        return not setback or (
-            setback.failure.outcome != "revoked" and time.monotonic() >= setback.retry_at
-        )
+        last = self._last_failure(entry)
+        return not last or (last.failure.outcome != "revoked" and time.monotonic() >= last.retry_at)
 
     async def _attempt(self, entry: Entry) -> None:
         loop = asyncio.get_running_loop()
         wait = self._waits[entry.id]
-        patient = not self._setback(entry) or entry.has_expired(time.time())
-        timer = loop.call_later(WAIT_SECONDS if patient else SHORT_WAIT_SECONDS, wait.set)
+        wait_long = not self._last_failure(entry) or entry.has_expired(time.time())
+        timer = loop.call_later(WAIT_SECONDS if wait_long else SHORT_WAIT_SECONDS, wait.set)
 
         def on_unsaved(failure: RefreshFailed) -> None:
             loop.call_soon_threadsafe(self._note_failure, entry, failure)
@@ -131,11 +130,11 @@ class LiveVault:
             ):
                 self.refreshes["ok"] += 1
                 log.info('refreshed credential "%s"', entry.id)
-            self._setbacks.pop(entry.id, None)
+            self._last_failures.pop(entry.id, None)
         except RefreshFailed as failure:
             self._note_failure(entry, failure)
         except Exception as error:
-            # Only the type: the text of an error that nobody foresaw might hold a token.
+            # Report only the type, because the text of an unexpected error might hold a token.
             cause = f"an unexpected {type(error).__name__}"
             self._note_failure(entry, RefreshFailed("unavailable", cause))
         finally:
@@ -145,27 +144,29 @@ class LiveVault:
 
     def _note_failure(self, entry: Entry, failure: RefreshFailed) -> None:
         entry = failure.entry or entry
-        earlier = self._setback(entry)
+        earlier = self._last_failure(entry)
         count = earlier.count + 1 if earlier else 0
         pause = max(PAUSES[min(count, len(PAUSES) - 1)], min(failure.retry_after, MAX_RETRY_AFTER))
-        self._setbacks[entry.id] = _Setback(entry, failure, count, time.monotonic() + pause)
+        self._last_failures[entry.id] = _LastFailure(
+            entry, failure, count, time.monotonic() + pause
+        )
         self.refreshes[failure.outcome] += 1
         if failure.outcome != "unsaved":  # refresh.py has logged that as an error.
             log.warning('could not refresh credential "%s": %s', entry.id, failure)
 
-    def _verdict(self, entry: Entry, before: Entry) -> Entry:
+    def _usable(self, entry: Entry, before: Entry) -> Entry:
         now = time.time()
-        setback = self._setback(entry)
-        failure = setback.failure if setback else None
+        last = self._last_failure(entry)
+        failure = last.failure if last else None
         revoked = failure is not None and failure.outcome == "revoked"
-        # A token just issued is the best there is, however short its life.
+        # Use a token that was just issued even if it has already expired: there is no better one.
         just_issued = not failure and "refreshed_at" in entry.fields and entry != before
         if not revoked and (just_issued or not entry.has_expired(now)):
             return entry
-        raise _refusal(entry, failure, now)
+        raise _why_unusable(entry, failure, now)
 
 
-def _refusal(entry: Entry, failure: RefreshFailed | None, now: float) -> Exception:
+def _why_unusable(entry: Entry, failure: RefreshFailed | None, now: float) -> Exception:
     name = f'credential "{entry.id}"'
     command = f"`blockhost vault set {shlex.quote(entry.id)}`"
     if not can_refresh(entry, now):

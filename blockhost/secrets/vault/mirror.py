@@ -22,11 +22,15 @@ class Mirror:
         self.contents = vault.open(self._data)
         vault.stretcher = stretch_in_child
         self._rejected: object = None
-        # Held from reading to publishing, so that a slow reload cannot undo a refresh.
+        # This lock is held from reading the file to setting `contents`, so that a slow reload
+        # cannot undo a refresh.
         self._turn = threading.RLock()
 
     def poll(self) -> None:
-        """Takes up a changed file. Compares bytes, because a swap can keep size and time."""
+        """Reloads the file if it has changed.
+
+        It compares the bytes, because a replaced file can have the same size and modification time.
+        """
         with self._turn:
             attempt: object = None
             try:

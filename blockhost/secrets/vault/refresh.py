@@ -1,8 +1,8 @@
-"""One OAuth2 refresh, from taking the file lock to saving the token. Blocks throughout.
+"""One OAuth2 refresh, from taking the file lock to saving the token. Every step blocks.
 
-Many issuers accept a refresh token once, and revoke the grant if they see it again. So
-the token is read under the lock, the vault is proven writable before the token is spent,
-and the lock is kept until its successor is on disk.
+Many issuers accept a refresh token once, and revoke the grant if they see it again. We therefore
+read the token under the lock, check that the vault is writable before we send the token, and keep
+the lock until the new token is on disk.
 """
 
 import logging
@@ -25,14 +25,15 @@ _SAVE_RETRY_SECONDS = 1
 
 
 def is_due(entry: Entry, now: float) -> bool:
-    """Whether the entry has expired, or can be refreshed and soon will expire."""
+    """Returns whether the entry has expired, or can be refreshed and will expire soon."""
     expires_at = entry.expires_at
     if expires_at is None or now < expires_at - MARGIN_SECONDS:
         return False
     if not can_refresh(entry, now):
         return entry.has_expired(now)
     lifetime: float = expires_at - entry.fields.get("refreshed_at", float("-inf"))
-    # A token that is born inside the margin would otherwise be refreshed by every run.
+    # A token whose whole life is shorter than the margin is due after half of that life. Otherwise
+    # every run would refresh it.
     return lifetime > MARGIN_SECONDS or now >= expires_at - lifetime / 2
 
 
@@ -48,7 +49,10 @@ def refresh_entry(
     closing: threading.Event,
     on_unsaved: Callable[[RefreshFailed], object],
 ) -> bool:
-    """Returns False if the file no longer called for a refresh. Raises RefreshFailed."""
+    """Refreshes the entry and saves it, or raises RefreshFailed.
+
+    Returns False if the entry in the file no longer needs a refresh.
+    """
     from blockhost.secrets.oauth import refreshed_fields  # aiohttp is slow to import.
 
     with disk.LockedFile(mirror.path, give_up=closing) as file:
@@ -58,7 +62,7 @@ def refresh_entry(
             now = time.time()
             if entry is None or not (is_due(entry, now) and can_refresh(entry, now)):
                 return False
-            file.replace(data)  # Nothing short of a write shows that a write will work.
+            file.replace(data)  # Only a real write shows that we can save the new token.
         except ReadOnlyVault as error:
             raise RefreshFailed("read_only", error.message) from None
         except UserError as error:
@@ -85,7 +89,7 @@ def _save_or_hold(
         log.error('credential "%s": %s; %s', entry_id, failure, advice)
         on_unsaved(failure)
     while failure:
-        # A process that exits without `close` waits for this thread, so it must end then too.
+        # Python waits for this thread at exit, so stop trying then, even if nobody called `close`.
         last_try = closing.wait(_SAVE_RETRY_SECONDS) or not threading.main_thread().is_alive()
         failure = save()
         if failure and last_try:
@@ -97,7 +101,7 @@ def _save(
     mirror: Mirror, file: disk.LockedFile, old: Entry, fields: dict[str, object]
 ) -> RefreshFailed | None:
     try:
-        # Read again: `git pull` or `cp` may have replaced the file, heedless of the lock.
+        # Read the file again: `git pull` and `cp` ignore the lock, and may have replaced it.
         contents = mirror.load(file.read())
         current = contents.entries.get(old.id)
         tokens = (old.fields["refresh_token"], fields["refresh_token"])
@@ -107,7 +111,7 @@ def _save(
             log.warning('credential "%s" was replaced or removed during its refresh', old.id)
     except UserError as error:
         cause = error.message
-    except Exception as error:  # Whatever went wrong, the token must not go with it.
+    except Exception as error:  # No error may make us drop the new token.
         cause = f"an unexpected {type(error).__name__}"
     else:
         return None

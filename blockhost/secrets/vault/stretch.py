@@ -27,7 +27,10 @@ def stretch(passphrase: bytes, salt: bytes, costs: Costs) -> bytes:
 
 
 def stretch_in_child(passphrase: bytes, salt: bytes, costs: Costs) -> bytes:
-    """For a serving host. `cryptography` 44 holds the GIL, so a thread would stall the loop."""
+    """Runs `stretch` in a child process, for a host that is serving.
+
+    `cryptography` 44 holds the GIL during Argon2id, so a thread would block the event loop.
+    """
     command = [sys.executable, "-P", __file__, salt.hex(), *map(str, costs)]
     child = subprocess.run(
         command, input=passphrase, capture_output=True, check=True, timeout=_CHILD_SECONDS

@@ -102,7 +102,7 @@ class RepeatBlock(Block):
 
 
 class WaitBlock(Block):
-    """Yields, waits for a file named gate, and yields again. It notes in files how it fared."""
+    """Yields, waits for a file named gate, and yields again. It records in files how it ended."""
 
     class Input(BlockSchemaInput):
         folder: str = SchemaField(description="Where the files are")

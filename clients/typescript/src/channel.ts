@@ -1,4 +1,4 @@
-// From an address and ClientOptions to a gRPC channel.
+// Opens a gRPC channel from an address and ClientOptions.
 
 import { isIP } from "node:net";
 import { checkServerIdentity } from "node:tls";
@@ -6,7 +6,7 @@ import * as grpc from "@grpc/grpc-js";
 import type { ClientOptions, TlsOptions } from "./types.js";
 
 const CHANNEL_DEFAULTS = {
-  // A sidecar is near: $http_proxy must not receive its calls and their token.
+  // Connect directly, so that $http_proxy never receives a call or its token.
   "grpc.enable_http_proxy": 0,
   // A retry policy from DNS could run a block twice.
   "grpc.service_config_disable_resolution": 1,
@@ -72,7 +72,7 @@ export function metadataFor(token: string | undefined): grpc.Metadata {
   const metadata = new grpc.Metadata();
   const trimmed = token?.trim();
   if (!trimmed) return metadata;
-  // gRPC's own complaint would quote the token.
+  // gRPC's own error would quote the token.
   if (/[^ -~]/.test(trimmed)) throw new TypeError("the token must be one line of printable ASCII");
   metadata.set("authorization", `Bearer ${trimmed}`);
   return metadata;

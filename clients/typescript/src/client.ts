@@ -105,9 +105,9 @@ export class Client {
   }
 
   /**
-   * Runs a block once for each input, and gives each result when its item ends, in any order. An
-   * item's failure is its result's `error`, and stops no other. The call starts with the first
-   * read. Leaving the loop early cancels every item.
+   * Runs a block once for each input, and gives each result when its item ends, in any order.
+   * An item that fails has its `error` set, and the others go on. The call starts with the
+   * first read. Leaving the loop early cancels every item.
    */
   batch<O extends AnyOutput = Output>(
     block: string,

@@ -1,6 +1,6 @@
 import type { AnyOutput, Usage } from "./types.js";
 
-/** Why a run failed. A code from a later host is reported as "INTERNAL". */
+/** Why a run failed. A code that a newer host has added is reported as "INTERNAL". */
 export type ErrorCode =
   | "INVALID_INPUT"
   | "SCHEMA_MISMATCH"
@@ -52,7 +52,7 @@ export class ClientError extends Error {
   outputs: AnyOutput[] = [];
 }
 
-/** The host took the run, and the run failed. Branch on `code`, never on the message. */
+/** The host accepted the run, and the run failed. Branch on `code`, never on the message. */
 export class RunError extends ClientError {
   override name = "RunError";
   readonly code: ErrorCode;
@@ -62,7 +62,7 @@ export class RunError extends ClientError {
   readonly violations: Violation[];
   /** The cause is transient. */
   readonly retryable: boolean;
-  /** False promises that the block was not called, so that a retry has no side effect. */
+  /** False promises that the block did not start, so a retry has no side effect. */
   readonly blockStarted: boolean;
   readonly usage: Usage;
 
@@ -83,7 +83,7 @@ export class CallError extends ClientError {
   override name = "CallError";
 
   /**
-   * @param refused The host did not take the call, so nothing ran. Otherwise the outcome is
+   * @param refused The host did not accept the call, so nothing ran. Otherwise the outcome is
    *   unknown, and a retry may run the block twice.
    */
   constructor(

@@ -1,4 +1,4 @@
-// From frames to events. A single run is read as a batch of one.
+// Turns frames into events. A single run is read as a batch of one.
 
 import { timestampDate } from "@bufbuild/protobuf/wkt";
 import { CallError, type ErrorCode, IncompleteError, RunError } from "./errors.js";
@@ -53,7 +53,7 @@ export async function* readEvents(
       }
     }
   } catch (error) {
-    // A connection that breaks after the last verdict changes nothing.
+    // Once every run has ended, a connection error no longer matters.
     if (!(error instanceof CallError && count > 0 && ended.size === count)) throw error;
   }
   if (ended.size < count) throw new IncompleteError("the stream ended without a final frame");
@@ -88,7 +88,7 @@ function notify(run: OpenRun, kind: wire.Frame["kind"], options: RunOptions): un
     case "heartbeat":
       return options.onHeartbeat?.(run.info);
     default:
-      return undefined; // A kind from a later host.
+      return undefined; // Skip a kind that a newer host has added.
   }
 }
 

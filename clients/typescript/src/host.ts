@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-// Starts `blockhost serve` as a child. The child exits when its standard input closes, which the
-// kernel sees to however this process ends.
+// Starts `blockhost serve` as a child. The child exits when its standard input closes, and the
+// kernel closes it however this process ends.
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
@@ -86,7 +86,7 @@ export async function startHost(
   };
 }
 
-/** Resolves when the child is gone, with the words for a start that failed. */
+/** Resolves when the child is gone, with the message to report if it never became ready. */
 function endingOf(child: ChildProcessWithoutNullStreams, program: string): Promise<string> {
   return new Promise((resolve) => {
     child.on("error", ({ message }) =>

@@ -46,7 +46,7 @@ function quoteUnsafeIntegers(validJson: string, mark: string): string {
   return result + validJson.slice(copied);
 }
 
-// A loop, because a regular expression runs out of stack on a string of many megabytes.
+// This is a loop, because a regular expression runs out of stack on a string of many megabytes.
 function endOfString(text: string, start: number): number {
   let at = start;
   while (text[at] !== '"') at += text[at] === "\\" ? 2 : 1;
@@ -60,7 +60,7 @@ function endOfString(text: string, start: number): number {
  * @throws TypeError for what JSON cannot hold, such as NaN or a function.
  */
 export function stringifyJson(value: unknown): string {
-  // A whole text is left for its reader to judge.
+  // RawJson that is the whole value is not parsed here, because the host validates it.
   return value instanceof RawJson ? escapeSurrogates(value.text) : write(value, []);
 }
 

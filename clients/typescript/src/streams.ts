@@ -1,4 +1,4 @@
-// From events to what callers get: a stream, or collected results.
+// Turns events into what callers get: a stream, or collected results.
 
 import { ClientError, type RunError } from "./errors.js";
 import type { RunEvent } from "./frames.js";
@@ -43,7 +43,7 @@ export async function* outputsOf(
     else if (event.kind === "done") run.usage = event.usage;
     else failure = event.error;
   }
-  // Thrown only now, because leaving the loop would cancel a call that is about to end.
+  // Throw only now, because leaving the loop early would cancel a call that is about to end.
   if (failure) {
     run.usage = failure.usage;
     throw failure;

@@ -7,7 +7,7 @@ export interface ClientOptions {
   token?: string | undefined;
   /** `true` trusts Node's own certificate authorities. Without it the connection is plain. */
   tls?: boolean | TlsOptions | undefined;
-  /** How often to repeat a call that a busy or draining host did not take. Default 5. */
+  /** How often to repeat a call that a busy or draining host refused. Default 5. */
   retries?: number | undefined;
   /** Options for the `@grpc/grpc-js` channel. They win over this client's own. */
   channelOptions?: Readonly<Record<string, string | number>> | undefined;
@@ -55,7 +55,7 @@ export interface Catalog {
   loadFailures: LoadFailure[];
 }
 
-/** Where a run belongs, in your terms. The host generates the ids that are missing. */
+/** Your own ids for a run. The host generates the ids that are missing. */
 export interface RunContext {
   graphId?: string;
   graphVersion?: number;
@@ -91,14 +91,14 @@ export interface Log {
  * is awaited. If one fails, the call is cancelled and throws that error.
  */
 export interface RunOptions extends CallOptions {
-  /** From a credential field's name to a vault id. */
+  /** Maps the name of a credential field to a vault id. */
   credentials?: Readonly<Record<string, string>> | undefined;
   context?: RunContext | undefined;
-  /** Ends the run with the code `TIMEOUT`. In a batch it holds for each item. */
+  /** Ends the run with the code `TIMEOUT`. In a batch it applies to each item. */
   timeoutMs?: number | undefined;
   /** Lets a sensitive action go ahead. */
   approved?: boolean | undefined;
-  /** Checks the input and the credentials, and does not call the block. */
+  /** Checks the input and the credentials, and does not run the block. */
   validateOnly?: boolean | undefined;
   /** Ends the run with the code `SCHEMA_MISMATCH` unless this is the block's digest. */
   schemaDigest?: string | undefined;
@@ -106,7 +106,7 @@ export interface RunOptions extends CallOptions {
   logLevel?: LogLevel | undefined;
   /** The silence after which `onHeartbeat` is called. Default 10,000. */
   heartbeatIntervalMs?: number | undefined;
-  /** The host has taken the run. */
+  /** The host has accepted the run. */
   onStarted?: ((run: RunInfo) => unknown) | undefined;
   onLog?: ((log: Log, run: RunInfo) => unknown) | undefined;
   onHeartbeat?: ((run: RunInfo) => unknown) | undefined;
@@ -149,7 +149,9 @@ export interface RunResult<O extends AnyOutput = Output> {
   runId: string;
   /** In the order that the block yielded them. */
   outputs: O[];
-  /** The values of each pin that fired. It has no prototype, so any name is only a name. */
+  /**
+   * The values of each pin that fired. It has no prototype, so "constructor" is an ordinary pin.
+   */
   pins: { [Pin in O as Pin["name"]]?: Pin["value"][] };
   usage: Usage;
 }
@@ -159,7 +161,7 @@ export interface RunResult<O extends AnyOutput = Output> {
  * early cancels the run, and reading slowly pauses the block.
  */
 export interface RunStream<O extends AnyOutput = Output> extends AsyncIterable<O> {
-  /** Set once the host has taken the run. */
+  /** Set once the host has accepted the run. */
   readonly runId: string | undefined;
   /** Set once the run has ended. */
   readonly usage: Usage | undefined;

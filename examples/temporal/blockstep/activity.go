@@ -45,7 +45,7 @@ func NewActivity(hosts, tokenFile string, options ...blockhost.Option) (*Activit
 	return &Activity{client}, nil
 }
 
-// Register lets the workflows of a worker's task queue call [Run].
+// Register lets the workflows of a Temporal worker's task queue call [Run].
 func (a *Activity) Register(registry worker.ActivityRegistry) {
 	registry.RegisterActivityWithOptions(a.run, activity.RegisterOptions{Name: activityName})
 }
@@ -57,7 +57,8 @@ func (a *Activity) Close() error {
 
 // run is one attempt. Temporal ends ctx when the workflow is cancelled, which cancels the block.
 func (a *Activity) run(ctx context.Context, call call) (Outputs, error) {
-	// Only frames cause heartbeats, so Temporal notices a silent host as it does a dead worker.
+	// Send a heartbeat only for a frame. Temporal then notices a silent host, just as it notices a
+	// dead Temporal worker.
 	beat := func(blockhost.RunInfo) { activity.RecordHeartbeat(ctx) }
 	request := blockhost.Request{
 		Block:             call.Block,
@@ -88,7 +89,7 @@ func (a *Activity) run(ctx context.Context, call call) (Outputs, error) {
 	return outputs, nil
 }
 
-// runContext is the same for each attempt of a step.
+// runContext returns the run's ids, which are the same for each attempt of a step.
 func runContext(info activity.Info, step string) *blockhost.RunContext {
 	return &blockhost.RunContext{
 		GraphId:     info.WorkflowType.Name,

@@ -1,5 +1,5 @@
-// Package blockstep runs any block as a step of a Temporal workflow. A worker registers an
-// [Activity], and a workflow calls [Run].
+// Package blockstep runs any block as a step of a Temporal workflow. A Temporal worker
+// registers an [Activity], and a workflow calls [Run].
 package blockstep
 
 import (
@@ -18,13 +18,13 @@ import (
 // "BLOCK_FAILED", with any violations as its details, or one of these.
 const (
 	NotSent         = "NOT_SENT"          // No host could be reached.
-	Refused         = "REFUSED"           // A host did not take the call.
+	Refused         = "REFUSED"           // A host did not accept the call.
 	OutcomeUnknown  = "OUTCOME_UNKNOWN"   // The call broke off, and the block may have run.
 	OutputsTooLarge = "OUTPUTS_TOO_LARGE" // More than a workflow's history can hold.
 	ApprovalDenied  = "APPROVAL_DENIED"   // The signal said false.
 )
 
-// A Step is one call of a block. All of it is stored in the workflow's history, so secrets
+// A Step is one run of a block. All of it is stored in the workflow's history, so secrets
 // belong in Credentials and not in Input.
 type Step struct {
 	// ID names the step in its workflow, and is the block's node_id. The default is Block.
@@ -41,7 +41,7 @@ type Step struct {
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// HeartbeatSeconds is the silence after which Temporal gives an attempt up. The default is 30.
 	HeartbeatSeconds float64 `json:"heartbeat_seconds,omitempty"`
-	// Attempts is the most that are made. The default is 10, which spans over five minutes.
+	// Attempts limits the number of tries. The default is 10, which spans over five minutes.
 	Attempts int32 `json:"attempts,omitempty"`
 }
 
@@ -74,7 +74,7 @@ func execute(ctx workflow.Context, call call) (outputs Outputs, err error) {
 		Summary:          call.ID,
 		RetryPolicy:      policy,
 		HeartbeatTimeout: call.heartbeat(),
-		// Later than the host's own timeout, whose error frame says more.
+		// Let the host's own timeout come first, because its error frame says more.
 		StartToCloseTimeout: call.timeout() + time.Minute,
 		WaitForCancellation: true,
 	})

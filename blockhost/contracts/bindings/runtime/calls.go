@@ -14,7 +14,7 @@ import (
 // An Option adjusts a call. Write your own to set any other field of the request.
 type Option func(*blockhost.Request)
 
-// WithTimeout ends the run with [blockhost.CodeTimeout]. In a batch it holds for each item.
+// WithTimeout ends the run with [blockhost.CodeTimeout]. In a batch it applies to each item.
 func WithTimeout(timeout time.Duration) Option {
 	return func(r *blockhost.Request) { r.Timeout = timeout }
 }
@@ -24,7 +24,7 @@ func WithApproval() Option {
 	return func(r *blockhost.Request) { r.Approved = true }
 }
 
-// WithRunContext says where the run belongs.
+// WithRunContext gives the block your own ids for the run.
 func WithRunContext(where *blockhost.RunContext) Option {
 	return func(r *blockhost.Request) { r.Context = where }
 }

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// The host refuses JSON far less deep than this, so only a cycle gets here.
+// The host's own limit is far lower, so this one only stops a value that contains itself.
 const maxWireDepth = 1000
 
 var errWireCycle = errors.New("the value contains itself")

@@ -72,7 +72,8 @@ func main() {
 	}
 }
 
-// answer returns its clean-up, since doing that at once would hide a run left uncancelled.
+// answer handles a request and returns a function that cleans up. Cleaning up at once would
+// hide a client that fails to cancel its run.
 func answer(r request) (release func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	if r.Options.Deadline > 0 {

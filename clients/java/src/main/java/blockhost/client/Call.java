@@ -86,7 +86,7 @@ final class Call<Q, R> {
   private R await() throws InterruptedException {
     while (true) {
       throwIfCancelled();
-      // One at a time: what nobody has asked for stays with the host, which pauses the block.
+      // Ask for one response at a time. The rest stay with the host, which then pauses the block.
       attempt.request(1);
       Event<R> event = events.take();
       throwIfCancelled();

@@ -21,8 +21,8 @@ public final class CallException extends ClientException {
   }
 
   /**
-   * True if the host did not take the call, so that nothing ran. Otherwise the outcome is unknown,
-   * and a retry may run the block twice.
+   * True if the host did not accept the call, so nothing ran. Otherwise the outcome is unknown, and
+   * a retry may run the block twice.
    */
   public boolean refused() {
     return refused;

@@ -126,13 +126,13 @@ public final class Client implements AutoCloseable {
     return new RunStream(new FrameReader<>(call, Client::asBatch, 1, options));
   }
 
-  /** Runs a block once for each input. One item's failure stops no other. */
+  /** Runs a block once for each input. If an item fails, the others go on. */
   public BatchStream batch(String block, Iterable<?> inputs) {
     return batch(block, inputs, 0, RunOptions.DEFAULTS);
   }
 
   /**
-   * Runs a block once for each input. One item's failure stops no other.
+   * Runs a block once for each input. If an item fails, the others go on.
    *
    * @param concurrency the most items in flight; with 0 the host chooses
    */
@@ -194,7 +194,7 @@ public final class Client implements AutoCloseable {
       return this;
     }
 
-    /** How often to repeat a call that a busy or draining host did not take. Default 5. */
+    /** How often to repeat a call that a busy or draining host refused. Default 5. */
     public Builder retries(int retries) {
       this.retries = retries;
       return this;

@@ -38,7 +38,7 @@ final class Connection {
     this.retries = retries;
     ManagedChannelBuilder<?> builder =
         Grpc.newChannelBuilder(target(address), credentials)
-            // A sidecar is near: the JVM's proxy must not receive its calls and their token.
+            // Connect directly, so that the JVM's proxy never receives a call or its token.
             .proxyDetector(socketAddress -> null)
             // A retry policy from DNS could run a block twice.
             .disableServiceConfigLookUp()

@@ -1,6 +1,8 @@
 package blockhost.client;
 
-/** Why a run failed. The proto describes each code. One from a later host is {@link #INTERNAL}. */
+/**
+ * Why a run failed. The proto describes each code. An unknown code is read as {@link #INTERNAL}.
+ */
 public enum ErrorCode {
   INVALID_INPUT,
   SCHEMA_MISMATCH,

@@ -15,7 +15,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
 
-/** From frames to events. A single run is read as a batch of one. */
+/** Turns frames into events. A single run is read as a batch of one. */
 final class FrameReader<R> {
   /** Each run gives its values and then one end. Runs interleave. */
   sealed interface Event {}
@@ -104,7 +104,7 @@ final class FrameReader<R> {
       return call.next();
     } catch (CallException e) {
       if (count > 0 && ended.cardinality() == count) {
-        return null; // A connection that breaks after the last verdict changes nothing.
+        return null; // Every run has ended, so a connection error no longer matters.
       }
       throw e;
     }
@@ -132,7 +132,7 @@ final class FrameReader<R> {
       }
       case LOG -> options.onLog.accept(logOf(frame.getLog(), run.info));
       case HEARTBEAT -> options.onHeartbeat.accept(run.info);
-      default -> {} // A kind from a later host.
+      default -> {} // Skip a kind that a newer host has added.
     }
     return null;
   }

@@ -16,8 +16,8 @@ import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
 
 /**
- * The pipes of a child host. The child exits when its standard input closes, which the kernel sees
- * to however this JVM ends.
+ * The pipes of a child host. The child exits when its standard input closes, and the kernel closes
+ * it however this JVM ends.
  */
 final class HostProcess {
   private static final int KEPT_LOG_LINES = 20;

@@ -25,7 +25,7 @@ import java.util.Map;
 
 /** JSON that loses nothing. Jackson stays behind this class, out of the public API. */
 final class Json {
-  // Sizes are the host's to limit. Jackson would refuse a string of 20 million characters.
+  // Only the host limits sizes. Jackson would refuse a string of 20 million characters.
   private static final StreamReadConstraints ANY_SIZE =
       StreamReadConstraints.builder()
           .maxStringLength(Integer.MAX_VALUE)
@@ -36,7 +36,7 @@ final class Json {
   private static final JsonFactory FACTORY =
       JsonFactory.builder()
           .streamReadConstraints(ANY_SIZE)
-          // Keys are data: its table of names refuses an object whose keys collide.
+          // Jackson's table of names would refuse an object with many colliding keys.
           .disable(JsonFactory.Feature.CANONICALIZE_FIELD_NAMES)
           .enable(StreamReadFeature.USE_FAST_BIG_NUMBER_PARSER)
           .build();
@@ -58,7 +58,7 @@ final class Json {
 
   static String write(Object value) {
     if (value instanceof RawJson raw) {
-      return escapeLoneSurrogates(raw.text()); // A whole text is left for the host to judge.
+      return escapeLoneSurrogates(raw.text()); // The host validates a whole input.
     }
     if (value == null || value instanceof CharSequence) {
       throw new IllegalArgumentException(

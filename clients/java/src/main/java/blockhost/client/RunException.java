@@ -5,7 +5,7 @@ import blockhost.v1.Usage;
 import blockhost.v1.Violation;
 import java.util.List;
 
-/** The host took the run, and the run failed. Branch on {@link #code}, never on the message. */
+/** The host accepted the run, and it failed. Branch on {@link #code}, never on the message. */
 public final class RunException extends ClientException {
   private static final long serialVersionUID = 1L;
 
@@ -43,7 +43,7 @@ public final class RunException extends ClientException {
     return frame.getRetryable();
   }
 
-  /** False promises that the block was not called, so that a retry has no side effect. */
+  /** False promises that the block did not start, so a retry has no side effect. */
   public boolean blockStarted() {
     return frame.getBlockStarted();
   }

@@ -50,13 +50,13 @@ public final class RunOptions {
       return this;
     }
 
-    /** Where the run belongs, in your terms. The host generates the ids that are missing. */
+    /** Your own ids for the run. The host generates the ids that are missing. */
     public Builder context(RunContext context) {
       request.setContext(context);
       return this;
     }
 
-    /** Ends the run with {@link ErrorCode#TIMEOUT}. In a batch it holds for each item. */
+    /** Ends the run with {@link ErrorCode#TIMEOUT}. In a batch it applies to each item. */
     public Builder timeout(Duration timeout) {
       request.setTimeout(toWire(timeout));
       return this;
@@ -77,7 +77,7 @@ public final class RunOptions {
       return this;
     }
 
-    /** Checks the input and the credentials, and does not call the block. */
+    /** Checks the input and the credentials, and does not run the block. */
     public Builder validateOnly(boolean validateOnly) {
       request.setValidateOnly(validateOnly);
       return this;
@@ -89,7 +89,7 @@ public final class RunOptions {
       return this;
     }
 
-    /** Called when the host has taken the run. */
+    /** Called when the host has accepted the run. */
     public Builder onStarted(Consumer<RunInfo> callback) {
       onStarted = Objects.requireNonNull(callback);
       return this;

@@ -11,7 +11,7 @@ public final class RunStream extends CallStream<Output> {
     super(reader);
   }
 
-  /** The id in the host's log. Present once the host has taken the run. */
+  /** The id in the host's log. Present once the host has accepted the run. */
   public Optional<String> runId() {
     return Optional.ofNullable(reader.lastRunId());
   }

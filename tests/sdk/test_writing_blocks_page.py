@@ -77,7 +77,7 @@ def test_the_examples_pass_a_strict_type_check_that_catches_mistakes(project):
 @pytest.mark.parametrize(("kind", "text", "seen"), rows("| Type | JSON | `run` sees |"))
 def test_the_input_table(kind, text, seen):
     schema, data = inputs(x=evaluate(kind)), {"x": json.loads(text)}
-    if seen == "refused":
+    if seen == "invalid":
         assert paths(refusal(schema, data)) == ["/x"]
     else:
         assert repr(read(schema, data).x) == repr(evaluate(seen))
@@ -85,7 +85,7 @@ def test_the_input_table(kind, text, seen):
 
 @pytest.mark.parametrize(("kind", "value", "text"), rows("| Pin | Yielded | JSON |"))
 def test_the_output_table(kind, value, text):
-    if text == "refused":
+    if text == "invalid":
         assert output_fault(evaluate(kind), evaluate(value)).path == "/pin"
     else:
         assert encode(evaluate(kind), evaluate(value)) == text

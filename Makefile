@@ -8,7 +8,7 @@ GENERATOR := grpcio-tools==1.71.2 mypy-protobuf==3.6.0
 PROTOC := .tools/protoc
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all lint lint-all format proto proto-python lock soak bench image-test
+.PHONY: help run test test-all lint lint-all format proto proto-python lock record-release soak bench image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -60,6 +60,9 @@ lock: $(VENV)/.base ## Resolve requirements.lock again from pyproject.toml
 	$(PIP) uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--custom-compile-command "make lock" -o requirements.lock pyproject.toml
+
+record-release: $(VENV)/.test ## Record what later versions must keep: NAME=0.2.0 [COMMIT=REV]
+	$(BIN)/python -m tests.release.record "$(NAME)" $(COMMIT)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

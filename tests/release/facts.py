@@ -14,6 +14,7 @@ HERE = Path(__file__).parent
 BASELINE = HERE / "baseline"
 BLOCKS = HERE / "blocks"
 SAMPLES = HERE / "samples"
+RELEASES = sorted(path.name for path in SAMPLES.glob("*/") if path.is_dir())
 
 
 def read_baseline(name):

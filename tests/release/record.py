@@ -3,14 +3,15 @@
 Usage: python -m tests.release.record NAME [COMMIT]. Without COMMIT it records the working tree.
 """
 
-import subprocess
+import re
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.release import command_line, python_api
+from tests.release import command_line, go_api, java_api, python_api, typescript_api
 from tests.release.facts import BLOCKS, SAMPLES, using, write_baseline
 from tests.release.outputs import Tour, unvisited
+from tests.release.tools import TOOLS, install, succeed
 from tests.support.host import cli
 from tests.support.pages import ROOT
 
@@ -23,6 +24,12 @@ def record_python(tree):
     write_baseline("commands.txt", commands)
     write_baseline("json.txt", tour.json)
     write_baseline("metrics.txt", tour.metrics)
+
+
+def record_proto(tree):
+    install("buf")
+    buf, baseline = TOOLS / "node_modules/.bin/buf", ROOT / "proto/baseline.binpb"
+    succeed(buf, "build", tree / "proto", "--exclude-source-info", "-o", baseline)
 
 
 def record_samples(tree, folder):
@@ -38,14 +45,19 @@ def record_samples(tree, folder):
 
 
 def main(name, commit=None):
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        sys.exit("Give the release a name, as in `make record-release NAME=0.2.0`.")
     if (SAMPLES / name).exists():
         sys.exit(f"The release {name} is recorded already. Choose another name.")
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder) if commit else ROOT
         if commit:
-            archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-            subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+            succeed("git", "archive", "-o", tree / "release.tar", commit, cwd=ROOT)
+            succeed("tar", "-xf", "release.tar", cwd=tree)
         record_python(tree)
+        record_proto(tree)
+        for client in (go_api, java_api, typescript_api):
+            client.record(tree)
         record_samples(tree, SAMPLES / name)
 
 

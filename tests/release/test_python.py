@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.release import command_line, exports, outputs, python_api
-from tests.release.facts import SAMPLES, assert_unbroken, read_baseline
+from tests.release import command_line, exports, outputs, python_api, record
+from tests.release.facts import RELEASES, SAMPLES, assert_unbroken, read_baseline
 from tests.support.pages import ROOT
 
 
@@ -24,7 +24,7 @@ def test_json_output_and_metrics_are_kept():
     )
 
 
-@pytest.mark.parametrize("release", sorted(path.name for path in SAMPLES.iterdir()))
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_released_schema_export_is_read_whole(release):
     assert_unbroken(exports.breaks(SAMPLES / release / "export.json", ROOT))
 
@@ -40,3 +40,9 @@ def test_the_next_recording_finds_every_released_module():
     modules = {name for name, fact in released.items() if fact == "module"}
     missed = modules - set(python_api.documented_modules(ROOT))
     assert {name for name in missed if not name.startswith("blockhost")} == set()
+
+
+@pytest.mark.parametrize(("name", "reason"), [("0.1.0", "recorded already"), ("", "a name")])
+def test_recording_never_replaces_a_sample(name, reason):
+    with pytest.raises(SystemExit, match=reason):
+        record.main(name)

@@ -9,6 +9,7 @@ import click
 
 from blockhost._errors import UserError
 from blockhost._version import __version__
+from blockhost.process.streams import fill_closed_streams
 
 # Commands are imported on use, so that none pays for another's dependencies.
 _COMMANDS = {
@@ -48,6 +49,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    fill_closed_streams()
     # gRPC's own lines are neither JSON nor meant for users, and we report the same failures.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from blockhost.authoring.findings import Finding, Level
 from blockhost.authoring.subject import Function, Place, Subject, own_nodes
 from blockhost.sdk.block import BlockType
+from blockhost.sdk.signatures import parameters_of
 from blockhost.sdk.values.validation_errors import suggestion
 
 _KEYWORDS = {
@@ -19,7 +20,7 @@ _SECRET_ATTRIBUTES = {"api_key", "access_token", "refresh_token", "password"}
 
 def signature(subject: Subject) -> Iterator[Finding]:
     place = subject.in_run()
-    parameters = list(inspect.signature(subject.block.run).parameters.values())
+    parameters = list(parameters_of(subject.block.run).values())
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         problem, fix = "run does not accept **kwargs", "add **kwargs: the context arrives in it"
         yield subject.finding(place, "error", "run", problem, fix)

@@ -1,5 +1,6 @@
 """Runs in discovery's disposable child: imports the files and describes their blocks."""
 
+import asyncio
 import gc
 import inspect
 import os
@@ -32,7 +33,12 @@ def probe(
     gc.set_threshold(100_000)
     prober = Prober(sources, send)
     importer.install(roots, sources, prober.executing)
+    loop = asyncio.new_event_loop()
     for key in keys:
+        # A module may ask for the event loop as it loads. A worker has one ready, and Python makes
+        # none from 3.14 on, or once an earlier module has called `asyncio.run`.
+        loop = asyncio.new_event_loop() if loop.is_closed() else loop
+        asyncio.set_event_loop(loop)
         with prober.step(key), _same_folder():
             findings = prober.examine(key)
         findings.left_threads = threading.active_count() > 1

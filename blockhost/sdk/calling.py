@@ -16,6 +16,7 @@ from blockhost.model.violations import printable
 from blockhost.sdk.context import UserContext
 from blockhost.sdk.errors import BlockExecutionError
 from blockhost.sdk.schema import BlockSchema
+from blockhost.sdk.signatures import parameters_of
 from blockhost.sdk.values.encoding import to_jsonable
 
 _END = object()
@@ -88,7 +89,7 @@ def fill_automatic_credentials(
 
 @cache
 def _takes_user_context(block_class: type[HasRun]) -> bool:
-    return "user_context" in inspect.signature(block_class.run).parameters
+    return "user_context" in parameters_of(block_class.run)
 
 
 async def _from_thread(outputs: Generator[Any, None, Any]) -> AsyncGenerator[Any, None]:

@@ -1,8 +1,8 @@
 """The host's log: JSON lines on standard error, or readable ones on a terminal.
 
 A thread does the writing, because a parent that does not read its child's standard error would
-otherwise freeze the host. Lines about runs skip the logging module, which would cost a tenth of
-a tiny run.
+otherwise freeze the host. Lines about runs bypass the logging module, which would add a tenth to
+the cost of a tiny run.
 """
 
 import atexit
@@ -46,18 +46,18 @@ class Log(logging.Handler):
         threading.Thread(target=self._write_forever, name="log", daemon=True).start()
 
     def install(self) -> None:
-        """Takes over what the rest of the process logs."""
+        """Sends everything that this process logs through this handler."""
         logging.root.handlers = [self]
         logging.root.setLevel(max(self.level, logging.WARNING))
         logging.getLogger("blockhost").setLevel(self.level)
-        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_news)
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
         atexit.register(self.flush)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.write(record.levelno, bounded(self.format(record), 16384), {"logger": record.name})
 
     def write(self, level: int, message: str, fields: dict[str, Any]) -> None:
-        """Writes whatever the level: the caller checks `self.level`, before it builds fields."""
+        """Queues a line of any level. Callers check `self.level` before they build the fields."""
         if self._queued - self._written > _MAX_PENDING_BYTES:
             self._dropped += 1
             return
@@ -99,8 +99,8 @@ class Log(logging.Handler):
                 self.write(logging.ERROR, "standard error was not read in time", {"dropped": count})
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """grpc.aio logs a traceback when a caller leaves while a response is on its way."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Rejects the traceback that grpc.aio logs when a caller leaves in mid-response."""
     return not str(record.msg).startswith("ExecuteBatchError raised in core")
 
 

@@ -1,9 +1,8 @@
 """OpenTelemetry: a span for each run, and the export of the spans that blocks make.
 
-Imported only when the standard variables ask for traces.
+`tracing_setup` imports this module only when the standard variables ask for traces.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +13,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from blockhost._errors import ConfigError
 from blockhost._version import __version__
 from blockhost.model.catalog import BlockDescription
 from blockhost.model.outcome import Failure
@@ -36,11 +34,11 @@ class RunSpan:
 
 
 class Tracing:
-    def __init__(self) -> None:
+    def __init__(self, over_grpc: bool) -> None:
         ours = Resource.create({SERVICE_NAME: "blockhost", "service.version": __version__})
         self._resource = ours.merge(OTELResourceDetector().detect())
-        self._processor = BatchSpanProcessor(_exporter())
         self._provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
+        self._processor = BatchSpanProcessor(_exporter(over_grpc))
         self._provider.add_span_processor(self._processor)
         self._tracer = self._provider.get_tracer("blockhost", __version__)
 
@@ -53,7 +51,7 @@ class Tracing:
         return RunSpan(span)
 
     def export(self, data: dict[str, Any], redact: Callable[[str], str]) -> None:
-        """Takes a span from `worker.spans`."""
+        """Redacts and exports a span that a block made, as `worker.spans` encoded it."""
         data = _redacted(data, redact)
         trace_id, (code, description) = data["trace_id"], data["status"]
         span = ReadableSpan(
@@ -77,21 +75,14 @@ class Tracing:
         self._provider.shutdown()
 
 
-def _exporter() -> SpanExporter:
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
-        "OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"
-    )
-    if protocol == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+def _exporter(over_grpc: bool) -> SpanExporter:
+    if over_grpc:
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc_exporter
 
-        return over_grpc.OTLPSpanExporter()
-    if protocol == "http/protobuf":
-        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+        return grpc_exporter.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http_exporter
 
-        return over_http.OTLPSpanExporter()
-    raise ConfigError(
-        f'the OTLP protocol "{protocol}" is not supported', "use http/protobuf or grpc"
-    )
+    return http_exporter.OTLPSpanExporter()
 
 
 def _context(trace_id: int, span_id: int) -> SpanContext:

@@ -11,24 +11,23 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+from grpc_health.v1 import health_pb2_grpc
 
 from blockhost._errors import ConfigError
 from blockhost.host.host import Host
 from blockhost.host.tokens import Tokens
+from blockhost.host.tracing_setup import start_tracing
 from blockhost.model.catalog import Catalog
 from blockhost.process import allocator
 from blockhost.process.scratch import sweep
 from blockhost.server import upkeep
 from blockhost.server.drain import Drain
-from blockhost.server.grpc import listeners, service
+from blockhost.server.grpc import health, listeners, reflection, service
 from blockhost.server.grpc.health import Health
 from blockhost.server.grpc.router import Router
 from blockhost.server.startup import Startup
 
 if TYPE_CHECKING:
-    from blockhost.host.tracing import Tracing
     from blockhost.server.grpc.tls import Certificates
 
 log = logging.getLogger("blockhost.server")
@@ -48,7 +47,7 @@ class Lifecycle:
 
     async def run(self) -> None:
         async with self._cleanup:
-            tracing = _tracing()
+            tracing = start_tracing()
             if tracing:
                 self._cleanup.callback(_within, 5, tracing.close)
             startup = self._startup
@@ -140,10 +139,7 @@ class Lifecycle:
         router: Any = Router(blocks, tokens)
         router.add_registered_method_handlers(service.NAME, blocks.handlers())
         health_pb2_grpc.add_HealthServicer_to_server(self._health, router)
-        mirror = reflection.aio.ReflectionServicer(
-            (service.NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
-        )
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(mirror, router)  # type: ignore[no-untyped-call]
+        reflection.add_reflection(router, [service.NAME, health.NAME])
         return router  # type: ignore[no-any-return]
 
     def _tls(self) -> "Certificates | None":
@@ -188,19 +184,3 @@ def _within(seconds: float, work: Callable[[], None]) -> None:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     thread.join(seconds)
-
-
-def _tracing() -> "Tracing | None":
-    get = os.environ.get
-    endpoint = get("OTEL_EXPORTER_OTLP_ENDPOINT") or get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    exporters = get("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
-    if "otlp" not in exporters or get("OTEL_SDK_DISABLED", "").lower() == "true":
-        return None
-    try:
-        from blockhost.host.tracing import Tracing
-
-        return Tracing()
-    except ImportError as error:
-        # A platform may set these variables for every container, so this is no reason to stop.
-        log.warning("no traces will be sent: %s; install blockhost with its `otel` extra", error)
-        return None

@@ -21,7 +21,7 @@ from blockhost.ipc import protocol
 from blockhost.ipc.channel import RecordReader
 from blockhost.ipc.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
 from blockhost.model.context import RunContext
-from blockhost.process import allocator, exits, memory
+from blockhost.process import allocator, exits, memory, otel_variables
 from blockhost.worker import attribution
 from blockhost.worker.capture import Capture
 from blockhost.worker.run import LARGE_BYTES, ChildRun
@@ -147,6 +147,7 @@ class _Worker:
         os.register_at_fork(after_in_child=self._disown)
         importer.install(setup.roots, setup.sources)
         if setup.tracing:
+            otel_variables.drop_unusable()  # The front has already warned about them.
             from blockhost.worker.spans import SpanRelay
 
             self._spans = SpanRelay(self._uplink)

@@ -16,7 +16,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_rpc
 
-from tests.support.host import Host, wait_for
+from tests.support.host import Host, cli, wait_for
 from tests.support.probes import BLOCKS, Running, get, metric, refusal
 from tests.vault.kit import Vault
 
@@ -37,6 +37,24 @@ def test_the_admin_port_serves_three_pages_and_follows_a_drain(gate):
         assert get(host, "/healthz")[0] == 200
         gate.touch()
         assert running.finish().code == "DONE"
+
+
+@pytest.mark.parametrize("wildcard", ["0.0.0.0:0", "[::]:0"])
+def test_the_admin_port_listens_on_ipv4_and_ipv6_as_grpc_does(wildcard):
+    with Host("--admin-listen", wildcard) as host:
+        port = host.ready["admin"].rpartition(":")[2]
+        addresses = [each.address for nic in psutil.net_if_addrs().values() for each in nic]
+        for loopback in ["127.0.0.1", "[::1]"] if "::1" in addresses else ["127.0.0.1"]:
+            host.ready["admin"] = f"{loopback}:{port}"
+            assert get(host, "/readyz") == (200, "ok\n")
+
+
+def test_a_taken_admin_port_is_explained():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = cli("serve", "--listen", "127.0.0.1:0", "--admin-listen", address)
+    assert result.returncode == 2
+    assert f"cannot listen on {address}: Address already in use\n" in result.stderr
 
 
 def test_metrics_count_what_happened_and_match_the_page(tmp_path):
@@ -151,6 +169,66 @@ def test_the_callers_trace_goes_through_the_run_into_the_block(collector, tmp_pa
     assert "orders" in sent
     assert "canary" not in sent
     assert trace_id in host.log()
+
+
+EMPTY = ("EXPORTER_OTLP_PROTOCOL", "EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_TIMEOUT")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "settings", "warned"),
+    [
+        ("http/protobuf", dict.fromkeys([*EMPTY, "PROPAGATORS", "TRACES_SAMPLER"], ""), []),
+        (
+            "http/protobuf",
+            {
+                "PROPAGATORS": "tracecontext,baggage,b3",
+                "TRACES_SAMPLER": "jaeger_remote",
+                "TRACES_EXPORTER": "zipkin, otlp",
+                "EXPORTER_OTLP_PROTOCOL": "http/json",
+            },
+            ["b3", "jaeger_remote", "zipkin", "http/json"],
+        ),
+        (
+            "grpc",
+            {
+                "EXPORTER_OTLP_PROTOCOL": " GRPC",
+                "EXPORTER_OTLP_COMPRESSION": "zstd",
+                "EXPORTER_OTLP_TIMEOUT": "10s",
+                "SPAN_ATTRIBUTE_COUNT_LIMIT": "many",
+                "BSP_SCHEDULE_DELAY": "-1",
+                "BSP_MAX_EXPORT_BATCH_SIZE": "4000",
+                "BSP_MAX_QUEUE_SIZE": "8000",
+            },
+            ["_COMPRESSION", "_TIMEOUT", "_COUNT_LIMIT", "_SCHEDULE_DELAY"],
+        ),
+    ],
+    ids=["empty", "unknown", "malformed"],
+)
+def test_a_platforms_variables_cost_at_most_a_warning(collector, protocol, settings, warned):
+    variables = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.ports[protocol]}",
+        "OTEL_SERVICE_NAME": "orders",
+        **{f"OTEL_{name}": value for name, value in settings.items()},
+    }
+    with Host(BLOCKS, "--pass-env", "OTEL_*", env=variables) as host:
+        parent = [("traceparent", f"00-{'ab' * 16}-{'cd' * 8}-01")]
+        assert host.run("Echo", metadata=parent).code == "DONE"
+    assert collector.spans()["run Echo"].trace_id.hex() == "ab" * 16
+    assert "orders" in str(collector.requests)
+    warnings = {line["message"] for line in host.log_lines() if line["level"] != "info"}
+    assert [text for text in warned if text not in str(warnings)] == []
+    assert len(warnings) == len(warned), warnings
+
+
+def test_traces_are_not_sent_without_the_protection_that_was_asked_for(collector):
+    variables = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"https://127.0.0.1:{collector.ports['grpc']}",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_EXPORTER_OTLP_CERTIFICATE": Path(__file__).parent,
+    }
+    with Host(BLOCKS, env=variables) as host:
+        assert host.run("Echo").code == "DONE"
+    assert "no traces will be sent" in host.log()
 
 
 def test_what_is_off_is_not_even_imported():

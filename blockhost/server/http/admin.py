@@ -5,6 +5,7 @@ It answers from the host's own event loop, so a probe that succeeds proves that 
 
 import asyncio
 import contextlib
+import os
 from dataclasses import replace
 from http import HTTPStatus
 
@@ -12,6 +13,7 @@ from blockhost._errors import ConfigError
 from blockhost.host.host import Host
 from blockhost.host.metrics import Metrics
 from blockhost.server.addresses import Address
+from blockhost.server.http import sockets
 
 _REQUEST_SECONDS = 10
 _MAX_REQUEST_BYTES = 16 * 1024
@@ -25,16 +27,18 @@ class Admin:
         self._metrics = host.metrics = Metrics(host)
 
     async def start(self, address: Address, cleanup: contextlib.AsyncExitStack) -> Address:
+        """Starts to serve, and returns the address with its real port."""
         try:
-            server = await asyncio.start_server(
-                self._serve, address.resolve()[0][1], address.port, limit=_MAX_REQUEST_BYTES
-            )
+            listeners = sockets.listen(address)
         except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else error
             raise ConfigError(
-                f"cannot listen on {address}: {error.strerror}", "choose another --admin-listen"
+                f"cannot listen on {address}: {reason}", "choose another --admin-listen"
             ) from None
-        cleanup.callback(server.close)
-        return replace(address, port=server.sockets[0].getsockname()[1])
+        for each in listeners:
+            server = await asyncio.start_server(self._serve, sock=each, limit=_MAX_REQUEST_BYTES)
+            cleanup.callback(server.close)
+        return replace(address, port=listeners[0].getsockname()[1])
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         broken = (OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)

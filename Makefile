@@ -6,20 +6,39 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # It holds protobuf below 6, so it has an environment of its own.
 GENERATOR := grpcio-tools==1.71.2 mypy-protobuf==3.6.0
 PROTOC := .tools/protoc
+UV := .tools/uv/bin/uv
+# The versions that go into $(VENV).
+VERSIONS := requirements.lock
+NEWEST_PYTHON := 3.14
+# The tests that run again on the newest Python and on the oldest dependencies.
+PORTABILITY_TESTS := tests/e2e tests/process tests/sdk
+# The tests start hundreds of processes. Many images set this variable, and each of those
+# processes would then compile blockhost again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all lint lint-all format proto proto-python lock record-release soak bench image-test
+.PHONY: help run test test-all test-toolchains test-newest test-oldest
+.PHONY: lint lint-all format proto proto-python lock record-release soak bench image-test
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
 	@$(BIN)/blockhost serve $(ARGS)
 
+# `worksteal` keeps the tests of a file together, so a host that they share is mostly started once.
 test: $(VENV)/.test ## Run the tests that need only Python
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
-test-all: test .tools/grpcurl/bin/grpcurl ## Also run those that need Go, Node, Java and Temporal
+test-newest: .tools/python$(NEWEST_PYTHON)/bin/python ## Run the end-to-end and SDK tests on the newest Python; needs micromamba
+	$(MAKE) test PYTHON=$< VENV=.tools/venv-$(NEWEST_PYTHON) ARGS='$(PORTABILITY_TESTS) $(ARGS)'
+
+test-oldest: .tools/oldest.txt ## Run them on the oldest dependencies that pyproject.toml allows
+	$(MAKE) test VERSIONS=$< VENV=.tools/venv-oldest ARGS='$(PORTABILITY_TESTS) $(ARGS)'
+
+test-all: test test-toolchains test-newest test-oldest ## Run every test
+
+test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl ## Run the tests that need Go, Node, Java and Temporal
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -56,9 +75,8 @@ proto-python: $(PROTOC)/.ready ## Generate the Python stubs alone
 		--python_out=. --grpc_python_out=. --mypy_out=quiet:. --mypy_grpc_out=quiet:. \
 		proto/blockhost/v1/blockhost.proto
 
-lock: $(VENV)/.base ## Resolve requirements.lock again from pyproject.toml
-	$(PIP) uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+lock: $(UV) ## Resolve requirements.lock again from pyproject.toml
+	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--custom-compile-command "make lock" -o requirements.lock pyproject.toml
 
 record-release: $(VENV)/.test ## Record what later versions must keep: NAME=0.2.0 [COMMIT=REV]
@@ -69,13 +87,27 @@ $(BIN)/python:
 		"blockhost needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
-	$(PIP) -c requirements.lock -e .
+$(VENV)/.base: pyproject.toml $(VERSIONS) | $(BIN)/python
+	$(PIP) -c $(VERSIONS) -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
-	$(PIP) -c requirements.lock -e '.[$*]'
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
+	$(PIP) -c $(VERSIONS) -e '.[$*]'
 	@touch $@ $(VENV)/.test $(VENV)/.base
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
+
+# The test tools are left out, because they have no lower bounds and users do not install them.
+.tools/oldest.txt: pyproject.toml | $(UV)
+	rm -f $@
+	$(UV) pip compile --quiet --python $(PYTHON) --resolution lowest-direct \
+		--extra otel --extra tokens -o $@ pyproject.toml
+
+.tools/python$(NEWEST_PYTHON)/bin/python:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/python$(NEWEST_PYTHON))" \
+		--override-channels --channel conda-forge python=$(NEWEST_PYTHON)
 
 .tools/grpcurl/bin/grpcurl:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --override-channels \

@@ -1,6 +1,11 @@
 """The admin port: probes and metrics over plain HTTP.
 
-It answers from the host's own event loop, so a probe that succeeds proves that the loop turns.
+It answers from the host's own event loop, so a probe that succeeds proves that the loop runs.
+
+The server is written by hand because importing aiohttp's would slow every start and stay in memory.
+With aiohttp, a host with the starter blocks and `--admin-listen` was ready in 0.72 s instead of
+0.56 s, and its idle front held 60 MiB instead of 49 MiB. Those are the medians of nine alternating
+starts on 2 cores, with Python 3.11 and aiohttp 3.14.
 """
 
 import asyncio

@@ -15,9 +15,9 @@ _MIB = 2**20
 # thread is charged this much, and the limit is raised by the rest of its stack.
 _CHARGE_PER_THREAD = _MIB
 # Python 3.14 measures the stack, and raises RecursionError before it overflows. Earlier versions
-# count calls instead. Runaway recursion through `json` or `sorted` crashes 3.13 on a stack of
-# 1 MiB, and through `sorted` also on 2 MiB.
-_STACK_BYTES = _MIB if sys.version_info >= (3, 14) else 4 * _MIB
+# count calls instead, and expect the usual 8 MiB. On 3.13, runaway recursion through `json`
+# overflows a stack of 1 MiB, and through `sorted` even one of 4 MiB.
+_STACK_BYTES = _MIB if sys.version_info >= (3, 14) else 8 * _MIB
 
 
 def volunteer_for_oom_kill() -> None:

@@ -263,7 +263,7 @@ def test_a_slow_neighbour_is_not_killed_for_another_runs_timeout(gate, journal):
         assert isolated(host) == {"Hog"}
 
 
-@pytest.mark.parametrize("fault", ["hoard", "hoard shared"])
+@pytest.mark.parametrize("fault", ["hoard", "hoard shared", "native allocation"])
 def test_going_over_the_memory_limit_is_a_resource_limit(fault):
     with serve("--worker-memory", "200MiB") as host:
         result = host.run("Misbehave", {"value": fault})

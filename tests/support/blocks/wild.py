@@ -51,6 +51,12 @@ async def hoard_shared():
         await asyncio.sleep(0.01)
 
 
+def fail_to_allocate():
+    """Ends as an extension written in Rust does when it gets no memory."""
+    os.write(2, b"memory allocation of 1073741824 bytes failed\n")
+    os.abort()
+
+
 async def crash_in_callback():
     asyncio.get_running_loop().call_soon(ctypes.string_at, 0)
     await asyncio.sleep(60)
@@ -102,6 +108,7 @@ FAULTS = {
     "value": lambda: throw(ValueError("no good")),
     "connection": lambda: throw(ConnectionResetError("reset")),
     "hoard": hoard,
+    "native allocation": fail_to_allocate,
     "hoard shared": hoard_shared,
 }
 

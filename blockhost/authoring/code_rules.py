@@ -6,16 +6,14 @@ from collections.abc import Iterator
 
 from blockhost.authoring.findings import Finding, Level
 from blockhost.authoring.subject import Function, Place, Subject, own_nodes
+from blockhost.engine.execution import CONTEXT_KEYWORDS
+from blockhost.model.redaction import SECRET_FIELDS
 from blockhost.sdk.block import BlockType
 from blockhost.sdk.signatures import parameters_of
 from blockhost.sdk.values.validation_errors import suggestion
 
-_KEYWORDS = {
-    *("graph_id", "graph_version", "graph_exec_id", "node_id", "node_exec_id", "user_id"),
-    *("execution_context", "user_context"),
-}
+_KEYWORDS = {*CONTEXT_KEYWORDS, "user_context"}
 _LOG_CALLS = {"print", "debug", "info", "warning", "error", "exception", "critical", "log"}
-_SECRET_ATTRIBUTES = {"api_key", "access_token", "refresh_token", "password"}
 
 
 def signature(subject: Subject) -> Iterator[Finding]:
@@ -90,7 +88,7 @@ def _secret_faults(function: Function) -> Iterator[tuple[ast.expr | ast.stmt, st
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), value=value):
                 holders = holders | {name} if _shows_secret(value, holders) else holders - {name}
             case ast.FormattedValue(ast.Attribute(ast.Name(owner), name)) if (
-                owner.endswith("credentials") and name in _SECRET_ATTRIBUTES
+                owner.endswith("credentials") and name in SECRET_FIELDS
             ):
                 problem = f"{owner}.{name} is only asterisks in a string"
                 yield node, problem, "read it with .get_secret_value() where it is sent"

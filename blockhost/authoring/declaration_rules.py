@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.subject import Field, Subject
 from blockhost.fixtures.mocks import unknown_mocks
-from blockhost.fixtures.running import missing_part, read_fixture
+from blockhost.fixtures.running import MalformedFixture, missing_part, read_fixture
 from blockhost.sdk.block import BlockType
 from blockhost.sdk.credential_fields import is_credentials_field_name
 from blockhost.sdk.values.validation_errors import suggestion
@@ -112,8 +112,8 @@ def _fixture_faults(subject: Subject) -> Iterator[tuple[str, str, str]]:
         return
     try:
         parts = read_fixture(block)
-    except TypeError as error:
-        yield str(error).split()[0], "its fixture cannot be run", str(error)
+    except MalformedFixture as error:
+        yield error.part, "its fixture cannot be run", str(error)
         return
     for mock in unknown_mocks(block, parts.mocks):
         yield "test_mock", mock.message, "mock a method of the block, or remove the entry"

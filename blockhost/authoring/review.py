@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.visits import visit
-from blockhost.discovery.explain import printable
 from blockhost.model.catalog import BlockDescription, Catalog
+from blockhost.model.text import printable
 
 if TYPE_CHECKING:
     from blockhost.sdk.block import Block

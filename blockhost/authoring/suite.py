@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from blockhost.authoring.visits import visit
-from blockhost.discovery.explain import printable
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
+from blockhost.model.text import printable
 
 if TYPE_CHECKING:
     from blockhost.fixtures.running import Verdict

@@ -25,13 +25,14 @@ class UsageTransactionMetadata(BaseModel):
 
 
 def block_usage_cost(
-    block: Block,
+    block: Block | type[Block],
     input_data: dict[str, Any],
     data_size: int = 0,
     run_time: float = 0,
     stats: NodeExecutionStats | None = None,
 ) -> tuple[int, dict[str, Any]]:
     """The price of one run, and the filter of the cost that applied."""
+    block = block() if isinstance(block, type) else block
     entry = matching_cost(block, input_data)
     credits = credits_for(
         block, input_data, input_size=data_size, wall_time=run_time, stats=stats, token_rates={}

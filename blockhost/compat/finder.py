@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from blockhost.compat.table import MODULES, REPLACED, STAND_INS
+from blockhost.model.module_names import PACKAGE
 
-_BLOCKS = "backend.blocks"
 _OLD_ROOT = "autogpt_server"
 _PLATFORM_ROOTS = {"backend", "autogpt_libs", _OLD_ROOT, "prisma"}
 
@@ -26,14 +26,14 @@ def _with_packages(modules: dict[str, dict[str, str]]) -> dict[str, dict[str, st
 
 
 _BACKEND = _with_packages(MODULES)
-del _BACKEND[_BLOCKS]  # The user's files. Only `_base` below it is ours.
+del _BACKEND[PACKAGE]  # The user's files. Only `_base` below it is ours.
 _ELSEWHERE = _with_packages(STAND_INS) | {
     _OLD_ROOT + name.removeprefix("backend"): names
     for name, names in _BACKEND.items()
-    if not name.startswith(_BLOCKS)
+    if not name.startswith(PACKAGE)
 }
 _NAMES = _BACKEND | _ELSEWHERE
-_PACKAGES = {name.rpartition(".")[0] for name in _NAMES}
+_PARENTS = {name.rpartition(".")[0] for name in _NAMES}
 
 
 def install(own_folders: Sequence[Path] = ()) -> None:
@@ -46,7 +46,7 @@ def install(own_folders: Sequence[Path] = ()) -> None:
 
 
 def is_platform_module(module: str) -> bool:
-    return module.partition(".")[0] in _PLATFORM_ROOTS and not module.startswith(_BLOCKS)
+    return module.partition(".")[0] in _PLATFORM_ROOTS and not module.startswith(PACKAGE)
 
 
 def explain_missing(module: str, name: str = "") -> str | None:
@@ -83,7 +83,7 @@ class _First:
         own = None
         if name == "backend":
             own = self._own_root()
-        elif not name.startswith(_BLOCKS):
+        elif not name.startswith(PACKAGE):
             own = PathFinder.find_spec(name, path)
         if own and own.loader:
             own.loader = _Loader(own.loader)
@@ -127,7 +127,7 @@ def _is_autogpt(spec: ModuleSpec) -> bool:
 
 
 def _spec(name: str) -> ModuleSpec:
-    return ModuleSpec(name, _Loader(None), origin="blockhost", is_package=name in _PACKAGES)
+    return ModuleSpec(name, _Loader(None), origin="blockhost", is_package=name in _PARENTS)
 
 
 class _Loader(Loader):
@@ -157,7 +157,7 @@ def _add_names(module: ModuleType) -> None:
             source, _, attribute = names[name].partition(":")
             value: Any = importlib.import_module(source)
             return namespace.setdefault(name, getattr(value, attribute) if attribute else value)
-        if child in _NAMES or child == _BLOCKS:
+        if child in _NAMES or child == PACKAGE:
             return importlib.import_module(child)
         if own_getattr:
             return own_getattr(name)
@@ -165,5 +165,5 @@ def _add_names(module: ModuleType) -> None:
 
     namespace["__getattr__"] = __getattr__
     namespace.setdefault("__dir__", lambda: sorted({*namespace, *names}))
-    if module.__name__ in _PACKAGES:
+    if module.__name__ in _PARENTS:
         namespace.setdefault("__path__", [])

@@ -7,9 +7,10 @@ from enum import Enum
 from typing import Any
 
 from blockhost.discovery.classes import BlockClass
-from blockhost.discovery.explain import UnusableBlock, printable
+from blockhost.discovery.explain import UnusableBlock
 from blockhost.model.catalog import BlockDescription, Cost, CredentialField
 from blockhost.model.digest import schema_digest
+from blockhost.model.text import printable
 from blockhost.sdk.block import Block, BlockCategory
 from blockhost.sdk.pricing import costs_of
 from blockhost.sdk.schema import BlockSchema

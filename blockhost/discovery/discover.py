@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from blockhost.discovery.explain import failure
-from blockhost.discovery.reload import DUPLICATE, rebuild
+from blockhost.discovery.reload import rebuild
 from blockhost.discovery.reports import Findings
 from blockhost.discovery.scan import Scan
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, Source
@@ -53,7 +53,8 @@ def assemble(
         sources[found.key] = replace(
             sources[found.key],
             broken=any(not item.block for item in own),
-            refused=frozenset(item.block for item in own if item.block),
+            has_duplicate=any((block.path, block.name) in clashes for block in found.blocks),
+            failed_blocks=frozenset(item.block for item in own if item.block),
         )
         # A class that cannot stand alone is no failure when it is there to be extended.
         excused = [item for item in found.failures if (module_of(found.key), item.block) in bases]
@@ -75,7 +76,7 @@ def _clashes(blocks: list[BlockDescription]) -> dict[tuple[str, str], str]:
             rival = claimants[claimants[0] is block]
             messages.setdefault(
                 (block.path, block.name),
-                f"{DUPLICATE} {kind} {value!r}: {rival.name} in {rival.path}, line {rival.line}, "
+                f"duplicate {kind} {value!r}: {rival.name} in {rival.path}, line {rival.line}, "
                 f"has it too; give each block its own {kind}",
             )
     return messages

@@ -10,6 +10,7 @@ from blockhost.compat.finder import explain_missing
 from blockhost.discovery.importer import FatalImport
 from blockhost.model.catalog import LoadFailure
 from blockhost.model.module_names import BASE, PACKAGE, in_package
+from blockhost.model.text import printable
 
 _MAX_MESSAGE = 2000
 
@@ -23,10 +24,6 @@ def failure(path: str, line: int, block: str, message: str) -> LoadFailure:
     if len(message) > _MAX_MESSAGE:
         message = message[:_MAX_MESSAGE] + " ..."
     return LoadFailure(printable(path), line, printable(block), printable(message))
-
-
-def printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def explain(
@@ -77,13 +74,13 @@ def _text(error: BaseException) -> str:
 
 def _import_cause(error: ImportError, module: str, file: Path) -> str | None:
     if not isinstance(error, ModuleNotFoundError):
-        wanted = re.match(r"cannot import name '(\w+)'", str(error))
+        wanted = _wanted_name(error)
         if wanted and module == BASE:
             return (
-                f"{BASE} has no name {wanted[1]!r}. That module always comes from blockhost; "
+                f"{BASE} has no name {wanted!r}. That module always comes from blockhost; "
                 "if you have a _base.py of your own, rename it"
             )
-        return explain_missing(module, wanted[1]) if wanted else None
+        return explain_missing(module, wanted) if wanted else None
     if in_package(module):
         return _missing_block_module(module, file)
     if reason := explain_missing(module):
@@ -99,6 +96,15 @@ def _import_cause(error: ImportError, module: str, file: Path) -> str | None:
             f"or `from .{module} import NAME`"
         )
     return message
+
+
+def _wanted_name(error: ImportError) -> str | None:
+    """Returns the name that a `from module import name` statement did not find."""
+    if sys.version_info >= (3, 12):
+        return error.name_from
+    # Python 3.11 records that name only in the message.
+    match = re.match(r"cannot import name '(\w+)'", str(error))
+    return match[1] if match else None
 
 
 def _missing_block_module(module: str, file: Path) -> str:

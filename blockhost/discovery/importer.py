@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from blockhost.compat import finder as compat
 from blockhost.compat import lookup
+from blockhost.discovery.import_cycles import is_import_cycle
 from blockhost.model.catalog import LoadFailure, Source
 from blockhost.model.module_names import BASE, PACKAGE, in_package, is_init, module_of
 from blockhost.process.block_files import is_passed_over, package_folder
@@ -67,7 +68,7 @@ def load_module(key: str) -> ModuleType:
     try:
         return importlib.import_module(key)
     except (ImportError, AttributeError) as error:
-        if "circular import" in str(error) and (module := _enter_cycle_elsewhere(key, error)):
+        if is_import_cycle(error) and (module := _enter_cycle_elsewhere(key, error)):
             return module
         raise
 

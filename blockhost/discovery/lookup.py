@@ -25,7 +25,7 @@ def served_blocks(
         except (Exception, SystemExit):
             continue
         for name, cls in classes.items():
-            if name in sources[key].refused:
+            if name in sources[key].failed_blocks:
                 continue
             try:
                 block = cls()

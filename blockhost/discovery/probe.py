@@ -16,10 +16,12 @@ from types import TracebackType
 from blockhost.discovery import importer
 from blockhost.discovery.classes import BlockClass, block_classes
 from blockhost.discovery.describe import describe
-from blockhost.discovery.explain import explain, printable
+from blockhost.discovery.explain import explain
+from blockhost.discovery.import_cycles import is_import_cycle
 from blockhost.discovery.reports import Enter, Findings, Leave, Report
 from blockhost.model.catalog import Source
 from blockhost.model.module_names import is_init, module_of
+from blockhost.model.text import printable
 
 # A module that took this long to fail is not executed again for each of its importers.
 _SLOW_FAILURE_SECONDS = 0.5
@@ -88,7 +90,7 @@ class Prober:
             with self.step(key):
                 yield
         except BaseException as error:
-            if time.monotonic() - started > _SLOW_FAILURE_SECONDS and "circular" not in repr(error):
+            if time.monotonic() - started > _SLOW_FAILURE_SECONDS and not is_import_cycle(error):
                 self._slow_failures[key] = error, error.__traceback__
             raise
 
@@ -105,7 +107,7 @@ class Prober:
         lines = _class_lines(source.text)
         for name, cls in classes.items():
             findings.bases.update((base.__module__, base.__name__) for base in cls.__mro__[1:])
-            if name in source.refused or (is_init(key) and self._in_other_init(key, name)):
+            if name in source.failed_blocks or (is_init(key) and self._in_other_init(key, name)):
                 continue
             line = lines.get(name, 0)
             try:

@@ -9,9 +9,6 @@ from blockhost.model.static_imports import imported_names
 
 Sources = dict[str, Source]
 
-DUPLICATE = "duplicate"
-"""How the failure of a block that shares its id or name begins."""
-
 _KEPT = " (the last good version is still being served)"
 
 
@@ -60,7 +57,7 @@ def _suspects(current: Catalog, previous: Catalog) -> set[str]:
     # A file with an error of its own, as opposed to one that it inherits from an import.
     innermost = {key for key in regressed if not _dependencies({key}, now) & regressed - {key}}
     lost = _lost(current, previous)
-    clashing = {item.path for item in current.failures if item.message.startswith(DUPLICATE)}
+    clashing = {source.path for source in now.values() if source.has_duplicate}
     rivals = {key for key in changed & now.keys() if lost & clashing and now[key].path in clashing}
     imported = _dependencies({key for key in before if before[key].path in lost}, now) & changed
     return innermost or regressed or rivals or imported

@@ -86,7 +86,9 @@ class Scan:
         fatal = failure(source.path, _line_in(source.path, child.stacks), step.block, message)
         if step.block:
             self._lost_blocks.append((step.key, fatal))
-            self.sources[step.key] = replace(source, refused=source.refused | {step.block})
+            self.sources[step.key] = replace(
+                source, failed_blocks=source.failed_blocks | {step.block}
+            )
         elif source.fatal:  # Not executed this time, so the fault is in a package above it.
             self.findings[step.key] = Findings(step.key, failures=[source.fatal])
         else:

@@ -5,7 +5,7 @@ The server, `blockhost run`, fixtures and `blockhost.testing` all come through h
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from time import monotonic
@@ -13,23 +13,22 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from blockhost.engine.faults import failure_of, invalid_output
+from blockhost.engine.faults import failure_of, failure_of_yield
 from blockhost.model.context import RunContext
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, redactor_for
-from blockhost.sdk.block import Block, BlockType
-from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
+from blockhost.sdk.block import Block
 from blockhost.sdk.context import ExecutionContext
+from blockhost.sdk.credential_fields import reference_to
 from blockhost.sdk.credentials import parse_credentials
-from blockhost.sdk.errors import BlockExecutionError, InvalidInput, InvalidOutput
+from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput, InvalidOutput
 from blockhost.sdk.pricing import costs_of, credits_for
+from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockSchema
-from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.inputs import InputReader, input_reader
 from blockhost.sdk.values.json_text import parse_input
-from blockhost.sdk.values.outputs import output_encoder
 
-_MAX_PIN_NAME = 1024
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
 _new_context = ExecutionContext.__pydantic_validator__.validate_python
@@ -85,10 +84,10 @@ class Execution(ABC):
         try:
             data = dict(text) if isinstance(text, dict) else parse_input(text)
             block = make_block()
-            model, keywords = self._admit(block, data, arguments)
+            run = self._admit(block, data, arguments)
             if not (arguments.validate_only or self.cancelled):
                 self.block_started = True
-                await self._relay(block, open_run(block, model, keywords), arguments.secrets)
+                await self._relay(run, arguments.secrets)
         except BaseException as error:
             self._fail(error)
         if self.cancelled:
@@ -97,64 +96,50 @@ class Execution(ABC):
         if block is not None and self.block_started:
             self._account(block, data, text)
 
-    def _admit(
-        self, block: Block, data: dict[str, Any], arguments: Arguments
-    ) -> tuple[Any, dict[str, Any]]:
+    def _admit(self, block: Block, data: dict[str, Any], arguments: Arguments) -> BlockRun:
+        """Makes the checks that come before the block starts. Writes references into `data`."""
         schema: type[BlockSchema] = block.input_schema
-        reader = input_reader(schema)
-        references, has_automatic = _credential_fields(schema)
-        keywords = _context_keywords(arguments)
+        references, reader = _credential_fields_and_reader(schema)
+        keywords = _context_keywords(arguments.context)
         for name, given in arguments.credentials.items():
             keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
         for name in () if arguments.fixture else references:
-            # Only the host says what a credential is, whatever the caller wrote.
+            # Only the host says which credential a run has, whatever the caller wrote.
             data.pop(name, None)
-            if it := keywords.get(name):
-                data[name] = {
-                    "id": it.id,
-                    "provider": it.provider,
-                    "type": it.type,
-                    "title": it.title,
-                }
+            if credential := keywords.get(name):
+                data[name] = reference_to(credential)
         if reader.has_secrets:
             self._hide_inputs(reader.secret_values(data))
-        model = reader.read(data, ignore_unknown=arguments.fixture)
-        if has_automatic:
-            try:
-                fill_automatic_credentials(schema, data, keywords)
-            except BlockExecutionError as error:
-                raise InvalidInput(str(error)) from None
-        approved = (
-            arguments.approved or arguments.validate_only or not self._policy.require_approval
-        )
-        if block.is_sensitive_action and not approved:
+        try:
+            run = BlockRun(block, data, keywords, arguments.fixture)
+        except BlockExecutionError as error:
+            raise InvalidInput(str(error)) from None
+        if block.is_sensitive_action and self._lacks_approval(arguments):
             message = f'block "{block.name}" is a sensitive action; run it with `approved` set'
             raise RunFailed(Failure(ErrorCode.APPROVAL_REQUIRED, message))
-        return model, keywords
+        return run
+
+    def _lacks_approval(self, arguments: Arguments) -> bool:
+        return self._policy.require_approval and not (arguments.approved or arguments.validate_only)
 
     def _hide_inputs(self, values: list[str]) -> None:
         if secrets := tuple(str(value) for value in values if len(value) >= _MIN_MASKED_INPUT):
             self._hidden += secrets
             self.on_secret_inputs(secrets)
 
-    async def _relay(
-        self, block: Block, outputs: AsyncGenerator[Any, None], secrets: tuple[str, ...]
-    ) -> None:
-        pins: type[BlockSchema] = block.output_schema
-        encode = output_encoder(pins, block.block_type is BlockType.STANDARD).encode
+    async def _relay(self, run: BlockRun, secrets: tuple[str, ...]) -> None:
+        """Starts the block, and passes each of its outputs to `on_output`."""
+        outputs, check = run.start(), run.output_check()
         redactor = redactor_for(secrets) if secrets else None
         usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
         try:
             async for item in outputs:
                 if self.cancelled:
                     break
-                name, value = item if type(item) is tuple and len(item) == 2 else _as_pair(item)
-                if type(name) is not str or name == "error" or len(name) > _MAX_PIN_NAME:
-                    name = _as_pin(name, value)
                 try:
-                    encoded = encode(name, value)
-                except InvalidOutput as error:
-                    raise invalid_output(error) from None
+                    name, value, encoded = check(item)
+                except (InvalidOutput, ErrorYielded) as error:
+                    raise RunFailed(failure_of_yield(error)) from None
                 if len(encoded) > limit:
                     raise _too_large(name, len(encoded), limit)
                 if redactor:
@@ -208,12 +193,12 @@ class Execution(ABC):
 
 
 @cache
-def _credential_fields(schema: type[BlockSchema]) -> tuple[tuple[str, ...], bool]:
-    return tuple(schema.get_credentials_fields()), bool(schema.get_auto_credentials_fields())
+def _credential_fields_and_reader(schema: type[BlockSchema]) -> tuple[tuple[str, ...], InputReader]:
+    return tuple(schema.get_credentials_fields()), input_reader(schema)
 
 
-def _context_keywords(arguments: Arguments) -> dict[str, Any]:
-    keywords = asdict(arguments.context)
+def _context_keywords(context: RunContext) -> dict[str, Any]:
+    keywords = asdict(context)
     keywords["execution_context"] = _new_context(keywords)
     del keywords["user_timezone"]
     return keywords
@@ -221,26 +206,6 @@ def _context_keywords(arguments: Arguments) -> dict[str, Any]:
 
 def _size(text: object) -> int:
     return len(text.encode() if isinstance(text, str) else text if isinstance(text, bytes) else b"")
-
-
-def _as_pair(item: object) -> tuple[Any, Any]:
-    if isinstance(item, tuple | list) and len(item) == 2:
-        return item[0], item[1]
-    kind = type(item).__name__ + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
-    message = f'the block yielded a {kind} instead of a pair; write `yield "pin", value`'
-    raise RunFailed(Failure(ErrorCode.INVALID_OUTPUT, message))
-
-
-def _as_pin(name: object, value: object) -> str:
-    if not isinstance(name, str):
-        message = f"the block yielded a pin name of type {type(name).__name__}; it must be a string"
-    elif len(name) > _MAX_PIN_NAME:
-        message = f"the block yielded a pin name of over {_MAX_PIN_NAME} characters"
-    elif name == "error":
-        raise RunFailed(Failure(ErrorCode.BLOCK_FAILED, error_text(value)))
-    else:
-        return str.__str__(name)  # A string enum's value.
-    raise RunFailed(Failure(ErrorCode.INVALID_OUTPUT, message))
 
 
 def _too_large(name: str, size: int, limit: int) -> RunFailed:
@@ -253,3 +218,7 @@ def _copy_stats(stats: Any, usage: Usage) -> None:
     if stats.provider_cost is not None and math.isfinite(stats.provider_cost):
         usage.provider_cost = float(stats.provider_cost)
     usage.provider_cost_type = bounded(str(stats.provider_cost_type or ""), 256)
+
+
+CONTEXT_KEYWORDS = frozenset(_context_keywords(RunContext()))
+"""The keywords that every `run` receives, besides its credentials."""

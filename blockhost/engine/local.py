@@ -1,14 +1,13 @@
 """The engine, driven from the caller's own process."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
-from contextlib import aclosing
-from types import GeneratorType
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from blockhost.engine.execution import Arguments, Execution
+from blockhost.engine.faults import block_frames
 from blockhost.model.context import RunContext
 from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
@@ -38,12 +37,8 @@ class LocalExecution(Execution):
         if isinstance(error, RunFailed):
             return
         self.exception = error
-        # The traceback that is shown begins in the block.
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code is not _with_lists.__code__:
-            frames = frames.tb_next
-        if frames:
-            error.__traceback__ = frames.tb_next
+        # A test report should show a traceback that begins in the block.
+        error.__traceback__ = block_frames(error) or error.__traceback__
 
     async def drive(self, block: Block, arguments: Arguments, timeout: float | None) -> None:
         """Unlike `execute`, this can be cancelled. The block's `finally` runs first."""
@@ -60,22 +55,6 @@ class LocalExecution(Execution):
         # A block that never awaits cannot be interrupted, but it is late all the same.
         if timeout is not None and (self.cancelled or self.usage.wall_time > timeout):
             self.failure = Failure(ErrorCode.TIMEOUT, "the run did not end in time", retryable=True)
-
-    async def _relay(
-        self, block: Block, outputs: AsyncGenerator[Any, None], secrets: tuple[str, ...]
-    ) -> None:
-        await super()._relay(block, _with_lists(outputs), secrets)
-
-
-async def _with_lists(outputs: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    """Encoding would use up a yielded generator, and leave the test an empty one."""
-    async with aclosing(outputs):
-        async for item in outputs:
-            match item:
-                case (pin, GeneratorType() as value):
-                    yield pin, list(value)
-                case _:
-                    yield item
 
 
 def new_context(given: Mapping[str, Any] | None = None) -> RunContext:

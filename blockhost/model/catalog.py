@@ -77,8 +77,10 @@ class Source:
     """Set when importing it hung or ended the process. It is never executed again."""
     broken: bool = False
     """Importing it failed, in whatever way."""
-    refused: frozenset[str] = frozenset()
-    """Its block classes that are not served."""
+    failed_blocks: frozenset[str] = frozenset()
+    """The names of its block classes that could not be loaded, and are not served."""
+    has_duplicate: bool = False
+    """Whether one of its blocks has the same id or name as another block."""
 
 
 @dataclass(frozen=True)

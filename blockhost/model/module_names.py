@@ -2,6 +2,8 @@
 
 from pathlib import PurePath
 
+from blockhost.model.text import printable
+
 PACKAGE = "backend.blocks"
 BASE = f"{PACKAGE}._base"
 
@@ -15,7 +17,7 @@ def module_name(relative: PurePath) -> str:
         parts += (relative.stem,)
     name = ".".join([PACKAGE, *(part.translate(_ESCAPES) for part in parts)])
     # A file name that is not UTF-8 has lone surrogates, which pydantic refuses in a module name.
-    return name.encode(errors="backslashreplace").decode()
+    return printable(name)
 
 
 def init_key(position: int) -> str:

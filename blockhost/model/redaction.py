@@ -18,7 +18,7 @@ MASK = "[REDACTED]"
 MIN_SECRET_LENGTH = 8
 
 _MAX_PATTERN_PARTS = 64
-_SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
+SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
 # Characters that no JSON, repr or URL encoder changes.
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
 _PARTS = re.compile(rf"{_PLAIN.pattern}|\\+|.", re.DOTALL)
@@ -28,7 +28,7 @@ _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 def secrets_of(credential: Mapping[str, Any]) -> Iterator[str]:
     """The texts to hide, given a credential's plain fields. User names are left alone."""
-    values = [credential.get(name) for name in _SECRET_FIELDS]
+    values = [credential.get(name) for name in SECRET_FIELDS]
     for header in (credential.get("headers") or {}).values():
         values += [header, header.partition(" ")[2]]  # "Bearer TOKEN" also hides TOKEN.
     for value in values:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from blockhost.model.text import excerpt
+
 MAX_VIOLATIONS = 100
 _VIOLATIONS_IN_MESSAGE = 5
-_MAX_QUOTED_NAME = 200
 
 
 class Violation(NamedTuple):
@@ -17,15 +18,7 @@ class Violation(NamedTuple):
 
 def pointer(segments: Iterable[object]) -> str:
     """The JSON Pointer for a sequence of keys and indexes."""
-    return "".join("/" + printable(s).replace("~", "~0").replace("/", "~1") for s in segments)
-
-
-def printable(name: object, limit: int = _MAX_QUOTED_NAME) -> str:
-    """Someone else's text, short enough for a message and free of lone surrogates."""
-    text = str(name)
-    if len(text) > limit:
-        text = text[:limit] + "..."
-    return text.encode(errors="backslashreplace").decode()
+    return "".join("/" + excerpt(s).replace("~", "~0").replace("/", "~1") for s in segments)
 
 
 def summarize(violations: list[Violation]) -> str:

@@ -4,22 +4,29 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from functools import cached_property
-from types import GeneratorType
 from typing import Any, ClassVar, Generic
 
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypeVar
 
-from blockhost.sdk.calling import error_text, fill_automatic_credentials, open_run
+from blockhost.model.text import printable
+from blockhost.sdk.calling import open_run
 from blockhost.sdk.costs import BlockCost
 from blockhost.sdk.credentials import Credentials
-from blockhost.sdk.errors import BlockError, BlockExecutionError, BlockUnknownError
+from blockhost.sdk.errors import (
+    BlockError,
+    BlockExecutionError,
+    BlockUnknownError,
+    ErrorYielded,
+    is_foreseen,
+    message_of,
+)
 from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
 from blockhost.sdk.pricing import costs_of
+from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
 from blockhost.sdk.stats import NodeExecutionStats
-from blockhost.sdk.values.inputs import input_reader
-from blockhost.sdk.values.outputs import output_encoder
+from blockhost.sdk.values.outputs import error_text
 from blockhost.sdk.webhook_config import (
     BlockManualWebhookConfig,
     BlockWebhookConfig,
@@ -148,19 +155,19 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
     async def execute(self, input_data: BlockInput, **kwargs: Any) -> BlockOutput:
         """Runs the block in this process, checking input and outputs. Fails with a BlockError."""
         try:
-            model = _admit(self, input_data, kwargs)
-            async with aclosing(open_run(self, model, kwargs)) as outputs:
+            run = _admit_in_process(self, input_data, kwargs)
+            async with aclosing(run.start()) as outputs:
                 async for pin, value in outputs:
-                    yield pin, _checked_output(self, pin, value)
+                    yield pin, run.checked_value(pin, value)
         except BlockError as error:
             error.block_name = getattr(error, "block_name", "") or self.name
             error.block_id = getattr(error, "block_id", "") or self.id
             raise
-        except ValueError as error:
-            raise BlockExecutionError(error_text(error), self.name, self.id) from error
+        except ErrorYielded as error:
+            raise BlockExecutionError(str(error), self.name, self.id) from None
         except Exception as error:
-            message = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise BlockUnknownError(message, self.name, self.id) from error
+            kind = BlockExecutionError if is_foreseen(error) else BlockUnknownError
+            raise kind(printable(message_of(error)), self.name, self.id) from error
 
     async def run_once(self, input_data: BlockSchemaInputType, output: str, **kwargs: Any) -> Any:
         """The first value that `run` yields on the pin `output`. Nothing is checked."""
@@ -199,41 +206,13 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
 AnyBlockSchema = Block[Any, Any]
 
 
-def _admit(block: Block, data: BlockInput, keywords: dict[str, Any]) -> BlockSchema:
-    """The checks that come before `run`. Completes `keywords` and returns the input model."""
+def _admit_in_process(block: Block, data: BlockInput, keywords: dict[str, Any]) -> BlockRun:
+    """Admits a run of `Block.execute`, whose options come from the `execution_context`."""
     context = keywords.get("execution_context")
     if block.is_sensitive_action and getattr(context, "sensitive_action_safe_mode", False):
         raise BlockExecutionError(
             f"{block.name} is a sensitive action, and nobody can review it in this process. "
             "Once it is approved, pass a context with sensitive_action_safe_mode off"
         )
-    schema: type[BlockSchema] = block.input_schema
     dry_run = getattr(context, "dry_run", False)
-    if dry_run:
-        data = {**data, **_unchecked_references(schema, data)}
-    model: BlockSchema = input_reader(schema).read(data, ignore_unknown=True)
-    if not dry_run:
-        fill_automatic_credentials(schema, data, keywords)
-    return model
-
-
-def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockInput:
-    """A dry run needs no credentials, and validation passes a ready instance as it is."""
-    return {
-        name: reference.model_construct(
-            **{"id": "", "provider": "", "type": "", **dict(data.get(name) or {})}
-        )
-        for name, reference in schema.get_credentials_fields().items()
-        if data.get(name) or schema.model_fields[name].is_required()
-    }
-
-
-def _checked_output(block: Block, pin: str, value: Any) -> Any:
-    if pin == "error":
-        raise BlockExecutionError(error_text(value))
-    if block.block_type is BlockType.STANDARD:
-        if isinstance(value, GeneratorType):
-            value = list(value)  # the check would use it up
-        pins: type[BlockSchema] = block.output_schema
-        output_encoder(pins, True).encode(pin, value)
-    return value
+    return BlockRun(block, data, keywords, ignore_unknown=True, dry_run=dry_run)

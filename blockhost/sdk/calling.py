@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
-import json
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
@@ -12,12 +11,9 @@ from functools import cache, partial
 from types import AsyncGeneratorType
 from typing import Any, Protocol
 
-from blockhost.model.violations import printable
 from blockhost.sdk.context import UserContext
-from blockhost.sdk.errors import BlockExecutionError
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.signatures import parameters_of
-from blockhost.sdk.values.encoding import to_jsonable
 
 _END = object()
 
@@ -41,7 +37,7 @@ def open_run(
     try:
         outputs: object = block.run(input_model, **keywords)
     except TypeError as error:
-        if "unexpected keyword argument" in str(error):
+        if not _accepts(block.run, keywords):
             raise TypeError(f"{error}. Add **kwargs to its parameters") from None
         raise
     if type(outputs) is AsyncGeneratorType:
@@ -57,34 +53,11 @@ def open_run(
     )
 
 
-def error_text(value: object) -> str:
-    """The message for a value that was yielded on `error`."""
-    if isinstance(value, BaseException):
-        value = str(value) or type(value).__name__
-    if value is None or (isinstance(value, str) and not value.strip()):
-        return "The block reported an error without a message"
-    try:
-        plain = to_jsonable(value)
-    except ValueError:
-        plain = str(value)
-    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-    return printable(text, len(text))
-
-
-def fill_automatic_credentials(
-    schema_class: type[BlockSchema], data: dict[str, Any], keywords: dict[str, Any]
-) -> None:
-    """Passes None for an automatic credential that its input names and the caller left out."""
-    for keyword, field in schema_class.get_auto_credentials_fields().items():
-        if keyword in keywords:
-            continue
-        value = data.get(field["field_name"])
-        if not (isinstance(value, dict) and "_credentials_id" in value):
-            raise BlockExecutionError(
-                f"The input {field['field_name']} needs a credential: "
-                'name one under the key "_credentials_id" in its value'
-            )
-        keywords[keyword] = None
+def _accepts(run: Callable[..., object], keywords: dict[str, Any]) -> bool:
+    """Returns whether `run` has a parameter for each of these keywords."""
+    parameters = parameters_of(run)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return takes_any or keywords.keys() <= parameters.keys()
 
 
 @cache

@@ -137,6 +137,11 @@ def is_credentials_field_name(field_name: str) -> bool:
     return field_name == "credentials" or field_name.endswith("_credentials")
 
 
+def reference_to(credential: object) -> dict[str, Any]:
+    """Returns the value of a credentials field that names this credential."""
+    return {key: getattr(credential, key, None) for key in ("id", "provider", "type", "title")}
+
+
 def is_reference_type(annotation: Any) -> bool:
     return isinstance(annotation, type) and CredentialsMetaInput in annotation.__mro__
 

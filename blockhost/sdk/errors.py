@@ -1,8 +1,11 @@
-"""The errors that blocks raise and meet."""
+"""The errors that blocks raise, and the rules that tell their kinds apart."""
 
 from collections.abc import Iterable
 
 from blockhost.model.violations import Violation
+
+RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+"""The HTTP statuses after which the same request may succeed."""
 
 
 class BlockError(Exception):
@@ -50,3 +53,53 @@ class InvalidOutput(_WithViolations, BlockOutputError):
 
 class UndeclaredPin(InvalidOutput, BlockExecutionError):
     """A yield on a pin that the schema lacks. AutoGPT's callers catch it as an execution error."""
+
+
+class ErrorYielded(Exception):
+    """The block yielded on the pin `error`. The text is the message for the caller."""
+
+
+def is_foreseen(error: BaseException) -> bool:
+    """Returns whether a block raises such an error on purpose, as opposed to through a bug."""
+    return isinstance(error, ValueError | BlockError)
+
+
+def is_retryable(error: BaseException) -> bool:
+    """Returns whether the same run might succeed later."""
+    if isinstance(error, ConnectionError | TimeoutError):
+        return True
+    try:
+        return vars(error).get("status_code") in RETRYABLE_STATUSES
+    except TypeError:
+        return False
+
+
+def message_of(error: BaseException, if_blank: str = "") -> str:
+    """Returns the message for an error that a block raised.
+
+    A foreseen error is given by its text, and any other by its type as well. An error that has
+    no text is given by its type, followed by `if_blank`.
+    """
+    if is_foreseen(error) and (text := _text(error)):
+        return text
+    return _with_type(error, if_blank)
+
+
+def _with_type(error: BaseException, if_blank: str) -> str:
+    name = type(error).__name__
+    if isinstance(error, SystemExit):
+        return f"the block called sys.exit({error.code!r}); raise an exception instead"
+    if name == "CancelledError":  # asyncio and concurrent.futures each have one.
+        return "the block raised CancelledError, though nobody cancelled the run"
+    if isinstance(error, BaseExceptionGroup):
+        members = (_with_type(member, if_blank) for member in error.exceptions[:10])
+        return f"{name}: {'; '.join(members)}"
+    text = _text(error)
+    return f"{name}: {text}" if text else name + if_blank
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error).strip()
+    except Exception:
+        return ""

@@ -32,13 +32,12 @@ class Priced(Protocol):
     def input_schema(self) -> type[BlockSchema]: ...
 
 
-def costs_of(block: Priced | type[Priced]) -> list[BlockCost]:
+def costs_of(block: Priced) -> list[BlockCost]:
     """The block's own costs, or else the base costs of its credentials' provider."""
-    declared = declared_costs(block if isinstance(block, type) else type(block))
+    declared = declared_costs(type(block))
     if declared is not None:
         return declared
-    schema: type[BlockSchema] = (block() if isinstance(block, type) else block).input_schema
-    for name in _provider_names(schema):
+    for name in _provider_names(block.input_schema):
         provider = AutoRegistry.get_provider(name)
         if provider and provider.base_costs:
             return provider.base_costs

@@ -198,9 +198,12 @@ def test_get_block_imports_just_the_file_with_that_id(tmp_path):
     assert in_worker(catalog, code) == (False, False)
 
 
-def test_a_cycle_that_works_from_one_end_loads_from_both(tmp_path):
+@pytest.mark.parametrize(
+    "use", ["from .b import Y", "b.Y", "import backend.blocks; backend.blocks.b.Y"]
+)
+def test_a_cycle_that_works_from_one_end_loads_from_both(tmp_path, use):
     files = {
-        "a.py": block("A", before="X = 1\nfrom . import b\nfrom .b import Y\n"),
+        "a.py": block("A", before=f"X = 1\nfrom . import b\n{use}\n"),
         "b.py": block("B", before="from .a import X\nY = 2\n", value="X + Y"),
     }
     assert value_of(find(write(tmp_path, files)), "B") == 3

@@ -40,7 +40,7 @@ def paths(error):
 
 
 def encode(kind, value):
-    return output_encoder(outputs(pin=kind), True).encode("pin", value).decode()
+    return output_encoder(outputs(pin=kind), True).check(("pin", value))[2].decode()
 
 
 def output_fault(kind, value):

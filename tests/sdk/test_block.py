@@ -22,7 +22,9 @@ from blockhost import (
     NodeExecutionStats,
     SchemaField,
 )
-from blockhost.sdk.calling import error_text, open_run
+from blockhost.sdk.calling import open_run
+from blockhost.sdk.values.outputs import error_text
+from blockhost.testing import RunError, run_block
 from tests.sdk.schemas import block_of, collect, inputs, outputs
 
 NUMBERS = {"input_schema": inputs(n=int), "output_schema": outputs(n=int, many=list[int])}
@@ -103,6 +105,27 @@ async def test_failures_come_after_earlier_outputs_and_name_the_block(step, kind
     assert (caught.value.block_name, caught.value.block_id) == ("SampleBlock", "sample-id")
 
 
+@pytest.mark.parametrize(
+    ("step", "kind", "code"),
+    [
+        (("error", {"why": "no luck"}), BlockExecutionError, "BLOCK_FAILED"),
+        (ValueError(" bad "), BlockExecutionError, "BLOCK_FAILED"),
+        (KeyError("k"), BlockUnknownError, "BLOCK_EXCEPTION"),
+        (ExceptionGroup("two", [OSError("a"), KeyError(1)]), BlockUnknownError, "BLOCK_EXCEPTION"),
+        (("other", 1), BlockOutputError, "INVALID_OUTPUT"),
+        (("many", [1, "2"]), BlockOutputError, "INVALID_OUTPUT"),
+        ((1, 1), BlockOutputError, "INVALID_OUTPUT"),
+    ],
+)
+async def test_execute_and_the_engine_judge_a_run_alike(step, kind, code):
+    block = yielding(step)
+    with pytest.raises(kind) as direct:
+        await collect(block.execute({"n": 1}))
+    with pytest.raises(RunError) as hosted:
+        await run_block(block, {"n": 1})
+    assert (hosted.value.code, hosted.value.message) == (code, str(direct.value))
+
+
 async def test_bad_input_and_cancellation():
     with pytest.raises(BlockInputError, match="/n"):
         await collect(yielding().execute({}))
@@ -167,6 +190,14 @@ def test_a_misshapen_run_gets_a_hint():
         open_run(block_of(returns), None, {})
     with pytest.raises(TypeError, match=r"Add \*\*kwargs"):
         open_run(block_of(narrow), None, {"user_id": "u"})
+
+
+def test_the_hint_about_kwargs_is_only_for_the_signature_of_run():
+    def run(self, input_data, **kwargs):
+        return (lambda: None)(**kwargs)
+
+    with pytest.raises(TypeError, match=r"unexpected keyword argument 'user_id'$"):
+        open_run(block_of(run), None, {"user_id": "u"})
 
 
 async def test_a_synchronous_run_keeps_one_thread_and_the_callers_context():

@@ -97,7 +97,7 @@ def test_costs_come_from_the_exact_class_or_else_the_provider():
     assert block_usage_cost(own, {"a": 1}) == (5, {"a": 1})
     child = type("ChildBlock", (type(own),), {})
     assert costs_of(child(input_schema=schema)) == [BlockCost(2)]
-    assert costs_of(child) == []
+    assert block_usage_cost(child, {}) == (0, {})
 
 
 def test_which_types_are_dynamic():

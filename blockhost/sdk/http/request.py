@@ -10,11 +10,11 @@ from typing import Any, Self
 from urllib.parse import urljoin
 
 from blockhost.model.urls import URL, origin_of, parse_url
+from blockhost.sdk.errors import RETRYABLE_STATUSES
 
 Headers = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
-RETRY_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 DEFAULT_ATTEMPTS = 3
 
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE"})
@@ -118,7 +118,7 @@ class RetryPolicy:
         self, request: Request, attempt: int, status: int, headers: Mapping[str, str]
     ) -> float | None:
         """Seconds to wait before another attempt, or None if this answer stands."""
-        if status not in RETRY_STATUSES or attempt >= (self.max_attempts or DEFAULT_ATTEMPTS):
+        if status not in RETRYABLE_STATUSES or attempt >= (self.max_attempts or DEFAULT_ATTEMPTS):
             return None
         if not self._may_repeat(request, status):
             return None

@@ -21,7 +21,7 @@ import pydantic_core
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, core_schema
 
-from blockhost.model.violations import printable
+from blockhost.model.text import excerpt
 from blockhost.sdk.credentials import MASK, masking
 from blockhost.sdk.fields import BlockSecret
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
@@ -189,7 +189,8 @@ def _dump_model(model: Any) -> Any:
             model, mode="json", by_alias=True, warnings=False, fallback=_IN_MODEL.plain
         )
     except (ValueError, TypeError, RuntimeError) as error:
-        cause = printable(str(error).rpartition("Error calling function ")[2])
+        # Pydantic keeps the error of a serializer function only as the end of its own message.
+        cause = excerpt(str(error).rpartition("Error calling function ")[2])
         raise NotEncodable(f"{kind.__name__} cannot be encoded: {cause}") from None
     finally:
         masking.reset(token)

@@ -10,7 +10,8 @@ from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError, core_schema
 
-from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, printable, summarize
+from blockhost.model.text import excerpt
+from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, summarize
 from blockhost.sdk.errors import InvalidInput
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.values.schema_class import SchemaClass
@@ -140,17 +141,13 @@ class InputReader:
         return lambda message: without_secrets(message, secrets())
 
     def _complaint(self, message: object, data: dict[str, Any]) -> Violation:
-        return Violation("", printable(self._masker(data)(str(message)), 1000))
+        return Violation("", excerpt(self._masker(data)(str(message)), 1000))
 
 
-_readers: dict[SchemaClass, InputReader] = {}
-
-
+@cache
 def input_reader(schema_class: SchemaClass) -> InputReader:
-    """The schema's reader, built once."""
-    if schema_class not in _readers:
-        _readers[schema_class] = InputReader(schema_class)
-    return _readers[schema_class]
+    """Returns the schema's reader, which is built once."""
+    return InputReader(schema_class)
 
 
 def _refusal(violations: list[Violation]) -> InvalidInput:

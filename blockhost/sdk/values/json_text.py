@@ -60,7 +60,8 @@ def _refusal(reason: str) -> InvalidInput:
 
 
 def _describe_syntax_error(detail: str, raw: bytes) -> str:
-    # Near the end of the text, the parser reports a missing second half as truncation.
+    """Rewords msgspec's message, which is the only record of the error's kind and position."""
+    # Near the end of the text, msgspec reports a surrogate without its second half as truncation.
     if "surrogate" in detail or ("truncated" in detail and _LONE_HIGH_SURROGATE.search(raw[-12:])):
         return "a string holds a lone surrogate"
     reason = f"not valid JSON: {detail.removeprefix('JSON is malformed: ')}"

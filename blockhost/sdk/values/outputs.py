@@ -1,20 +1,27 @@
 """A yielded value to JSON text, checked against its pin's published schema."""
 
+import json
 from functools import cache
 from math import isfinite
+from types import GeneratorType
 from typing import Any
 
 import msgspec
 
 from blockhost.model.flatten import Schema, property_schema, subschemas
-from blockhost.model.violations import Violation, pointer, printable, summarize
-from blockhost.sdk.errors import InvalidOutput, UndeclaredPin
-from blockhost.sdk.values.encoding import Encoding, NotEncodable
+from blockhost.model.text import printable
+from blockhost.model.violations import Violation, pointer, summarize
+from blockhost.sdk.errors import ErrorYielded, InvalidOutput, UndeclaredPin
+from blockhost.sdk.values.encoding import Encoding, NotEncodable, to_jsonable
 from blockhost.sdk.values.pin_check import PinCheck, accepted_types
 from blockhost.sdk.values.schema_class import SchemaClass
 from blockhost.sdk.values.validation_errors import suggestion
 from blockhost.sdk.values.wire_schema import output_schema
 
+CheckedOutput = tuple[str, Any, bytes]
+"""A pin's name, its value, and that value as JSON."""
+
+_MAX_PIN_NAME = 1024
 _dump = msgspec.json.Encoder().encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -25,6 +32,17 @@ class _Pin:
         self.encoding = Encoding(for_wire=True, declared_bytes=has_bytes)
         self.check = PinCheck(schema if checked else {})
         self.scalars = accepted_types(schema if checked else {}) & _SCALARS
+
+    def encode(self, name: str, value: Any) -> bytes:
+        """Returns the value as compact UTF-8 JSON. Raises InvalidOutput."""
+        try:
+            plain = self.encoding.plain(value)
+            text = _dump_plain(plain)
+        except NotEncodable as error:
+            raise _refusal(Violation(pointer([name, *error.segments]), str(error))) from None
+        if fault := self.check.fault(plain):
+            raise _refusal(Violation(pointer([name]) + fault.path, fault.message))
+        return text
 
 
 _ANY_PIN = _Pin({}, checked=False)
@@ -40,28 +58,33 @@ class OutputEncoder:
             name: _Pin(property_schema(schema, name), checked)
             for name in schema.get("properties", {})
         }
-        self._scalars = {name: pin.scalars for name, pin in self._pins.items()}
+        self._ordinary_pins = {
+            name: pin
+            for name, pin in self._pins.items()
+            if name != "error" and len(name) <= _MAX_PIN_NAME
+        }
+
+    def check(self, item: Any) -> CheckedOutput:
+        """Checks one item that a block yielded. Raises InvalidOutput or ErrorYielded."""
+        # This runs for every output, so the usual cases avoid further function calls.
+        name, value = item if type(item) is tuple and len(item) == 2 else _as_pair(item)
+        pin = self._ordinary_pins.get(name) if type(name) is str else None
+        if pin is None:
+            name = _as_pin_name(name, value)
+            pin = self._pin(name)
+        kind = type(value)
+        if kind in pin.scalars and (kind is not float or isfinite(value)):
+            try:
+                return name, value, _dump(value)
+            except ValueError:
+                pass  # The general path below says what is wrong.
+        elif kind is GeneratorType:
+            value = list(value)  # Encoding would exhaust it, and a caller in this process needs it.
+        return name, value, pin.encode(name, value)
 
     def encode(self, name: str, value: Any) -> bytes:
-        """Compact UTF-8 JSON, or InvalidOutput."""
-        kind = type(value)
-        try:
-            if kind in self._scalars[name] and (kind is not float or isfinite(value)):
-                return _dump(value)
-        except (KeyError, TypeError, ValueError):
-            pass  # the general path says what is wrong, if anything is
-        return self._encode_any(name, value)
-
-    def _encode_any(self, name: str, value: Any) -> bytes:
-        pin = self._pin(name)
-        try:
-            plain = pin.encoding.plain(value)
-            text = _dump_plain(plain)
-        except NotEncodable as error:
-            raise _refusal(Violation(pointer([name, *error.segments]), str(error))) from None
-        if fault := pin.check.fault(plain):
-            raise _refusal(Violation(pointer([name]) + fault.path, fault.message))
-        return text
+        """Returns a pin's value as JSON, even for the pin `error`. Raises InvalidOutput."""
+        return self._pin(name).encode(name, value)
 
     def _pin(self, name: object) -> _Pin:
         if not isinstance(name, str):
@@ -72,7 +95,7 @@ class OutputEncoder:
             hint = suggestion(name, [pin for pin in self._pins if pin != "error"])
             fault = Violation(pointer([name]), f"Output declares no such pin; {hint}")
             raise UndeclaredPin(f"Invalid output: {summarize([fault])}", [fault])
-        if printable(name, len(name)) != name:
+        if printable(name) != name:
             raise _refusal(Violation(pointer([name]), "the pin's name holds a lone surrogate"))
         return _ANY_PIN
 
@@ -80,6 +103,39 @@ class OutputEncoder:
 @cache
 def output_encoder(schema_class: SchemaClass, checked: bool) -> OutputEncoder:
     return OutputEncoder(schema_class, checked)
+
+
+def error_text(value: object) -> str:
+    """Returns the message for a value that a block yielded on the pin `error`."""
+    if isinstance(value, BaseException):
+        value = str(value) or type(value).__name__
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return "The block reported an error without a message"
+    try:
+        plain = to_jsonable(value)
+    except ValueError:
+        plain = str(value)
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return printable(text)
+
+
+def _as_pair(item: object) -> tuple[Any, Any]:
+    if isinstance(item, tuple | list) and len(item) == 2:
+        return item[0], item[1]
+    kind = type(item).__name__ + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
+    raise InvalidOutput(f'the block yielded a {kind} instead of a pair; write `yield "pin", value`')
+
+
+def _as_pin_name(name: object, value: object) -> str:
+    """Returns the name as a plain string, if it is one under which an output can be sent."""
+    if not isinstance(name, str):
+        kind = type(name).__name__
+        raise InvalidOutput(f"the block yielded a pin name of type {kind}; it must be a string")
+    if len(name) > _MAX_PIN_NAME:
+        raise InvalidOutput(f"the block yielded a pin name of over {_MAX_PIN_NAME} characters")
+    if name == "error":
+        raise ErrorYielded(error_text(value))
+    return str.__str__(name)  # For a member of a string enum, this is its value.
 
 
 def _dump_plain(plain: Any) -> bytes:

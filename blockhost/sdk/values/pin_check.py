@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from blockhost.model.flatten import Schema
-from blockhost.model.violations import Violation, pointer, printable
+from blockhost.model.text import excerpt
+from blockhost.model.violations import Violation, pointer
 from blockhost.sdk.errors import InvalidOutput
 from blockhost.sdk.values.json_text import json_type
 
@@ -121,7 +122,7 @@ class PinCheck:
             return Violation("", f"this {kind} fits no single one of the allowed forms")
         for keyword, limit in schema.items():
             if keyword in _LIMITS and not self._standalone({keyword: limit}).fits(value):
-                return Violation("", f"does not satisfy {keyword}: {printable(json.dumps(limit))}")
+                return Violation("", f"does not satisfy {keyword}: {excerpt(json.dumps(limit))}")
         return Violation("", f"this {kind} does not fit the schema")
 
 
@@ -138,7 +139,7 @@ def _compile(schema: Schema) -> Any:
             schema, validate_formats=False, retriever=_no_fetch
         )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = printable(str(error).partition("\n")[0])
+        reason = excerpt(str(error).partition("\n")[0])
         raise InvalidOutput(f"A pin's schema is not valid JSON Schema: {reason}") from None
 
 

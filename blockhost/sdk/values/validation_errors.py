@@ -8,7 +8,9 @@ from typing import Any, get_args
 from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
-from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, printable
+from blockhost.model.redaction import MASK
+from blockhost.model.text import excerpt
+from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer
 
 _MAX_MESSAGE = 1000
 _MAX_SECRETS_SOUGHT = 1000
@@ -31,7 +33,7 @@ def from_errors(
             message = mask(message.removeprefix("Value error, "))
         messages.setdefault(path, {})[message] = None
     return [
-        Violation(path, printable(", or: ".join(texts), _MAX_MESSAGE) or "Invalid value")
+        Violation(path, excerpt(", or: ".join(texts), _MAX_MESSAGE) or "Invalid value")
         for path, texts in messages.items()
     ]
 
@@ -47,16 +49,16 @@ def without_secrets(message: str, secrets: list[str]) -> str:
     }
     for form in sorted(forms, key=len, reverse=True):
         message = message.replace(form, "\0")  # so that a short secret cannot match in the marker
-    return message.replace("\0", "[REDACTED]")
+    return message.replace("\0", MASK)
 
 
 def suggestion(name: object, known: Collection[str]) -> str:
     """What to write instead of an unknown name."""
     by_spelling = {candidate.lower(): candidate for candidate in known}
-    near = difflib.get_close_matches(printable(name).lower(), by_spelling, n=1, cutoff=0.5)
+    near = difflib.get_close_matches(excerpt(name).lower(), by_spelling, n=1, cutoff=0.5)
     if near:
         return f'did you mean "{by_spelling[near[0]]}"?'
-    return f"the known ones are {printable(', '.join(known))}" if known else "there are none"
+    return f"the known ones are {excerpt(', '.join(known))}" if known else "there are none"
 
 
 def _locate(error: ErrorDetails, data: Any) -> list[object]:

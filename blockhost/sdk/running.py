@@ -1,0 +1,115 @@
+"""The steps of one run: admit the input, start `run`, and check each output.
+
+Both the engine and `Block.execute` run a block through `BlockRun`, so whatever every run needs
+belongs here. The engine adds the host's own concerns: approval, redaction, size limits and usage.
+The two also share the rules in `errors.py`, which tell a foreseen error from a bug.
+"""
+
+from collections.abc import AsyncGenerator, Callable
+from functools import cache
+from typing import Any, Protocol
+
+from blockhost.sdk.calling import HasRun, open_run
+from blockhost.sdk.errors import BlockExecutionError, ErrorYielded
+from blockhost.sdk.labels import BlockType
+from blockhost.sdk.schema import BlockInput, BlockSchema
+from blockhost.sdk.values.inputs import input_reader
+from blockhost.sdk.values.outputs import CheckedOutput, error_text, output_encoder
+
+# Looking a member up in its enum is slow enough on Python 3.11 to show in a small run.
+_STANDARD = BlockType.STANDARD
+
+
+class Runnable(HasRun, Protocol):
+    """The part of a `Block` that a run uses."""
+
+    @property
+    def input_schema(self) -> type[BlockSchema]: ...
+
+    @property
+    def output_schema(self) -> type[BlockSchema]: ...
+
+    @property
+    def block_type(self) -> BlockType: ...
+
+
+class BlockRun:
+    """A run whose input has been admitted."""
+
+    __slots__ = ("_block", "_input", "_keywords")
+
+    def __init__(
+        self,
+        block: Runnable,
+        data: BlockInput,
+        keywords: dict[str, Any],
+        ignore_unknown: bool,
+        dry_run: bool = False,
+    ) -> None:
+        """Validates `data`, and completes the `keywords` that `run` will receive.
+
+        Raises InvalidInput, or BlockExecutionError if an automatic credential is not named.
+        A dry run needs no credentials.
+        """
+        schema = block.input_schema
+        if dry_run:
+            data = {**data, **_unchecked_references(schema, data)}
+        self._block = block
+        self._input = input_reader(schema).read(data, ignore_unknown=ignore_unknown)
+        self._keywords = keywords
+        if (automatic := _automatic_credentials(schema)) and not dry_run:
+            _fill_automatic_credentials(automatic, data, keywords)
+
+    def start(self) -> AsyncGenerator[Any, None]:
+        """Calls `run` and returns what it yields. Closing the result runs the block's `finally`."""
+        return open_run(self._block, self._input, self._keywords)
+
+    def output_check(self) -> Callable[[Any], CheckedOutput]:
+        """Returns the function that checks and encodes each item that `start` yields."""
+        block = self._block
+        return output_encoder(block.output_schema, block.block_type is _STANDARD).check
+
+    def checked_value(self, pin: str, value: Any) -> Any:
+        """Checks a value that stays in this process, and returns it.
+
+        Only a standard block's value is checked, because no other has to have a JSON form here.
+        """
+        if pin == "error":
+            raise ErrorYielded(error_text(value))
+        if self._block.block_type is _STANDARD:
+            _, value, _ = self.output_check()((pin, value))
+        return value
+
+
+def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockInput:
+    """Returns placeholders for the credentials fields, as instances that validation lets pass."""
+    return {
+        name: reference.model_construct(
+            **{"id": "", "provider": "", "type": "", **dict(data.get(name) or {})}
+        )
+        for name, reference in schema.get_credentials_fields().items()
+        if data.get(name) or schema.model_fields[name].is_required()
+    }
+
+
+@cache
+def _automatic_credentials(schema: type[BlockSchema]) -> dict[str, str]:
+    """Returns the input that names each automatic credential, by the credential's keyword."""
+    fields = schema.get_auto_credentials_fields()
+    return {keyword: field["field_name"] for keyword, field in fields.items()}
+
+
+def _fill_automatic_credentials(
+    inputs: dict[str, str], data: BlockInput, keywords: dict[str, Any]
+) -> None:
+    """Passes None for an automatic credential that its input names and the caller left out."""
+    for keyword, name in inputs.items():
+        if keyword in keywords:
+            continue
+        value = data.get(name)
+        if not (isinstance(value, dict) and "_credentials_id" in value):
+            raise BlockExecutionError(
+                f"The input {name} needs a credential: "
+                'name one under the key "_credentials_id" in its value'
+            )
+        keywords[keyword] = None

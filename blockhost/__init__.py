@@ -1,6 +1,7 @@
 """The block author's API.
 
-Names load on first use, because the front imports this package and must not load pydantic.
+Each name is imported on first use, because the front imports this package too and must not load
+pydantic.
 """
 
 import importlib
@@ -173,7 +174,7 @@ _MODULES = {
     "webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
 }
 
-if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name):
         for module, names in _MODULES.items():

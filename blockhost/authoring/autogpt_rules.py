@@ -1,4 +1,4 @@
-"""Why AutoGPT would refuse a block that works here."""
+"""The rules that say why AutoGPT would not load a block that works here."""
 
 import inspect
 import os
@@ -18,7 +18,7 @@ _MAX_DEPTH = 2
 _BUILT_IN = {member.value for member in ProviderName}
 
 
-def refusals(subject: Subject) -> Iterator[Finding]:
+def objections(subject: Subject) -> Iterator[Finding]:
     for rule in (_names, _form, _fields, _providers):
         for place, reason, fix in rule(subject):
             yield subject.finding(place, "note", AUTOGPT, f"AutoGPT would refuse it: {reason}", fix)
@@ -94,4 +94,4 @@ def _provider_fault(name: str) -> tuple[str, str] | None:
     return None
 
 
-RULES = (refusals,)
+RULES = (objections,)

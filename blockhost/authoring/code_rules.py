@@ -1,4 +1,4 @@
-"""The checklist for what a block's code does. It is read, never run."""
+"""The rules for what a block's code does. They read the code and never run it."""
 
 import ast
 import inspect
@@ -110,7 +110,10 @@ def _published(node: ast.AST) -> tuple[str, list[ast.expr]]:
 
 
 def _shows_secret(node: ast.AST | None, holders: set[str]) -> bool:
-    """Whether the value has a secret's text in it. A call's result, such as a hash, has not."""
+    """Returns whether the expression contains a secret's text.
+
+    `holders` are the variables that do. A call's result, such as a hash, is taken to contain none.
+    """
     match node:
         case ast.Call(ast.Attribute(attr="get_secret_value" | "auth_header")):
             return True

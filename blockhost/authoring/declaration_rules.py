@@ -1,4 +1,4 @@
-"""The checklist for what a block declares: id, descriptions, fields and fixture."""
+"""The rules for what a block declares: its id, descriptions, fields and fixture."""
 
 import ast
 import re
@@ -74,7 +74,7 @@ def _bad_default(field: Field) -> str:
         TypeAdapter(kind).validate_python(info.default)
     except ValidationError as error:
         return error.errors()[0]["msg"]
-    except Exception:  # The type means something only within its model.
+    except Exception:  # The type cannot be validated outside its model.
         pass
     return ""
 

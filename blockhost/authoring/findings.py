@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["error", "warning", "note"]
-"""It does not load or run; it works but breaks the checklist; it is worth knowing."""
+"""How serious a finding is.
+
+With an error, the block does not load or run. With a warning, it works but breaks a rule. A note is
+only worth knowing.
+"""
 
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 AUTOGPT = "autogpt"

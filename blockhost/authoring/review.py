@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
-    """In order of file and line. A load failure is a finding too, whose message has the fix."""
+    """Returns the findings in order of file and line. Each load failure is a finding too."""
     findings = {
         Finding(failure.path, failure.line, failure.block, "error", "load", failure.message, "")
         for failure in catalog.failures
     }
-    for done in visit(catalog, catalog.blocks, _job, import_timeout, import_timeout):
+    for done in visit(catalog, catalog.blocks, _apply_rules, import_timeout, import_timeout):
         block = done.block
         if done.result is None:
             problem = printable(f"it could not be examined: {done.fault}")
@@ -28,8 +28,8 @@ def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
     return sorted(findings)
 
 
-async def _job(block: "Block", description: BlockDescription) -> list[Finding]:
-    # Imported in the child alone: they bring in pydantic.
+async def _apply_rules(block: "Block", description: BlockDescription) -> list[Finding]:
+    # Only the child imports these, because they load pydantic.
     from blockhost.authoring import autogpt_rules, code_rules, declaration_rules
     from blockhost.authoring.subject import Subject
 

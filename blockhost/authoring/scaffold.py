@@ -82,7 +82,7 @@ def write_block(spelling: str, folder: Path) -> NewBlock:
 
 
 def names_for(spelling: str) -> tuple[str, str]:
-    """The class and the module: `send-invoice` gives SendInvoiceBlock and send_invoice."""
+    """Returns the names of the class and the module, such as SendInvoiceBlock and send_invoice."""
     words = _words(spelling)
     name = "".join(word if word.isupper() else word.capitalize() for word in words) + "Block"
     module = "_".join(words).lower()

@@ -1,4 +1,4 @@
-"""Narrowing a catalogue to the blocks that the author names."""
+"""Narrows a catalogue to the blocks that the author names."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ from blockhost.model.catalog import Catalog, LoadFailure
 
 
 def select(catalog: Catalog, patterns: Sequence[str]) -> Catalog:
-    """Keeps the matching blocks, and the load failures that may have cost a matching one."""
+    """Keeps the matching blocks, and the load failures of files that may define a matching one."""
     if not patterns:
         return catalog
     lost = {failure: _names_in(catalog, failure) for failure in catalog.failures}

@@ -48,7 +48,7 @@ class Subject:
         return Finding(*place, self.description.name, level, rule, message, fix)
 
     def argument(self, name: str) -> Place:
-        """Where the constructor passes this keyword, or else where it should."""
+        """Returns where the constructor passes this keyword, or else where it should."""
         calls = [
             (path, node)
             for path, node in self.nodes
@@ -77,6 +77,7 @@ class Subject:
         return None
 
     def in_run(self, node: ast.stmt | ast.expr | None = None) -> Place:
+        """Returns the place of a node in `run`, or of `run` itself."""
         if self.run_node is None:
             return self.place
         return Place(self.run.__code__.co_filename, (node or self.run_node).lineno)
@@ -94,7 +95,7 @@ class Subject:
 
 
 def own_nodes(function: ast.AST | None) -> Iterator[ast.AST]:
-    """A function's code, without that of the functions inside it."""
+    """Yields the nodes of a function, without those of the functions and classes inside it."""
     for node in ast.iter_child_nodes(function) if function else ():
         if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
             yield node

@@ -29,15 +29,18 @@ class Outcome:
 
 
 def run_fixtures(catalog: Catalog, timeout: float, import_timeout: float) -> Iterator[Outcome]:
-    """In the order of the files, so that a child which takes over has fewer of them to import."""
+    """Runs each block's fixture, and yields its outcome.
+
+    The blocks are taken file by file, so that a replacement child has fewer files to import.
+    """
     blocks = sorted(catalog.blocks, key=lambda block: (block.path, block.line))
-    for done in visit(catalog, blocks, partial(_job, timeout), timeout, import_timeout):
+    for done in visit(catalog, blocks, partial(_run_fixture, timeout), timeout, import_timeout):
         status = done.result.status if done.result else "failed"
         message = done.result.message if done.result else done.fault
         yield Outcome(done.block, status, printable(message), done.seconds, done.output)
 
 
-async def _job(timeout: float, block: "Block", description: BlockDescription) -> "Verdict":
+async def _run_fixture(timeout: float, block: "Block", description: BlockDescription) -> "Verdict":
     from blockhost.fixtures.running import run_fixture
 
     return await run_fixture(block, timeout)
@@ -73,8 +76,8 @@ def junit_xml(outcomes: Sequence[Outcome], failures: Sequence[LoadFailure]) -> b
     return xml + b"\n"
 
 
-def _add_message(case: ElementTree.Element, tag: str, source: Outcome | LoadFailure) -> None:
-    _add(case, tag, source.message, message=source.message.partition("\n")[0])
+def _add_message(case: ElementTree.Element, tag: str, item: Outcome | LoadFailure) -> None:
+    _add(case, tag, item.message, message=item.message.partition("\n")[0])
 
 
 def _add(
@@ -86,5 +89,5 @@ def _add(
 
 
 def _legal(value: object) -> str:
-    """XML has no way to write most control characters, so they are spelt as Python does."""
+    """Returns the value as text, with Python's escapes for the characters that XML cannot hold."""
     return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], str(value))

@@ -1,4 +1,4 @@
-"""Does a job for each block in a child process, where a hang or a crash costs only that block.
+"""Applies an action to each block in a child process, where a hang or crash affects no other.
 
 The blocks take turns in one child, as they do in a worker, so that a vendor's library is imported
 once. A new child takes over when one has died, or a block has left something running in it.
@@ -25,11 +25,12 @@ if TYPE_CHECKING:
     from blockhost.sdk.block import Block
 
 T = TypeVar("T")
-Job = Callable[["Block", BlockDescription], Awaitable[T]]
+Action = Callable[["Block", BlockDescription], Awaitable[T]]
 
-# A job that can be cancelled ends itself on time. Its process is killed this much later.
+# An action that can be cancelled ends itself on time. Otherwise its process is killed this much
+# later.
 _GRACE_SECONDS = 1.0
-# For the child's own start, which no block has a part in.
+# The time that the child has for its own start, before it loads any block.
 _START_SECONDS = 60.0
 _SETTLE_SECONDS = 0.2
 _KEPT_OUTPUT = 4000
@@ -38,13 +39,15 @@ _LOADED = "loaded"
 
 @dataclass(frozen=True)
 class Visit(Generic[T]):
+    """The outcome of the action for one block."""
+
     block: BlockDescription
     result: T | None
     fault: str
     """Why there is no result."""
     seconds: float
     output: str
-    """The end of what it printed."""
+    """The end of what the block printed."""
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,17 @@ class _Report:
 def visit(
     catalog: Catalog,
     blocks: Sequence[BlockDescription],
-    job: Job[T],
+    action: Action[T],
     timeout: float,
     import_timeout: float,
 ) -> Iterator[Visit[T]]:
-    """It forks, so call it from a process that has not loaded grpc. Results are pickled."""
+    """Applies the action to each block, and yields the outcomes. Results must be picklable.
+
+    This forks, so call it from a process that has not loaded grpc.
+    """
     pending = deque(blocks)
     while pending:
-        with Child(partial(_work, catalog, list(pending), job)) as child:
+        with Child(partial(_work, catalog, list(pending), action)) as child:
             for turn, block in enumerate(list(pending)):
                 began = time.monotonic()
                 report = child.receive(began + import_timeout + _START_SECONDS)
@@ -107,7 +113,10 @@ def _output(child: Child, turn: int) -> str:
 
 
 def _work(
-    catalog: Catalog, blocks: list[BlockDescription], job: Job[Any], send: Callable[[Any], None]
+    catalog: Catalog,
+    blocks: list[BlockDescription],
+    action: Action[Any],
+    send: Callable[[Any], None],
 ) -> None:
     from blockhost.discovery import importer
 
@@ -122,7 +131,7 @@ def _work(
             threads = threading.enumerate()
             send(_LOADED)
             with _surroundings_kept():
-                result = loop.run_until_complete(_build_and_run(cls, block, job))
+                result = loop.run_until_complete(_build_and_run(cls, block, action))
         except BaseException as error:
             fault = f"{type(error).__name__}: {error}"
         is_clean = not fault and _settles(loop, threads)
@@ -131,12 +140,13 @@ def _work(
             return
 
 
-async def _build_and_run(cls: "type[Block]", block: BlockDescription, job: Job[T]) -> T:
-    return await job(cls(), block)
+async def _build_and_run(cls: "type[Block]", block: BlockDescription, action: Action[T]) -> T:
+    return await action(cls(), block)
 
 
 @contextmanager
 def _surroundings_kept() -> Iterator[None]:
+    """Restores the working directory, the environment and the standard streams afterwards."""
     folder, environment, streams = os.getcwd(), dict(os.environ), (sys.stdout, sys.stderr)
     yield
     sys.stdout, sys.stderr = streams
@@ -150,7 +160,7 @@ def _surroundings_kept() -> Iterator[None]:
 
 
 def _settles(loop: asyncio.AbstractEventLoop, threads_before: list[threading.Thread]) -> bool:
-    """Whether the process is fit for the next block."""
+    """Cancels the tasks that a block left, and returns whether no task or thread of it remains."""
     if tasks := asyncio.all_tasks(loop):
         for task in tasks:
             task.cancel()
@@ -159,9 +169,9 @@ def _settles(loop: asyncio.AbstractEventLoop, threads_before: list[threading.Thr
         return False
     deadline = time.monotonic() + _SETTLE_SECONDS
     for thread in threading.enumerate():
-        # The loop's own pool stays for the next block.
+        # The threads of the event loop's own executor, known only by name, may stay.
         if thread not in threads_before and not thread.name.startswith("asyncio_"):
-            with suppress(RuntimeError, AssertionError):  # A foreign thread cannot be joined.
+            with suppress(RuntimeError, AssertionError):  # Only Python's threads can be joined.
                 thread.join(max(deadline - time.monotonic(), 0))
             if thread.is_alive():
                 return False

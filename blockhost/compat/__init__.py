@@ -1,1 +1,1 @@
-"""Answers AutoGPT's `backend.*` imports."""
+"""Provides AutoGPT's `backend.*` modules, and the code that only AutoGPT's blocks need."""

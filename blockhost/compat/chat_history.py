@@ -10,7 +10,7 @@ from blockhost.compat.truncation import cut_middle
 Message = dict[str, Any]
 
 _DEFAULT_TARGET = 120_000
-# Prose. A tool call's arguments are JSON, which a cut would break.
+# These keys hold prose. A tool call's arguments are JSON, which a cut would break.
 _TEXT_KEYS = ("content", "text", "output")
 _INSTRUCTIONS = ("system", "developer")
 
@@ -37,7 +37,7 @@ async def compress_context(
     start_cap: int = 8192,
     floor_cap: int = 128,
 ) -> CompressResult:
-    """A copy of the history in `target_tokens - reserve` tokens, or with `error` set.
+    """Returns a copy of the history that fits `target_tokens - reserve`, or has `error` set.
 
     Long texts lose their middle, down to `floor_cap` tokens, and then old turns are dropped.
     Instructions, the first turn and the last are cut last and never dropped. Nothing is
@@ -128,7 +128,10 @@ class _History:
 
 
 def _continues(previous: Message, message: Message) -> bool:
-    """Knows OpenAI's chat and Responses formats, and Anthropic's."""
+    """Returns whether the message belongs to the same turn as the previous one.
+
+    This understands OpenAI's chat and Responses formats, and Anthropic's.
+    """
     content = message.get("content")
     parts = content if isinstance(content, list) else []
     return (

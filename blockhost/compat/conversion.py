@@ -1,4 +1,4 @@
-"""`convert`: AutoGPT's forgiving conversions, minus those that invent a value."""
+"""`convert`: AutoGPT's lenient conversions, except those that would invent a value."""
 
 import math
 from collections.abc import Callable
@@ -19,17 +19,17 @@ class ConversionError(ValueError):
 
 
 def convert(value: Any, target_type: Any) -> Any:
-    """The value in the given type. Models, plain enums, literals and Any leave it as it is."""
+    """Converts the value to the type. For a model, plain enum, literal or Any, it is unchanged."""
     try:
         return _convert(value, target_type)
     except ConversionError:
         raise
     except (ValueError, TypeError, ArithmeticError, RecursionError):
         # The cause would quote the value, which may be a secret.
-        raise _refusal(value, target_type) from None
+        raise _cannot_convert(value, target_type) from None
 
 
-def _refusal(value: Any, target: Any) -> ConversionError:
+def _cannot_convert(value: Any, target: Any) -> ConversionError:
     return ConversionError(f"cannot convert this {type(value).__name__} to {type_name(target)}")
 
 
@@ -56,7 +56,7 @@ def _to_union(value: Any, target: Any) -> Any:
         if member is not NoneType:
             with suppress(ConversionError):
                 return convert(value, member)
-    raise _refusal(value, target)
+    raise _cannot_convert(value, target)
 
 
 def _convert_members(container: Any, arguments: tuple[Any, ...]) -> Any:

@@ -31,7 +31,7 @@ def block_usage_cost(
     run_time: float = 0,
     stats: NodeExecutionStats | None = None,
 ) -> tuple[int, dict[str, Any]]:
-    """The price of one run, and the filter of the cost that applied."""
+    """Returns the price of one run, and the filter of the cost that applied."""
     block = block() if isinstance(block, type) else block
     entry = matching_cost(block, input_data)
     credits = credits_for(

@@ -1,4 +1,4 @@
-"""Answers imports of `backend.*` from the table, and shares that name with a user's own package."""
+"""Makes the names in `table.py` importable, even if the user has a `backend` package too."""
 
 import difflib
 import importlib
@@ -26,7 +26,7 @@ def _with_packages(modules: dict[str, dict[str, str]]) -> dict[str, dict[str, st
 
 
 _BACKEND = _with_packages(MODULES)
-del _BACKEND[PACKAGE]  # The user's files. Only `_base` below it is ours.
+del _BACKEND[PACKAGE]  # It holds the user's files. Only `_base` inside it is ours.
 _ELSEWHERE = _with_packages(STAND_INS) | {
     _OLD_ROOT + name.removeprefix("backend"): names
     for name, names in _BACKEND.items()
@@ -37,7 +37,10 @@ _PARENTS = {name.rpartition(".")[0] for name in _NAMES}
 
 
 def install(own_folders: Sequence[Path] = ()) -> None:
-    """`own_folders` may be the user's `backend` package, should the import path have none."""
+    """Installs the import hooks.
+
+    `own_folders` are searched for the user's own `backend` package if the import path has none.
+    """
     sys.meta_path[:] = [item for item in sys.meta_path if not isinstance(item, _First | _Last)]
     sys.meta_path.insert(0, _First(own_folders))
     sys.meta_path.append(_Last())
@@ -50,7 +53,7 @@ def is_platform_module(module: str) -> bool:
 
 
 def explain_missing(module: str, name: str = "") -> str | None:
-    """Why a module of AutoGPT's, or a name in it, is not here. None for any other module."""
+    """Returns why one of AutoGPT's modules or names is absent, or None for any other module."""
     wanted = f"{module}.{name}" if name else module
     root = module.partition(".")[0]
     if not is_platform_module(module) or (name and module not in _NAMES):
@@ -70,7 +73,7 @@ def explain_missing(module: str, name: str = "") -> str | None:
 
 
 class _First:
-    """Comes before the import path, since a block must get this host's classes."""
+    """Finds the table's modules before the import path is searched, so that blocks get ours."""
 
     def __init__(self, own_folders: Sequence[Path]) -> None:
         self._own_folders = own_folders
@@ -89,7 +92,7 @@ class _First:
             own.loader = _Loader(own.loader)
             return own
         spec = _spec(name)
-        if own:  # A folder with no `__init__.py`.
+        if own:  # The user's module is a folder with no `__init__.py`.
             spec.submodule_search_locations = list(own.submodule_search_locations or ())
         return spec
 
@@ -105,7 +108,7 @@ class _First:
 
 
 class _Last:
-    """Asked only for what is not installed."""
+    """Provides a stand-in, or an explanation, for a module that no other finder has found."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -119,7 +122,7 @@ class _Last:
 
 
 def _is_autogpt(spec: ModuleSpec) -> bool:
-    """AutoGPT's own package is left alone: its modules expect its database and services."""
+    """Returns whether this is AutoGPT's own package, which cannot work without its services."""
     return any(
         Path(folder, "data", "block.py").exists() and Path(folder, "data", "model.py").exists()
         for folder in spec.submodule_search_locations or ()
@@ -144,7 +147,7 @@ class _Loader(Loader):
 
 
 def _add_names(module: ModuleType) -> None:
-    """Gives a module the table's names, each imported on first use. Its own names win."""
+    """Adds the table's names to a module, unless it defines them. Each is imported on first use."""
     namespace, names = vars(module), _NAMES[module.__name__]
     if namespace.setdefault("__blockhost_names__", None) is not None:
         return
@@ -154,8 +157,8 @@ def _add_names(module: ModuleType) -> None:
     def __getattr__(name: str) -> Any:
         child = f"{module.__name__}.{name}"
         if name in names:
-            source, _, attribute = names[name].partition(":")
-            value: Any = importlib.import_module(source)
+            home, _, attribute = names[name].partition(":")
+            value: Any = importlib.import_module(home)
             return namespace.setdefault(name, getattr(value, attribute) if attribute else value)
         if child in _NAMES or child == PACKAGE:
             return importlib.import_module(child)

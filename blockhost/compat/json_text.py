@@ -22,16 +22,16 @@ class _Encoding(Encoding):
 
 
 def to_dict(data: Any) -> Any:
-    """The value as dicts, lists, strings, numbers and None, with secrets masked."""
+    """Returns the value as dicts, lists, strings, numbers and None, with secrets masked."""
     return _Encoding().plain(data)
 
 
 def dumps(data: Any, *ignored: Any, indent: int | str | None = None, **options: Any) -> str:
-    """Compact JSON, or indented by two spaces. The other options of `json.dumps` do nothing."""
+    """Returns compact JSON, or JSON indented by two spaces. Other options are ignored."""
     plain = to_dict(data)
     try:
         text = msgspec.json.encode(plain)
-    except TypeError:  # True, False or None as a key, which the standard library spells out.
+    except TypeError:  # Only the standard library accepts True, False or None as a key.
         text = msgspec.json.encode(json.loads(json.dumps(plain)))
     if indent is not None or (ignored and ignored[0] is not None):
         text = msgspec.json.format(text, indent=2)
@@ -41,7 +41,7 @@ def dumps(data: Any, *ignored: Any, indent: int | str | None = None, **options: 
 def loads(
     data: str | bytes, target_type: Any = None, fallback: Any = _UNSET, **ignored: Any
 ) -> Any:
-    """The parsed value. For anything but JSON: `fallback` if given, or else JSONDecodeError."""
+    """Parses JSON. For other text it returns `fallback` if given, or raises JSONDecodeError."""
     try:
         value = _parse(data)
     except JSONDecodeError:
@@ -68,7 +68,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def validate_with_jsonschema(schema: dict[str, Any], data: Any) -> str | None:
-    """What is wrong with `data`, or None. The message never quotes the value."""
+    """Returns what is wrong with `data`, or None. The message never quotes the value."""
     from blockhost.model.violations import summarize
     from blockhost.sdk.values.pin_check import PinCheck
 

@@ -15,11 +15,11 @@ class BaseOAuthHandler(ABC):
 
     @abstractmethod
     def __init__(self, client_id: str, client_secret: str, redirect_uri: str) -> None:
-        """Keeps the OAuth client's identity."""
+        """Stores the OAuth client's identity."""
 
     @abstractmethod
     def get_login_url(self, scopes: list[str], state: str, code_challenge: str | None) -> str:
-        """Where the user grants access."""
+        """Returns the URL at which the user grants access."""
 
     @abstractmethod
     async def exchange_code_for_tokens(
@@ -33,7 +33,7 @@ class BaseOAuthHandler(ABC):
 
     @abstractmethod
     async def revoke_tokens(self, credentials: OAuth2Credentials) -> bool:
-        """Gives the tokens up. False if the issuer cannot do that."""
+        """Revokes the tokens. Returns False if the issuer cannot do that."""
 
     async def refresh_tokens(self, credentials: OAuth2Credentials) -> OAuth2Credentials:
         if credentials.provider != self.PROVIDER_NAME:
@@ -43,7 +43,7 @@ class BaseOAuthHandler(ABC):
         return await self._refresh_tokens(credentials)
 
     async def get_access_token(self, credentials: OAuth2Credentials) -> str:
-        """A token that is good for some minutes yet."""
+        """Returns an access token that stays valid for at least a few minutes."""
         if self.needs_refresh(credentials):
             credentials = await self.refresh_tokens(credentials)
         return credentials.access_token.get_secret_value()

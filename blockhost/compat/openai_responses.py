@@ -7,7 +7,7 @@ from typing import Any
 def convert_tools_to_responses_format(
     tools: Iterable[dict[str, Any]] | None,
 ) -> list[dict[str, Any]]:
-    """Chat tools nest a function's fields under "function". Responses wants them at the top."""
+    """Moves each tool's fields from under "function" to the top, where Responses expects them."""
     return [_flat_tool(tool) for tool in tools or ()]
 
 
@@ -21,7 +21,7 @@ def _flat_tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def extract_responses_content(response: Any) -> str:
-    """The answer's text, or ""."""
+    """Returns the answer's text, or ""."""
     whole = _field(response, "output_text")
     if whole and isinstance(whole, str):
         return whole
@@ -34,7 +34,7 @@ def extract_responses_content(response: Any) -> str:
 
 
 def extract_responses_reasoning(response: Any) -> str | None:
-    """The reasoning summaries, one a line, or None."""
+    """Returns the reasoning summaries, one on each line, or None."""
     parts = [
         part for item in _items(response, "reasoning") for part in _field(item, "summary") or ()
     ]
@@ -42,7 +42,7 @@ def extract_responses_reasoning(response: Any) -> str | None:
 
 
 def extract_responses_tool_calls(response: Any) -> list[dict[str, Any]] | None:
-    """The function calls in the form of the chat API, or None."""
+    """Returns the function calls in the form of the chat API, or None."""
     return [
         {
             "id": _field(call, "call_id"),
@@ -54,7 +54,7 @@ def extract_responses_tool_calls(response: Any) -> list[dict[str, Any]] | None:
 
 
 def extract_responses_usage(response: Any) -> tuple[int, int]:
-    """Input and output tokens. Zeros when the response has no usage."""
+    """Returns the counts of input and output tokens, or zeros if the response has none."""
     usage = _field(response, "usage")
     return _field(usage, "input_tokens") or 0, _field(usage, "output_tokens") or 0
 

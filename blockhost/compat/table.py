@@ -165,7 +165,7 @@ MODULES: dict[str, Names] = {
 _STORE = "autogpt_libs.supabase_integration_credentials_store"
 _STORED = _only(_CREDENTIALS, "APIKeyCredentials Credentials CredentialsType OAuth2Credentials")
 
-# Used only where no such module is installed.
+# These are used only where no such module is installed.
 STAND_INS: dict[str, Names] = {
     "prisma.types": _from("compat.vendors", "Serializable"),
     _STORE: _STORED,

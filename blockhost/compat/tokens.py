@@ -1,4 +1,4 @@
-"""Token counts: tiktoken's when it is installed and has its tables, otherwise an estimate."""
+"""Counts tokens with tiktoken if it is installed and has its tables, and otherwise estimates."""
 
 import logging
 import math
@@ -9,8 +9,8 @@ from blockhost.compat.json_text import dumps
 
 DEFAULT_MODEL = "gpt-4o"
 _DEFAULT_ENCODING = "o200k_base"
-# tiktoken downloads a table on first use, with no time limit. It is waited for once; should it
-# come later, it is used from then on.
+# tiktoken downloads a table on first use, with no time limit. The first count waits this long for
+# it. If the table arrives later, it is used from then on.
 _WAIT_SECONDS = 3.0
 # What a chat format spends on marking where a message begins and ends.
 _TOKENS_PER_MESSAGE = 3
@@ -21,7 +21,7 @@ _encodings: dict[str, Any] = {}
 
 
 def estimate_token_count_str(text: Any, *, model: str = DEFAULT_MODEL) -> int:
-    """The tokens of a text. Any other value is counted as JSON."""
+    """Counts the tokens of a text. Any other value is counted as JSON."""
     if not isinstance(text, str):
         text = dumps(text)
     if encoding := _encoding(model):
@@ -32,7 +32,7 @@ def estimate_token_count_str(text: Any, *, model: str = DEFAULT_MODEL) -> int:
 
 
 def estimate_token_count(messages: list[dict[str, Any]], *, model: str = DEFAULT_MODEL) -> int:
-    """The tokens of a chat history, tool calls included. Images and files are not counted."""
+    """Counts the tokens of a chat history, with its tool calls but without images and files."""
     return sum(_TOKENS_PER_MESSAGE + _count(message, model) for message in messages)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def cut_middle(text: str, limit: int) -> str:
-    """Keeps `limit` characters. The marker comes on top."""
+    """Keeps `limit` characters from the two ends of the text, and puts a marker between them."""
     limit = max(limit, 0)
     if len(text) <= limit:
         return text

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 
 def type_match(value: Any, target_type: Any) -> Any:
-    """The value itself, or TypeError if it is not of the type."""
+    """Returns the value itself, or raises TypeError if it is not of the type."""
     if not _fits(value, target_type):
         raise TypeError(f"expected {type_name(target_type)}, got {type(value).__name__}")
     return value

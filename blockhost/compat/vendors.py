@@ -12,7 +12,7 @@ OPENROUTER_BASE_URL = "https://openrouter.ai/api/v1"
 Serializable = None | bool | int | float | str | list[Any] | dict[str, Any]
 
 
-# The handlers stay abstract: tokens come from the vault, and blocks read only the scopes.
+# The handlers stay abstract, because tokens come from the vault and blocks read only the scopes.
 class TwitterOAuthHandler(BaseOAuthHandler):
     PROVIDER_NAME = ProviderName.TWITTER
     DEFAULT_SCOPES: ClassVar[list[str]] = [

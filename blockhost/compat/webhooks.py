@@ -50,7 +50,7 @@ class BaseWebhooksManager(ABC, Generic[WebhookTypeT]):
     async def validate_payload(
         cls, webhook: Webhook, request: Any, credentials: Credentials | None
     ) -> tuple[dict[str, Any], str]:
-        """The body and the event type of a request that is genuine."""
+        """Checks that a request is genuine, and returns its body and its event type."""
 
     @abstractmethod
     async def _register_webhook(
@@ -70,7 +70,7 @@ class BaseWebhooksManager(ABC, Generic[WebhookTypeT]):
 
 
 class ManualWebhookManagerBase(BaseWebhooksManager[WebhookTypeT]):
-    """For a provider at which a person sets the webhook up, so there is nothing to call."""
+    """The base for a provider whose webhooks a person sets up by hand, without an API."""
 
     async def _register_webhook(
         self,
@@ -90,7 +90,7 @@ class ManualWebhookManagerBase(BaseWebhooksManager[WebhookTypeT]):
 async def update_webhook(
     webhook_id: str, config: dict[str, Any] | None = None, events: list[str] | None = None
 ) -> Webhook:
-    """Can be imported, as webhook managers need, but has no store to update."""
+    """Raises NotImplementedError. It exists so that webhook managers can import it."""
     raise NotImplementedError(
         "update_webhook needs the AutoGPT platform's database. blockhost stores no webhooks: "
         "receive the event yourself and pass it as the block's payload input"

@@ -1,4 +1,4 @@
-"""Which of a module's classes are its blocks."""
+"""Decides which of a module's classes are its blocks."""
 
 import sys
 from types import ModuleType
@@ -11,11 +11,11 @@ BlockClass = type[Block[Any, Any]]
 
 
 def block_classes(module: ModuleType) -> dict[str, BlockClass]:
-    """By class name, in order of definition. A name that ends in `Base` marks a base class."""
+    """Returns the module's blocks by class name. A class whose name ends in `Base` is left out."""
     return {
         value.__name__: value
         for name, value in list(vars(module).items())
-        # `type(value)` does not wake a lazy proxy, as `isinstance` would.
+        # `isinstance` would make a lazy proxy load its target, and `type(value)` does not.
         if issubclass(type(value), type)
         and Block in value.__mro__[1:]
         and not value.__name__.endswith("Base")
@@ -24,10 +24,11 @@ def block_classes(module: ModuleType) -> dict[str, BlockClass]:
 
 
 def _belongs(cls: type, module: ModuleType, name: str) -> bool:
+    """Returns whether the class is this module's own, as opposed to one that it merely imports."""
     if cls.__module__ == module.__name__:
         return True
     home = sys.modules.get(cls.__module__)
     if not any(value is cls for value in (vars(home).values() if home else ())):
-        return True  # Made by a factory.
+        return True  # A factory made the class, so no other module has it.
     # An installed package's block is served only when the file exports it on purpose.
     return not in_package(cls.__module__) and name in vars(module).get("__all__", ())

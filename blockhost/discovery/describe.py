@@ -1,4 +1,4 @@
-"""A block class as plain data."""
+"""Describes a block class as plain data."""
 
 import inspect
 import json
@@ -22,7 +22,7 @@ _MAX_BYTES = (4 << 20) - (64 << 10)
 
 
 def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescription:
-    """Builds the block once. Raises whatever that raises, or `UnusableBlock`."""
+    """Makes one instance and describes it. Raises what the constructor raises, or UnusableBlock."""
     block = _build(cls)
     inputs = _plain(input_schema(block.input_schema))
     outputs = _plain(output_schema(block.output_schema))
@@ -115,7 +115,10 @@ def _default_of(schema: type[BlockSchema], name: str | None) -> str | None:
 
 
 def _text(value: object) -> str:
-    """An exact `str`: unpickling a subclass would import the block's module into the caller."""
+    """Returns the value as a plain `str`.
+
+    Unpickling a subclass of `str` would import the block's module into the parent process.
+    """
     return printable(str(value.value if isinstance(value, Enum) else value))
 
 

@@ -1,4 +1,4 @@
-"""From paths to a catalogue. The calling process never imports a block."""
+"""Builds a catalogue from paths. The calling process never imports a block."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from blockhost.process.block_files import resolve_roots, snapshot
 def discover(
     paths: Sequence[str], *, import_timeout: float = 30, previous: Catalog | None = None
 ) -> Catalog:
-    """Finds and describes the blocks in these folders and files; with none, the starter blocks.
+    """Finds and describes the blocks in these paths. With no path, it finds the starter blocks.
 
     It forks, so call it from a process that has not loaded grpc. The blocks see the caller's
     environment. With `previous`, a broken edit is reported and its last good text is kept.
@@ -38,7 +38,10 @@ def assemble(
     findings: list[Findings],
     unreadable: list[LoadFailure],
 ) -> Catalog:
-    """Judges what no file can alone: duplicates and base classes. Marks the `sources`."""
+    """Joins the findings of all files into a catalogue, and records their failures in `sources`.
+
+    Duplicates and base classes are judged here, because no single file shows them.
+    """
     bases = {base for found in findings for base in found.bases}
     clashes = _clashes([block for found in findings for block in found.blocks])
     blocks = []
@@ -56,16 +59,19 @@ def assemble(
             has_duplicate=any((block.path, block.name) in clashes for block in found.blocks),
             failed_blocks=frozenset(item.block for item in own if item.block),
         )
-        # A class that cannot stand alone is no failure when it is there to be extended.
-        excused = [item for item in found.failures if (module_of(found.key), item.block) in bases]
-        failures += [item for item in own if item not in excused]
+        # A class that failed to load is not reported if another block extends it.
+        of_bases = [item for item in found.failures if (module_of(found.key), item.block) in bases]
+        failures += [item for item in own if item not in of_bases]
     blocks.sort(key=lambda block: block.name)
     failures.sort(key=lambda item: (item.path, item.line, item.block))
     return Catalog(blocks, failures, roots, sources)
 
 
 def _clashes(blocks: list[BlockDescription]) -> dict[tuple[str, str], str]:
-    """By path and name, why a block cannot have its id or name. No claimant wins."""
+    """Returns a message for each block that shares its id or name, by its path and name.
+
+    All the blocks that share one fail, and not only the later ones.
+    """
     claims = defaultdict(list)
     for block in blocks:
         claims["name", block.name].append(block)

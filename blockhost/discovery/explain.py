@@ -20,7 +20,7 @@ class UnusableBlock(Exception):
 
 
 def failure(path: str, line: int, block: str, message: str) -> LoadFailure:
-    """A failure that is safe to send: bounded, and free of lone surrogates."""
+    """Returns a load failure that is safe to send: bounded, and free of lone surrogates."""
     if len(message) > _MAX_MESSAGE:
         message = message[:_MAX_MESSAGE] + " ..."
     return LoadFailure(printable(path), line, printable(block), printable(message))
@@ -29,7 +29,10 @@ def failure(path: str, line: int, block: str, message: str) -> LoadFailure:
 def explain(
     error: BaseException, path: str, block_files: Collection[str], block: str = "", line: int = 0
 ) -> LoadFailure:
-    """The failure of the file `path`, or of a block in it. `line` is the fallback."""
+    """Returns the load failure of the file `path`, or of a block in it.
+
+    `line` is used if the traceback has no line in that file.
+    """
     places = [
         (frame.f_code.co_filename, number or 0)
         for frame, number in traceback.walk_tb(error.__traceback__)

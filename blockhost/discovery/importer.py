@@ -1,4 +1,4 @@
-"""Imports `backend.blocks.*` from discovery's snapshot, so that later edits change nothing."""
+"""Imports `backend.blocks.*` from the text that discovery read, so that edits change nothing."""
 
 import importlib
 import io
@@ -30,7 +30,7 @@ Watcher = Callable[[str], AbstractContextManager[object]]
 
 
 class FatalImport(ImportError):
-    """Stands in for a module whose import once hung or ended its process."""
+    """Raised in place of executing a module whose import once hung or ended its process."""
 
     def __init__(self, failure: LoadFailure) -> None:
         super().__init__(f"{failure.path} {failure.message}")
@@ -38,9 +38,10 @@ class FatalImport(ImportError):
 
 
 def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nullcontext) -> None:
-    """Makes `backend.*` importable. `watcher(key)` is entered while a module executes.
+    """Makes `backend.*` importable. The context `watcher(key)` is open while a module executes.
 
-    With no roots, only the host's own names are. A second call replaces the first.
+    With no roots, only the names that blockhost provides can be imported. A second call replaces
+    the first.
     """
     sys.meta_path[:] = [found for found in sys.meta_path if not isinstance(found, _Finder)]
     for name in [name for name in sys.modules if in_package(name)]:
@@ -74,7 +75,7 @@ def load_module(key: str) -> ModuleType:
 
 
 def load_class(module: str, name: str) -> "type[Block[Any, Any]]":
-    """The class that a description's `module` and `name` stand for."""
+    """Imports and returns the class that a description's `module` and `name` stand for."""
     from blockhost.discovery.classes import block_classes
 
     return block_classes(load_module(module))[name]
@@ -87,8 +88,9 @@ def _served_blocks(wanted_id: str) -> "Iterator[Block]":
 
 
 def _enter_cycle_elsewhere(name: str, error: Exception) -> ModuleType | None:
-    # A cycle of imports often works from one end only. Discovery may have come from that end
-    # by chance, while a worker starts at the block that it runs.
+    """Imports the module after each other member of its import cycle, until one order works."""
+    # A cycle of imports often works only when one particular module is imported first. Discovery
+    # may have started there by chance, while a worker starts at the block that it runs.
     members = [
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
     ]
@@ -147,7 +149,8 @@ class _Finder:
             spec = ModuleSpec(name, _Loader(name, source, self.watcher), origin=source.path)
             spec.has_location = True
         elif name in self._folders:
-            # As if it had an empty `__init__.py`, which lets `importlib.resources` find its files.
+            # The folder is treated as if it had an empty `__init__.py`, which lets
+            # `importlib.resources` find its files.
             empty = Source(str(Path(next(iter(self._folders[name])), "__init__.py")), b"", True)
             spec = ModuleSpec(name, _Loader(name, empty, nullcontext))
         else:
@@ -163,7 +166,7 @@ class _Finder:
         return spec
 
     def _from_disk(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-        """What the walk never reads, such as test helpers and compiled extensions."""
+        """Finds a module that discovery does not read, such as a test helper or an extension."""
         spec = PathFinder.find_spec(name, path)
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
@@ -175,7 +178,7 @@ class _Finder:
     def _text_of(self, file: Path, name: str) -> bytes:
         real = os.path.realpath(file)
         for source in self.sources.values():
-            if os.path.realpath(source.path) == real:  # A link gives it a second name.
+            if os.path.realpath(source.path) == real:  # A link can give a module a second name.
                 return source.text
         for root in self._walked:
             if root in file.parents and not any(map(is_passed_over, file.relative_to(root).parts)):
@@ -197,7 +200,8 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         code = compile(self._source.text, self.path, "exec", dont_inherit=True)
-        with suppress(SyntaxError, UnicodeError):  # Only a comment can have such bytes.
+        # The text compiled, so only a comment is undecodable.
+        with suppress(SyntaxError, UnicodeError):
             lines = io.StringIO(self.get_source(fullname)).readlines()
             # With no modification time, linecache never compares the entry with the disk.
             linecache.cache[self.path] = (len(self._source.text), None, lines, self.path)
@@ -232,14 +236,17 @@ class _PackageLoader(SourceFileLoader):
                 if not _is_autogpt_discovery(source, error):
                     self._finder.init_errors[key] = error
                 vars(module).update(lookups)
-            # AutoGPT's own versions, which come with its `_base.py`, give up at the first
-            # module that fails.
+            # An `__init__.py` beside a `_base.py` is AutoGPT's. Its own `get_block` and
+            # `get_blocks` give up at the first module that fails, so ours replace them.
             if Path(source.path).with_name("_base.py").exists():
                 vars(module).update(lookups)
 
 
 def _is_autogpt_discovery(init: Source, error: BaseException) -> bool:
-    """AutoGPT's `__init__.py` needs the platform, but only for a job that the host does."""
+    """Returns whether AutoGPT's own `__init__.py` failed for lack of the platform.
+
+    That does no harm, because the file only finds blocks, which the host does itself.
+    """
     return (
         isinstance(error, ImportError)
         and compat.is_platform_module(error.name or "")

@@ -31,6 +31,7 @@ _CLASS_STATEMENT = re.compile(rb"(\s*)class\s+([^\s:(\[]+)")
 def probe(
     roots: list[str], sources: dict[str, Source], keys: list[str], send: Callable[[Report], None]
 ) -> None:
+    """Examines the modules in `keys`, and sends the findings of each to the parent."""
     # Importing makes many objects and little garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
     prober = Prober(sources, send)
@@ -49,6 +50,7 @@ def probe(
 
 @contextmanager
 def _same_folder() -> Iterator[None]:
+    """Restores the working directory, which a block file may change."""
     before = None
     with suppress(OSError):
         before = os.getcwd()
@@ -70,7 +72,7 @@ class Prober:
 
     @contextmanager
     def step(self, key: str, block: str = "") -> Iterator[None]:
-        """Tells the parent whose code runs, so that it knows whom to time and to blame."""
+        """Tells the parent which module or block is executing, in case it hangs or crashes."""
         if threading.get_ident() != self._thread:
             yield
             return
@@ -82,6 +84,7 @@ class Prober:
 
     @contextmanager
     def executing(self, key: str) -> Iterator[None]:
+        """Surrounds the execution of a module. A module that failed slowly fails again at once."""
         if key in self._slow_failures:
             error, trace = self._slow_failures[key]
             raise error.with_traceback(trace)
@@ -95,6 +98,7 @@ class Prober:
             raise
 
     def examine(self, key: str) -> Findings:
+        """Imports one module and describes its blocks."""
         source = self._sources[key]
         findings = Findings(key)
         try:
@@ -120,14 +124,17 @@ class Prober:
         return findings
 
     def _in_other_init(self, key: str, name: str) -> bool:
-        """All top-level `__init__.py` files share a namespace, but a class has one home."""
+        """Returns whether the class belongs to another top-level `__init__.py`.
+
+        All of those files share one namespace, so each of them seems to hold the class.
+        """
         inits = [other for other in self._sources if is_init(other)]
         homes = [other for other in inits if name in _class_lines(self._sources[other].text)]
         return key not in (homes or inits[:1])
 
 
 def _looks_like_base(cls: BlockClass) -> bool:
-    """Such a class is no failure when it cannot be built or has no id."""
+    """Returns whether the class seems meant to be extended. Its failure to load is not reported."""
     declares_abstract = ABC in cls.__bases__ or (
         inspect.isabstract(cls)
         and any(getattr(value, "__isabstractmethod__", False) for value in vars(cls).values())
@@ -136,6 +143,7 @@ def _looks_like_base(cls: BlockClass) -> bool:
 
 
 def _class_lines(text: bytes) -> dict[str, int]:
+    """Returns the line on which each class is defined."""
     # `inspect` would parse the whole file again for each class.
     lines: dict[str, int] = {}
     for number, line in enumerate(text.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):

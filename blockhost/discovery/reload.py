@@ -1,4 +1,4 @@
-"""After an edit, takes back just the changes that broke something."""
+"""Rebuilds the catalogue after an edit, and undoes only the changes that broke something."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ _KEPT = " (the last good version is still being served)"
 
 
 def rebuild(sources: Sources, previous: Catalog, build: Callable[[Sources], Catalog]) -> Catalog:
-    """The catalogue to serve. It also has the failures of the files as they are on disk."""
+    """Returns the catalogue to serve. Its failures include those of the files now on disk."""
     edited = current = build(_with_known_faults(sources, previous.sources))
     while suspects := _suspects(current, previous):
         sources = {key: item for key, item in current.sources.items() if key not in suspects}
@@ -37,7 +37,10 @@ def _changed(before: Sources, now: Sources) -> set[str]:
 
 
 def _with_known_faults(sources: Sources, before: Sources) -> Sources:
-    """An edit elsewhere does not wait again for a file that hangs. A reload with no edit does."""
+    """Carries over the mark of each module whose import hung or crashed, so that it is skipped.
+
+    A module is tried again if it or one of its imports changed, or if nothing changed at all.
+    """
     changed = _changed(before, sources)
     result = {}
     for key, source in sorted(sources.items()):
@@ -49,12 +52,12 @@ def _with_known_faults(sources: Sources, before: Sources) -> Sources:
 
 
 def _suspects(current: Catalog, previous: Catalog) -> set[str]:
-    """The next changes to take back, the most certain first."""
+    """Returns the changed modules to undo next, which are the likeliest cause of a new failure."""
     before, now = previous.sources, current.sources
     changed = _changed(before, now)
     broken = {key for key in changed & now.keys() if now[key].broken or now[key].fatal}
     regressed = {key for key in broken if key in before and not before[key].broken}
-    # A file with an error of its own, as opposed to one that it inherits from an import.
+    # These files have an error of their own, and not one that comes from a file they import.
     innermost = {key for key in regressed if not _dependencies({key}, now) & regressed - {key}}
     lost = _lost(current, previous)
     clashing = {source.path for source in now.values() if source.has_duplicate}
@@ -64,7 +67,7 @@ def _suspects(current: Catalog, previous: Catalog) -> set[str]:
 
 
 def _lost(current: Catalog, previous: Catalog) -> set[str]:
-    """The files with a block that is missing through a failure, rather than by removal."""
+    """Returns the files with a block that is now missing because it failed, not by its removal."""
     present = {block.name for block in current.blocks}
     known = {(item.path, item.block) for item in previous.failures}
     failed = {(item.path, item.block) for item in current.failures}
@@ -78,14 +81,15 @@ def _lost(current: Catalog, previous: Catalog) -> set[str]:
 
 
 def _dependencies(keys: set[str], sources: Sources) -> set[str]:
-    """These modules and all that they import, present or not."""
+    """Returns these modules and all that they import, whether those exist or not."""
     found, pending = set(keys), list(keys)
     while pending:
         key = pending.pop()
         source = sources.get(key)
         names = set(imported_names(key, source.text, source.is_package) if source else ())
         if PACKAGE in names:
-            # Only the `__init__.py` itself: what it imports cannot fail another file.
+            # The imports of a top-level `__init__.py` are not followed, because their failure
+            # cannot make another file fail.
             found.update(filter(is_init, sources))
         pending += names - found
         found |= names

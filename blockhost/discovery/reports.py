@@ -7,7 +7,7 @@ from blockhost.model.catalog import BlockDescription, LoadFailure
 
 @dataclass(frozen=True)
 class Enter:
-    """From now on the code of this module runs, or that of a block in it. Steps nest."""
+    """A step begins: the code of this module, or of a block in it, now executes. Steps can nest."""
 
     key: str
     block: str = ""
@@ -20,7 +20,7 @@ class Leave:
 
 @dataclass
 class Findings:
-    """All that one module holds."""
+    """The blocks and load failures of one module."""
 
     key: str
     blocks: list[BlockDescription] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Findings:
     bases: set[tuple[str, str]] = field(default_factory=set)
     """The module and name of each class that one of its blocks extends."""
     left_threads: bool = False
-    """Threads were running afterwards, so the next file may not be to blame for a hang."""
+    """Whether threads were still running afterwards. One of them may cause a later file's hang."""
 
 
 Report = Enter | Leave | Findings

@@ -1,4 +1,4 @@
-"""Drives children through the files, and blames the right one when a child hangs or dies."""
+"""Imports the block files in child processes, and finds the file that hangs or kills a child."""
 
 import re
 import time
@@ -12,7 +12,7 @@ from blockhost.model.catalog import LoadFailure, Source
 from blockhost.process.child import Child
 from blockhost.process.exits import describe_exit
 
-# For the child's own start, which no block has a part in.
+# The time that the child has for its own start, before it executes any block file.
 _START_SECONDS = 120.0
 _QUOTED_OUTPUT = 400
 
@@ -22,11 +22,15 @@ class _Step:
     key: str
     block: str
     seconds: float
-    """What is left of its time. The clock stops while it waits for a nested step."""
+    """The time that the step has left. Time spent in a nested step does not count."""
 
 
 class Scan:
-    """One child imports all files, so that they share their dependencies' import time."""
+    """One pass over the block files.
+
+    A single child imports all of them, so that a shared dependency is imported once. If it hangs or
+    dies, a new child continues with the remaining files.
+    """
 
     def __init__(self, roots: list[str], sources: dict[str, Source], timeout: float) -> None:
         self.sources = dict(sources)
@@ -47,7 +51,7 @@ class Scan:
         return [key for key in listed if key not in self.findings]
 
     def _probe(self, send: Callable[[Report], None]) -> None:
-        # Imported in the child alone: it brings in pydantic.
+        # Only the child imports this, because it loads pydantic.
         from blockhost.discovery.probe import probe
 
         probe(self._roots, self.sources, self._pending(), send)
@@ -72,6 +76,7 @@ class Scan:
                 return
 
     def _judge(self, child: Child, step: _Step, done: list[Findings]) -> None:
+        """Records a hang or a crash as a failure of the step that was executing."""
         hung = child.exit_code is None
         # An earlier file may have left a timer or a thread that did this. The suspect then
         # comes first in the next child, and is blamed only if it fails there too.
@@ -89,7 +94,7 @@ class Scan:
             self.sources[step.key] = replace(
                 source, failed_blocks=source.failed_blocks | {step.block}
             )
-        elif source.fatal:  # Not executed this time, so the fault is in a package above it.
+        elif source.fatal:  # The module was skipped, so the fault is in a package above it.
             self.findings[step.key] = Findings(step.key, failures=[source.fatal])
         else:
             self.sources[step.key] = replace(source, fatal=fatal)
@@ -108,7 +113,10 @@ def _death_message(child: Child) -> str:
 
 
 def _line_in(path: str, stacks: str) -> int:
-    """The innermost line of this file. The main thread, which imports, is dumped last."""
+    """Returns the innermost line of this file in a dump of all threads' stacks, or 0.
+
+    The main thread, which does the importing, comes last in the dump.
+    """
     escaped = re.escape(path.encode("ascii", "backslashreplace").decode())
     for thread in reversed(re.split(r"(?im)^(?:current )?thread ", stacks)):
         if frame := re.search(rf'File "{escaped}", line (\d+)', thread):

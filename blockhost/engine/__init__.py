@@ -1,1 +1,1 @@
-"""Runs a block once. The server and the test tools share it, so it does no I/O of its own."""
+"""Performs one run under the host's rules. Workers and tests share it, so it does no I/O."""

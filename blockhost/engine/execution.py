@@ -1,6 +1,7 @@
-"""One call of a block: checks the input, runs it, checks each output, and notes how it ended.
+"""One run of a block as the host performs it, from JSON input to outputs, failure and usage.
 
-The server, `blockhost run`, fixtures and `blockhost.testing` all come through here.
+Workers, fixtures and `blockhost.testing` all run blocks through `Execution`. The steps that it
+shares with `Block.execute` are in `sdk/running.py`.
 """
 
 import math
@@ -36,28 +37,33 @@ _new_context = ExecutionContext.__pydantic_validator__.validate_python
 
 @dataclass(slots=True)
 class Arguments:
+    """What one run is given."""
+
     input: str | bytes | dict[str, Any]
-    """JSON text, or what it would parse to."""
+    """The input as JSON text, or as the dict that such a text would parse to."""
     context: RunContext
     credentials: Mapping[str, Any]
-    """By keyword: a credentials object, or its plain fields."""
+    """Each credential by its keyword, as a credentials object or as a dict of its fields."""
     secrets: tuple[str, ...] = ()
-    """To be redacted."""
+    """The texts to redact from the outputs and the failure."""
     approved: bool = False
     validate_only: bool = False
     fixture: bool = False
-    """Ignores unknown keys, and takes the input's credential references as they are."""
+    """Whether to ignore unknown inputs and keep the credential references, as a fixture needs."""
 
 
 class Execution(ABC):
-    """A subclass says where outputs go. After `execute`, `failure` and `usage` tell the rest."""
+    """One run. A subclass decides where the outputs go.
+
+    After `execute`, the attributes `failure` and `usage` say how the run ended and what it used.
+    """
 
     failure: Failure | None = None
     block_started = False
     out_of_memory = False
     """Whether a MemoryError ended the run. The process should then take no more runs."""
     cancelled = False
-    """Set this before cancelling the task, or the CancelledError is taken for the block's own."""
+    """Set this before cancelling the task. Otherwise the block is blamed for the cancel."""
 
     def __init__(self, policy: Policy) -> None:
         self.usage = Usage()
@@ -68,16 +74,16 @@ class Execution(ABC):
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool
     ) -> Awaitable[None] | None:
-        """Takes a checked value. The block is paused until the result, if any, is done."""
+        """Receives a checked output. The block waits for the result, if that is an awaitable."""
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:  # noqa: B027
-        """Called before the block runs, with the texts to hide in its logs."""
+        """Receives, before the block starts, the secret inputs that must be hidden in its logs."""
 
     def on_exception(self, error: BaseException) -> None:  # noqa: B027
-        """Called with whatever ended the run, for a caller in the same process."""
+        """Receives the exception that ended the run, for a caller in the same process."""
 
     async def execute(self, make_block: Callable[[], Block], arguments: Arguments) -> None:
-        """Raises nothing, whatever the block does."""
+        """Performs the run. It raises nothing, whatever the block does."""
         began = monotonic()
         block, data, text = None, {}, arguments.input
         self._hidden = arguments.secrets
@@ -150,7 +156,7 @@ class Execution(ABC):
                 if pause is not None:
                     await pause
         except BaseException as error:
-            # The first fault stands, whatever the block's clean-up raises.
+            # Recording the error now keeps it from being replaced by one from the block's clean-up.
             self._fail(error)
         await outputs.aclose()
 
@@ -163,15 +169,18 @@ class Execution(ABC):
         return self.on_output(name, value, clean, clean is not encoded)
 
     def _fail(self, error: BaseException) -> None:
+        """Records the error as the run's failure, unless the run already has one."""
         if self.failure is None:
             self.on_exception(error)
             if isinstance(error, MemoryError):
                 self.out_of_memory = True
-                error.__traceback__ = None  # Its frames may hold what has used the memory up.
+                # Its frames may hold the values that used up the memory.
+                error.__traceback__ = None
             failure = failure_of(error, block_started=self.block_started)
             self.failure = publishable(failure, Redactor(self._hidden) if self._hidden else None)
 
     def _account(self, block: Block, data: dict[str, Any], text: object) -> None:
+        """Adds the tokens, the provider's cost and the credits to `usage`."""
         usage, stats = self.usage, vars(block).get("execution_stats")
         try:
             if stats is not None:

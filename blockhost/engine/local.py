@@ -1,4 +1,4 @@
-"""The engine, driven from the caller's own process."""
+"""Drives the engine in the caller's own process, for fixtures and `blockhost.testing`."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
@@ -16,12 +16,12 @@ from blockhost.sdk.block import Block
 
 T = TypeVar("T")
 
-# How long a cancelled block's clean-up is waited for.
+# How long `drive` waits for the clean-up of a cancelled block.
 _GRACE_SECONDS = 5.0
 
 
 class LocalExecution(Execution):
-    """Hands each output to `take`, as (pin, raw value, JSON text, redacted)."""
+    """Calls `take` with each output's pin, value and JSON text, and whether that was redacted."""
 
     exception: BaseException | None = None
     """What the block raised."""
@@ -41,7 +41,7 @@ class LocalExecution(Execution):
         error.__traceback__ = block_frames(error) or error.__traceback__
 
     async def drive(self, block: Block, arguments: Arguments, timeout: float | None) -> None:
-        """Unlike `execute`, this can be cancelled. The block's `finally` runs first."""
+        """Performs the run with a timeout. On cancellation, the block's `finally` runs first."""
         task = asyncio.create_task(self.execute(lambda: block, arguments))
         try:
             await asyncio.wait([task], timeout=timeout)
@@ -67,6 +67,8 @@ def new_context(given: Mapping[str, Any] | None = None) -> RunContext:
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
-    # With a factory, the thread's current loop, which a test framework may own, is left alone.
+    """Runs a coroutine on a new event loop, and returns its result."""
+    # Given a factory, the runner does not replace the thread's current event loop, which a test
+    # framework may own.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         return runner.run(coroutine)

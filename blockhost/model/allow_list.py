@@ -16,12 +16,16 @@ class _Rule(NamedTuple):
 
 
 class AllowList:
-    """The operator's exemptions: `host`, `*.domain` or `*`, each with any `:port`, or a range."""
+    """The operator's exemptions from the address guard.
+
+    An entry is an address range, or one of `host`, `*.domain` and `*` with an optional `:port`.
+    """
 
     def __init__(self, text: str) -> None:
         self._rules = [_parse_rule(entry) for entry in text.replace(",", " ").split()]
 
     def names(self, host: str, port: int | None) -> bool:
+        """Returns whether an entry allows this host by its name."""
         return any(
             target in ("*", host) or (target.startswith("*.") and f".{host}".endswith(target[1:]))
             for target in self._targets(port)
@@ -29,6 +33,7 @@ class AllowList:
         )
 
     def covers(self, address: Address, port: int | None) -> bool:
+        """Returns whether an entry allows this IP address."""
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
         return any(

@@ -1,4 +1,4 @@
-"""Block descriptions as plain data. The front process uses these, so no pydantic here."""
+"""The catalogue: what discovery found out about the blocks, as plain data."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class CredentialField:
-    """One credential that a block takes. An empty list means any."""
+    """One credential that a block takes. An empty list of providers or types allows any."""
 
     name: str
     """The keyword under which `run` receives it."""
@@ -15,15 +15,20 @@ class CredentialField:
     scopes: list[str]
     required: bool
     discriminator: str = ""
-    """The input that selects the provider, or with no mapping, the URL that a host must match."""
+    """The input whose value selects the provider from `discriminator_mapping`.
+
+    Without a mapping, that input is a URL, which a host-scoped credential has to match.
+    """
     discriminator_mapping: dict[str, str] = field(default_factory=dict)
     discriminator_default: str | None = None
     input_field: str = ""
-    """Set for an automatic credential: the input whose `_credentials_id` names it."""
+    """For an automatic credential, the input that names it under the key `_credentials_id`."""
 
 
 @dataclass(frozen=True)
 class Cost:
+    """One entry of a block's price list, in credits."""
+
     amount: int
     type: str
     """A member name of `BlockCostType`, such as `RUN`."""
@@ -33,6 +38,8 @@ class Cost:
 
 @dataclass(frozen=True)
 class BlockDescription:
+    """All that the front knows about one block."""
+
     id: str
     name: str
     description: str
@@ -49,34 +56,36 @@ class BlockDescription:
     disabled: bool
     exclusive: bool
     module: str
-    """The module to import for the class called `name`."""
+    """The module that holds the block's class, whose name is `name`."""
     path: str
     line: int
 
 
 @dataclass(frozen=True)
 class LoadFailure:
+    """Why a file, or one block in it, is not served."""
+
     path: str
     line: int
-    """0 when unknown."""
+    """The line number, or 0 when it is unknown."""
     block: str
-    """Empty when the whole file failed."""
+    """The block's name, or "" when the whole file failed."""
     message: str
 
 
 @dataclass(frozen=True)
 class Source:
-    """A module's text as discovery saw it, so that a later import cannot see another."""
+    """A module's text as discovery read it. Workers import this text, and not the file on disk."""
 
     path: str
     text: bytes
     is_package: bool
     listed: bool = True
-    """False for a module outside the paths, which is here because one inside imports it."""
+    """False if the module lies outside the given paths, and a module inside them imports it."""
     fatal: LoadFailure | None = None
-    """Set when importing it hung or ended the process. It is never executed again."""
+    """Set if importing the module hung or ended the process. It is then never executed again."""
     broken: bool = False
-    """Importing it failed, in whatever way."""
+    """Whether importing the module failed, for any reason."""
     failed_blocks: frozenset[str] = frozenset()
     """The names of its block classes that could not be loaded, and are not served."""
     has_duplicate: bool = False
@@ -85,9 +94,14 @@ class Source:
 
 @dataclass(frozen=True)
 class Catalog:
+    """The blocks that a host serves, and the text of the modules that define them."""
+
     blocks: list[BlockDescription]
-    """Sorted by name."""
+    """The served blocks, sorted by name."""
     failures: list[LoadFailure]
     roots: list[str]
     sources: dict[str, Source]
-    """By module name. The top-level `__init__.py` files are `backend.blocks#0`, `#1` and so on."""
+    """The modules by name.
+
+    The top-level `__init__.py` files have the keys `backend.blocks#0`, `#1` and so on.
+    """

@@ -1,11 +1,11 @@
-"""One stored credential."""
+"""A credential as a secret store holds it, and the parts of it that others may see."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-# The fields of each type that a block may see. A list of what is allowed, so that a field
-# added later stays in the front process until someone decides otherwise.
+# The fields of each type that a block may see. The allowed fields are listed, so that a field which
+# is added later stays in the front until someone adds it here.
 WORKER_FIELDS = {
     "api_key": ("api_key", "expires_at"),
     "oauth2": (
@@ -28,10 +28,10 @@ class Entry:
     provider: str
     type: str
     fields: Mapping[str, Any] = field(repr=False, hash=False)
-    """The type's own fields, secrets included."""
+    """The fields that belong to the credential's type, including its secrets."""
     title: str | None = None
     allowed_blocks: tuple[str, ...] = ()
-    """Names or ids of the blocks that may use it. Empty means any."""
+    """The names or ids of the blocks that may use the credential. If empty, any block may."""
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ class Entry:
         return self.expires_at is not None and now >= self.expires_at
 
     def for_worker(self) -> dict[str, Any]:
-        """The fields of the credentials object that a block receives."""
+        """Returns the fields of the credentials object that a block receives."""
         names = (*WORKER_FIELDS[self.type], "is_managed", "metadata")
         own = {name: self.fields[name] for name in names if name in self.fields}
         return {
@@ -66,7 +66,7 @@ class Entry:
         }
 
     def describe(self) -> dict[str, Any]:
-        """All that may be shown: no secret, and no user name."""
+        """Returns what may be shown to a caller, which includes no secret and no user name."""
         return {
             "id": self.id,
             "provider": self.provider,

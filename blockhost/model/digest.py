@@ -1,4 +1,4 @@
-"""The schema digest: it changes with what a caller may send or receive, and with nothing else."""
+"""Computes the schema digest, which changes only with what a caller may send or receive."""
 
 import hashlib
 import json
@@ -22,6 +22,7 @@ def _canonical(value: Any) -> str:
 
 
 def _essence(schema: Any) -> Any:
+    """Returns the schema without its wording, and with its unordered lists sorted."""
     if isinstance(schema, list):
         return [_essence(member) for member in schema]
     if not isinstance(schema, dict):
@@ -36,7 +37,8 @@ def _keyword(key: str, value: Any) -> Any:
         value = _essence(value)
     elif key != "const" and isinstance(value, dict):
         return {name: _keyword("", member) for name, member in value.items()}
-    # Other lists are sets, and some are built from Python sets, whose order varies by process.
+    # The order of other lists has no meaning, and it can differ between processes, because some are
+    # built from Python sets.
     if isinstance(value, list) and key not in ("prefixItems", "const"):
         return sorted(value, key=_canonical)
     return value

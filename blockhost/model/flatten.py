@@ -1,4 +1,4 @@
-"""Making a JSON Schema self-contained, so that a form or a code generator need follow no links."""
+"""Makes a JSON Schema self-contained, so that its readers need not follow references."""
 
 import copy
 from collections.abc import Callable
@@ -43,14 +43,14 @@ def flatten(schema: Schema) -> Schema:
         _drop_dead_mapping(own, recursive)
         return _dissolve(own)
 
-    flat = expand(schema, keep=[])  # the root shows its properties even if it is recursive
+    flat = expand(schema, keep=[])  # The root shows its properties even if it is recursive.
     if recursive:
         flat["$defs"] = {ref.removeprefix(_DEFS): expand(definitions[ref]) for ref in recursive}
     return flat
 
 
 def subschemas(schema: Schema) -> list[Schema]:
-    """`schema` and every schema inside it. Defaults and other data are not schemas."""
+    """Returns `schema` and every schema inside it. Defaults and other data are not searched."""
     found = [schema]
 
     def note(child: Schema) -> Schema:
@@ -67,7 +67,7 @@ def references(schema: Schema) -> set[str]:
 
 
 def property_schema(schema: Schema, name: str) -> Schema:
-    """One property of a flattened schema, with the definitions that it needs to stand alone."""
+    """Returns one property of a flattened schema, with the definitions that it refers to."""
     found: Schema = schema["properties"][name]
     if "$defs" not in schema or not references(found):
         return found
@@ -103,6 +103,7 @@ def _reachable(start: str, links: dict[str, set[str]]) -> set[str]:
 
 
 def _dissolve(node: Schema) -> Schema:
+    """Replaces an `allOf`, `anyOf` or `oneOf` that has a single member by that member."""
     for combinator in _COMBINATORS:
         members = node.get(combinator)
         if isinstance(members, list) and len(members) == 1 and isinstance(members[0], dict):
@@ -112,7 +113,7 @@ def _dissolve(node: Schema) -> Schema:
 
 
 def _drop_dead_mapping(node: Schema, kept: list[str]) -> None:
-    """A tagged union's mapping would point at definitions that are gone."""
+    """Removes a tagged union's mapping if it points at definitions that have been inlined."""
     tag = node.get("discriminator")
     if isinstance(tag, dict) and any(ref not in kept for ref in tag.get("mapping", {}).values()):
         del tag["mapping"]

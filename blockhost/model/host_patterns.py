@@ -1,11 +1,11 @@
-"""Which URLs a host-scoped credential is for. The front process uses this, so no pydantic here."""
+"""Decides which URLs a host-scoped credential may be sent to."""
 
 import ipaddress
 from urllib.parse import urlsplit
 
 
 def host_matches(pattern: str, url: str) -> bool:
-    """Whether a credential for `pattern` may be sent to `url`.
+    """Returns whether a credential for `pattern` may be sent to `url`.
 
     A pattern is `host` or `*.domain` (the domain and all below it), with an optional `:port`.
     Plain http would expose the secret on the network, so it matches only on loopback or when

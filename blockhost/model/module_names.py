@@ -7,11 +7,12 @@ from blockhost.model.text import printable
 PACKAGE = "backend.blocks"
 BASE = f"{PACKAGE}._base"
 
-# Any other character can be imported, although not written in an import statement.
+# These have a meaning in a key. `importlib` accepts every other character in a name.
 _ESCAPES = str.maketrans({".": "%2E", "#": "%23", "%": "%25"})
 
 
 def module_name(relative: PurePath) -> str:
+    """Returns the name of the module in a file, given the file's path below a block folder."""
     parts = relative.parent.parts
     if relative.stem != "__init__":
         parts += (relative.stem,)
@@ -21,11 +22,15 @@ def module_name(relative: PurePath) -> str:
 
 
 def init_key(position: int) -> str:
-    """Each path may have a top-level `__init__.py`. All of them run in the one package."""
+    """Returns the key of one path's top-level `__init__.py`.
+
+    Each path may have such a file, and all of them are executed in the one package.
+    """
     return f"{PACKAGE}#{position}"
 
 
 def is_init(key: str) -> bool:
+    """Returns whether the key is that of a top-level `__init__.py`."""
     return "#" in key
 
 

@@ -1,4 +1,4 @@
-"""What the operator holds every run to. The front process builds it, so no pydantic here."""
+"""The operator's settings that apply to every run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Removes known secrets from text, in the spellings that accidents produce."""
+"""Removes known secrets from text, including their escaped and encoded spellings."""
 
 import base64
 import binascii
@@ -27,7 +27,7 @@ _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
 def secrets_of(credential: Mapping[str, Any]) -> Iterator[str]:
-    """The texts to hide, given a credential's plain fields. User names are left alone."""
+    """Yields the texts to hide, given a credential's plain fields. User names are not hidden."""
     values = [credential.get(name) for name in SECRET_FIELDS]
     for header in (credential.get("headers") or {}).values():
         values += [header, header.partition(" ")[2]]  # "Bearer TOKEN" also hides TOKEN.
@@ -37,6 +37,8 @@ def secrets_of(credential: Mapping[str, Any]) -> Iterator[str]:
 
 
 class Redactor:
+    """Replaces a fixed set of secrets by `MASK`."""
+
     def __init__(self, secrets: tuple[str, ...]) -> None:
         # Logs are handled by the line, so each line of a PEM key is a secret too.
         lines = {
@@ -45,7 +47,7 @@ class Redactor:
             for line in secret.splitlines()
             if len(line.strip()) >= MIN_SECRET_LENGTH
         }
-        # Longest first, or a secret that contains another would be left half visible.
+        # The longest comes first, or a secret that contains another would stay half visible.
         ordered = sorted({*secrets, *lines}, key=len, reverse=True)
         self._secrets = [_known(text) if len(text) <= 4096 else _Secret(text) for text in ordered]
         self._shortest = min(map(len, ordered), default=0)
@@ -55,13 +57,17 @@ class Redactor:
         ]
 
     def text(self, text: str, *, cut: bool = False) -> str:
-        """`cut` says that the text has lost its end, perhaps in the middle of a secret."""
+        """Returns the text without secrets.
+
+        Set `cut` if the text has been truncated. Its end is then dropped, because it may be the
+        first part of a secret.
+        """
         for secret in self._secrets:
             text = secret.remove(text)
         return text[: max(0, len(text) - self._longest_spelling)] if cut else text
 
     def json(self, encoded: bytes) -> bytes:
-        """Redacts strings and keys. Returns the same object if there was nothing to hide."""
+        """Redacts a JSON text's strings and keys. Returns the same object if it has no secret."""
         if len(encoded) < self._shortest or not self._suspect(encoded):
             return encoded
         clean = _JSON_STRING.sub(self._string, encoded)
@@ -84,7 +90,7 @@ def redactor_for(secrets: tuple[str, ...]) -> Redactor:
 
 
 def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
-    """The failure without secrets, and within the limits of an error frame."""
+    """Returns the failure without secrets, and within the size limits of an error frame."""
 
     def clean(text: str, limit: int) -> str:
         return bounded(redactor.text(text) if redactor else text, limit)
@@ -103,13 +109,16 @@ class _Secret:
     def __init__(self, text: str) -> None:
         self._text = text
         self.data = text.encode("utf-8", "surrogatepass")
-        # Present in every spelling, so that a substring search rules most text out.
+        # Every escaped spelling contains this part, so a quick search for it rules most text out.
         self.needle: str = max(_PLAIN.findall(text), key=len, default="")
         self.cores = _base64_cores(self.data) if len(text) >= MIN_SECRET_LENGTH else []
 
     @functools.cached_property
     def _escaped(self) -> re.Pattern[str] | list[str]:
-        """A pattern for any mix of escapes or, where that is slow to compile, the usual ones."""
+        """Returns a pattern that matches any mix of escapes.
+
+        For a long secret that would be slow to compile, so the usual spellings are listed instead.
+        """
         text = self._text
         if len(text) <= 4096 and len(parts := _PARTS.findall(text)) <= _MAX_PATTERN_PARTS:
             return re.compile("".join(map(_spellings, parts)))
@@ -136,7 +145,10 @@ class _Secret:
         return text
 
     def _remove_start(self, text: str) -> str:
-        """Messages, pydantic's among them, shorten a long value to its start and "..."."""
+        """Removes the start of the secret from the end of the text.
+
+        Pydantic's messages, among others, shorten a long value to its start and "...".
+        """
         at = text.find(self._text[:MIN_SECRET_LENGTH], max(0, len(text) - len(self._text)))
         return text[:at] + MASK if at >= 0 and self._text.startswith(text[at:]) else text
 
@@ -144,7 +156,7 @@ class _Secret:
         if not any(core in match[0] for core in self.cores):
             return match[0]
         if match[0] != match.string:
-            return MASK  # Such as the token of an HTTP Basic header.
+            return MASK  # The base64 is part of a longer text, such as an HTTP Basic header.
         # The whole text may be a `bytes` value, which has to stay decodable.
         try:
             data = base64.b64decode(match[0], validate=True)
@@ -159,7 +171,7 @@ _known = functools.lru_cache(maxsize=1024)(_Secret)
 
 
 def _base64_cores(data: bytes) -> list[str]:
-    """The characters of a base64 text that depend on `data` alone, for each alignment."""
+    """Returns the base64 characters that depend on `data` alone, for each of three alignments."""
     cores = []
     for offset, skip in enumerate((0, 2, 3)):
         encoded = base64.b64encode(bytes(offset) + data).decode()
@@ -168,8 +180,11 @@ def _base64_cores(data: bytes) -> list[str]:
 
 
 def _spellings(part: str) -> str:
-    """A pattern for one part of a secret. Encoders disagree on what to escape, so each
-    character may be spelt in any way, and escaped twice, as in the repr of a JSON text."""
+    """Returns a pattern for one part of a secret.
+
+    Encoders disagree on what to escape, so each character may be spelt in any way. It may also be
+    escaped twice, as in the repr of a JSON text.
+    """
     if _PLAIN.fullmatch(part):
         return re.escape(part)
     if part[0] == "\\":
@@ -181,6 +196,6 @@ def _spellings(part: str) -> str:
     forms.append(re.escape(html.escape(part)))
     if part == " ":
         forms.append(r"\+")
-    # Longer spellings first, or a secret that ends in "%" would leave "25" behind.
+    # Longer spellings come first, or a secret that ends in "%" would leave "25" behind.
     forms.sort(key=len, reverse=True)
     return rf"(?:(?i:{'|'.join(forms)})|\\{{0,3}}{re.escape(part)})"

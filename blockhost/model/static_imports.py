@@ -1,4 +1,4 @@
-"""Which block modules a module imports, read from its text without running it."""
+"""Finds which block modules a module imports, by reading its text without running it."""
 
 import ast
 import functools
@@ -10,7 +10,10 @@ from blockhost.model.module_names import in_package, module_of
 
 @functools.lru_cache(maxsize=512)
 def imported_names(key: str, text: bytes, is_package: bool) -> tuple[str, ...]:
-    """The names that may be modules, with their packages and the module's own."""
+    """Returns each imported name that may be a block module, with its parent packages.
+
+    The module's own packages are included, since Python imports them first.
+    """
     module = module_of(key)
     package = module if is_package else module.rpartition(".")[0]
     names = set()
@@ -26,11 +29,11 @@ def _statements(text: bytes, package: str) -> Iterator[str]:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # Importing it reports the cause.
+        return  # The cause is reported when the module is imported.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            source = ".".join(filter(None, (base, node.module)))
-            yield from (f"{source}.{alias.name}" for alias in node.names)
+            origin = ".".join(filter(None, (base, node.module)))
+            yield from (f"{origin}.{alias.name}" for alias in node.names)

@@ -1,4 +1,4 @@
-"""One reading of a URL, so that what is checked and what is contacted cannot differ.
+"""Parses URLs in one way, so that the host that is checked is the host that is contacted.
 
 Messages never quote a whole URL: its user info and query often hold a secret.
 """
@@ -19,7 +19,7 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 
 
 def parse_url(url: str) -> URL:
-    """An http(s) URL with its host in normal form and no user info. `http` is assumed."""
+    """Parses an http(s) URL, normalises its host and drops its user info. `http` is the default."""
     text = str(url).strip()
     if not _SCHEME.match(text):
         text = f"http://{text.removeprefix('//')}"
@@ -39,7 +39,7 @@ def parse_url(url: str) -> URL:
 
 
 def normal_host(host: str) -> str:
-    """A lower-case ASCII name, or an IP address in its standard spelling."""
+    """Returns the host as a lower-case ASCII name, or as an IP address in its standard spelling."""
     if not host:
         raise ValueError("The host name is missing")
     try:
@@ -72,6 +72,6 @@ def origin_of(url: URL) -> tuple[str, str | None, int]:
 
 
 def wire_form(url: URL) -> str:
-    """The URL with only illegal characters escaped: signed URLs do not survive re-encoding."""
+    """Returns the URL with only illegal characters escaped, so that a signed URL stays valid."""
     text = _STRAY_PERCENT.sub("%25", url._replace(fragment="").geturl())
     return quote(text, safe="%/:?@[]!$&'()*+,;=", errors="surrogateescape")

@@ -17,12 +17,12 @@ class Violation(NamedTuple):
 
 
 def pointer(segments: Iterable[object]) -> str:
-    """The JSON Pointer for a sequence of keys and indexes."""
+    """Returns the JSON Pointer for a sequence of keys and indexes."""
     return "".join("/" + excerpt(s).replace("~", "~0").replace("/", "~1") for s in segments)
 
 
 def summarize(violations: list[Violation]) -> str:
-    """The first few violations as one line."""
+    """Returns the first few violations as one line."""
     shown = violations[:_VIOLATIONS_IN_MESSAGE]
     line = "; ".join(f"{path}: {message}" if path else message for path, message in shown)
     return line if len(shown) == len(violations) else f"{line}; and more"

@@ -19,7 +19,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def resolve_roots(paths: Sequence[str]) -> list[str]:
-    """Absolute paths. Links stay unresolved, since a deployment may swap what they point at."""
+    """Returns absolute paths. Links are not resolved, since a deployment may repoint them."""
     roots = [os.path.abspath(path) for path in paths] or [str(starter_blocks())]
     for root in roots:
         if not os.path.exists(root):
@@ -32,9 +32,9 @@ def resolve_roots(paths: Sequence[str]) -> list[str]:
 
 
 def package_folder(root: str) -> Path:
-    """The folder that is `backend.blocks` for this path."""
+    """Returns the folder that becomes the package `backend.blocks` for this path."""
     path = Path(root)
-    # A part of a real `backend/blocks` keeps the names under which its files import each other.
+    # A path inside a real `backend/blocks` keeps the module names that its files import.
     for folder in (path, *path.parents):
         if folder.parts[-2:] == ("backend", "blocks"):
             return folder
@@ -42,7 +42,7 @@ def package_folder(root: str) -> Path:
 
 
 def snapshot(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
-    """The text of every module, and the files that could not be read."""
+    """Reads every module. Returns them, and a failure for each file that could not be read."""
     found = _locate(roots)
     sources = {}
     for key, path in found.files.items():
@@ -56,7 +56,7 @@ def snapshot(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
 
 
 def fingerprint(paths: Sequence[str]) -> object:
-    """A value that changes when a block file is edited, added or removed."""
+    """Returns a value that changes when a block file is edited, added or removed."""
     try:
         found = _locate(resolve_roots(paths))
     except ConfigError as error:
@@ -65,7 +65,7 @@ def fingerprint(paths: Sequence[str]) -> object:
 
 
 def is_passed_over(name: str) -> bool:
-    """Whether the walk leaves out a file or folder of this name."""
+    """Returns whether the search for block files skips a file or folder of this name."""
     if name.endswith(".py"):
         is_test = name.startswith("test_") or name.endswith("_test.py")
         return name.startswith(".") or is_test or name in _SKIPPED_FILES
@@ -95,7 +95,7 @@ class _Found:
     unlisted: set[str] = field(default_factory=set)
     failures: list[LoadFailure] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
-    """Real paths, so that a link or an overlapping path adds nothing twice."""
+    """The real paths visited, so that a link or an overlapping path adds nothing twice."""
 
     def fail(self, path: Path, message: str) -> None:
         self.failures.append(LoadFailure(str(path), 0, "", message))
@@ -124,7 +124,7 @@ def _conflict(name: str, first: Path, second: Path) -> ConfigError:
 def _locate(roots: list[str]) -> _Found:
     tops = {root: package_folder(root) for root in roots}
     found = _Found(list(dict.fromkeys(tops.values())))
-    # Outer paths first: they make those inside them redundant.
+    # Outer paths come first, because they make the paths inside them redundant.
     for root in sorted(roots, key=lambda root: len(Path(root).parts)):
         if os.path.isdir(root):
             files = list(_walk(Path(root), found))
@@ -170,14 +170,18 @@ def _entries(folder: Path) -> list[Path]:
         if os.path.isdir(path):
             if not any(os.path.exists(path / mark) for mark in _ENVIRONMENT_MARKS):
                 entries.append(path)
-        # A dangling link stays in, to be reported. A pipe would block the reader.
+        # A dangling link is kept, so that it is reported. A pipe is left out, because reading it
+        # would block.
         elif name.endswith(".py") and (os.path.isfile(path) or not os.path.exists(path)):
             entries.append(path)
     return entries
 
 
 def _unshadowed(files: list[Path], found: _Found) -> Iterator[Path]:
-    """Python's rule within one path: a package hides `name.py`, which hides a plain folder."""
+    """Yields the files that Python could import, and reports those that are hidden.
+
+    Within one path, a package hides `name.py`, and `name.py` hides a folder without `__init__.py`.
+    """
     present = set(files)
     hidden = {path for path in files if path.with_suffix("") / "__init__.py" in present}
     stems = {path.with_suffix("") for path in present - hidden}
@@ -191,7 +195,7 @@ def _unshadowed(files: list[Path], found: _Found) -> Iterator[Path]:
 
 
 def _add_imported(found: _Found) -> None:
-    """Adds what a single file, or a part of a package, imports from around it."""
+    """Adds the modules that a single file, or a part of a package, imports from around it."""
     pending = list(found.files.items())
     while pending:
         key, path = pending.pop()

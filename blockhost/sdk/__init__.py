@@ -1,1 +1,1 @@
-"""What blocks are made of. Import the public names from `blockhost`."""
+"""The classes and helpers that blocks are written with. Import them from `blockhost`."""

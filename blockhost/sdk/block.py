@@ -78,14 +78,17 @@ class BlockInfo(BaseModel):
 
 
 class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
-    """One job with typed inputs and outputs. Each run gets a new instance."""
+    """A unit of work with typed inputs and outputs. Each run gets a new instance."""
 
     exclusive: ClassVar[bool] = False
-    """Always run in a worker of its own: for code that computes or waits without `await`."""
+    """Whether each run has a worker to itself. Set it if `run` blocks without `await`."""
 
     token_rates: ClassVar[Mapping[str, Mapping[str, float]]] = {}
-    """Credits per million tokens by model, under `input`, `output`, `cache_read` and
-    `cache_creation`. The operator's rates for a model win."""
+    """The credits per million tokens, by model and then by kind of token.
+
+    The kinds are `input`, `output`, `cache_read` and `cache_creation`. If the operator has set
+    rates for a model, those apply instead.
+    """
 
     optimized_description: str | None = None
 
@@ -144,7 +147,7 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
 
     @cached_property
     def execution_stats(self) -> NodeExecutionStats:
-        """What this run has used. Built on first use, since most runs report nothing."""
+        """What this run has used. It is created on first use, since most runs report nothing."""
         return NodeExecutionStats()
 
     def merge_stats(self, stats: NodeExecutionStats) -> NodeExecutionStats:
@@ -170,7 +173,7 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
             raise kind(printable(message_of(error)), self.name, self.id) from error
 
     async def run_once(self, input_data: BlockSchemaInputType, output: str, **kwargs: Any) -> Any:
-        """The first value that `run` yields on the pin `output`. Nothing is checked."""
+        """Returns the first value that `run` yields on the pin `output`. Nothing is checked."""
         reason = ""
         async with aclosing(open_run(self, input_data, kwargs)) as outputs:
             async for pin, value in outputs:
@@ -181,7 +184,7 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
         raise ValueError(f"{self.name} yielded nothing on {output!r}{reason}")
 
     def is_triggered_by_event_type(self, trigger_config: BlockInput, event_type: str) -> bool:
-        """Whether a webhook block with these inputs wants this event."""
+        """Returns whether a webhook block with these inputs wants this event."""
         if self.webhook_config is None:
             raise TypeError(f"{self.name} is not a webhook block")
         return selects_event(self.webhook_config, trigger_config, event_type)

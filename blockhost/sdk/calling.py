@@ -1,4 +1,4 @@
-"""Calling a block's `run`, in whichever form it was written."""
+"""Calls a block's `run`, whether it is an async generator or a synchronous one."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ class HasRun(Protocol):
 def open_run(
     block: HasRun, input_model: BlockSchema, keywords: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
-    """What `run` yields. Close the result to run the block's `finally`."""
+    """Calls `run` and returns its outputs. Closing the result runs the block's `finally`."""
     if _takes_user_context(type(block)) and "user_context" not in keywords:
         timezone = getattr(keywords.get("execution_context"), "user_timezone", "UTC")
         keywords = {**keywords, "user_context": UserContext(timezone=timezone)}
@@ -78,9 +78,10 @@ async def _from_thread(outputs: Generator[Any, None, Any]) -> AsyncGenerator[Any
 
 
 class _RunThread:
-    """One thread for a whole run, as objects such as SQLite connections demand.
+    """The one thread in which every step of a synchronous run executes.
 
-    An executor's thread would keep the process from exiting while a block hangs in it.
+    Objects such as SQLite connections work only in the thread that made them. It is a daemon
+    thread, because an executor's thread would keep the process from exiting while a block hangs.
     """
 
     def __init__(self) -> None:
@@ -106,7 +107,7 @@ class _RunThread:
                 ending: tuple[Any, BaseException | None] = (function(), None)
             except BaseException as error:
                 ending = (None, error)
-            with contextlib.suppress(RuntimeError):  # the loop has closed
+            with contextlib.suppress(RuntimeError):  # The event loop has closed.
                 self._loop.call_soon_threadsafe(_settle, outcome, ending)
 
 

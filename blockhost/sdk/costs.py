@@ -19,12 +19,15 @@ class BlockCostType(StrEnum):
 
     @property
     def is_dynamic(self) -> bool:
-        """Whether the price is known only after the run."""
+        """Whether the price is known only after the run has ended."""
         return self not in (BlockCostType.RUN, BlockCostType.BYTE)
 
 
 class BlockCost(BaseModel):
-    """`cost_amount` credits for each `cost_divisor` units, when the input fits `cost_filter`."""
+    """A price of `cost_amount` credits for each `cost_divisor` units.
+
+    It applies to the runs whose input fits `cost_filter`.
+    """
 
     cost_amount: int
     cost_type: BlockCostType
@@ -47,12 +50,12 @@ class BlockCost(BaseModel):
         )
 
 
-# By exact class: a subclass does not inherit a price.
+# The key is the exact class, so a subclass does not inherit a price.
 _declared: dict[type, list[BlockCost]] = {}
 
 
 def cost(*costs: BlockCost) -> Callable[[BlockClass], BlockClass]:
-    """A class decorator that prices a block. The first cost whose filter matches applies."""
+    """Returns a class decorator that prices a block. The first cost whose filter fits applies."""
 
     def declare(block_class: BlockClass) -> BlockClass:
         if costs:

@@ -17,7 +17,7 @@ TypeT = TypeVar("TypeT", bound=CredentialsType, default=CredentialsType)
 
 
 def _describe_reference(schema: dict[str, Any], model: type[Any]) -> None:
-    schema.pop("description", None)  # the docstring is for authors, not for callers
+    schema.pop("description", None)  # The class's docstring is for authors, not for callers.
     schema["credentials_provider"] = [_plain(name) for name in model.allowed_providers()]
     schema["credentials_types"] = list(model.allowed_cred_types())
 
@@ -71,7 +71,7 @@ def CredentialsField(
     description: str | None = None,
     **kwargs: Any,
 ) -> Any:
-    """An input called `credentials` or `*_credentials`. Give it a default to make it optional.
+    """Declares an input called `credentials` or `*_credentials`. A default makes it optional.
 
     `discriminator` names the input whose value selects the provider in `discriminator_mapping`.
     With no mapping, that input is a URL which a host-scoped credential must match.
@@ -108,7 +108,7 @@ def _sorted(values: Iterable[Any]) -> list[Any]:
 
 
 class CredentialsFieldInfo(BaseModel):
-    """What one credentials field accepts. An empty set means any."""
+    """What one credentials field accepts. An empty set of providers or types allows any."""
 
     model_config = ConfigDict(populate_by_name=True, defer_build=True)
 
@@ -122,7 +122,7 @@ class CredentialsFieldInfo(BaseModel):
     input_field_name: str | None = None
 
     def discriminate(self, discriminator_value: Any) -> Self:
-        """This field, narrowed to the provider that the discriminator's value selects."""
+        """Returns this field, narrowed to the provider that the discriminator's value selects."""
         if not (self.discriminator and self.discriminator_mapping):
             return self
         provider = self.discriminator_mapping.get(_plain(discriminator_value))
@@ -147,7 +147,7 @@ def is_reference_type(annotation: Any) -> bool:
 
 
 def check_credentials_field(owner: str, name: str, field: FieldInfo) -> None:
-    """Holds a schema's field to the rule that a credential's name and type go together."""
+    """Checks that a field has the name of a credential if and only if it has the type of one."""
     annotation: Any = field.annotation
     if not is_credentials_field_name(name):
         if is_reference_type(annotation):

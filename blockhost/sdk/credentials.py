@@ -36,8 +36,8 @@ __all__ = [
 
 MASK = "*" * 10
 
-# Blocks copy credentials with `model_dump()`, so a dump is in clear, except while a value is
-# being encoded to leave the block.
+# Blocks copy credentials with `model_dump()`, so a dump contains the secrets. This is set while an
+# output is being encoded, and the secrets are then masked.
 masking: ContextVar[bool] = ContextVar("masking", default=False)
 
 
@@ -68,7 +68,7 @@ class APIKeyCredentials(_BaseCredentials):
     expires_at: int | None = None
 
     def auth_header(self) -> str:
-        """The value for an `Authorization` header."""
+        """Returns the value for an `Authorization` header."""
         key = self.api_key.get_secret_value()
         # Linear refuses a personal key that comes with a scheme.
         return key if self.provider == "linear" else f"Bearer {key}"
@@ -86,7 +86,7 @@ class OAuth2Credentials(_BaseCredentials):
     scopes: list[str]
 
     def auth_header(self) -> str:
-        """The value for an `Authorization` header."""
+        """Returns the value for an `Authorization` header."""
         return f"Bearer {self.access_token.get_secret_value()}"
 
 
@@ -98,7 +98,7 @@ class UserPasswordCredentials(_BaseCredentials):
     password: _Secret
 
     def auth_header(self) -> str:
-        """The value for an `Authorization` header."""
+        """Returns the value for an `Authorization` header."""
         pair = f"{self.username.get_secret_value()}:{self.password.get_secret_value()}"
         return f"Basic {base64.b64encode(pair.encode()).decode()}"
 
@@ -111,16 +111,16 @@ class HostScopedCredentials(_BaseCredentials):
     headers: dict[str, _Secret] = Field(default_factory=dict)
 
     def get_headers_dict(self) -> dict[str, str]:
-        """The headers in clear."""
+        """Returns the headers with their secret values."""
         return {name: value.get_secret_value() for name, value in self.headers.items()}
 
     def auth_header(self) -> str:
-        """The `Authorization` entry, or ""."""
+        """Returns the value of the `Authorization` header, or ""."""
         headers = self.get_headers_dict().items()
         return next((value for name, value in headers if name.lower() == "authorization"), "")
 
     def matches_url(self, url: str) -> bool:
-        """Whether the headers may be sent to this URL."""
+        """Returns whether the headers may be sent to this URL."""
         return host_matches(self.host, url)
 
 
@@ -138,7 +138,7 @@ _CLASSES: dict[object, type[Credentials]] = {
 
 
 def parse_credentials(fields: Mapping[str, Any]) -> Credentials:
-    """The credential object that `fields["type"]` names. An error never quotes a field."""
+    """Builds the credential of the type that `fields["type"]` names. No error quotes a field."""
     kind = _CLASSES.get(fields.get("type"))
     if kind is None:
         raise ValueError(f"A credential's type must be one of {', '.join(map(str, _CLASSES))}")

@@ -9,7 +9,7 @@ RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 
 
 class BlockError(Exception):
-    """A run failed. The text is the message alone."""
+    """A run failed. `str()` gives the message, without the block's name or id."""
 
     def __init__(self, message: str, block_name: str = "", block_id: str = "") -> None:
         super().__init__(message)
@@ -44,15 +44,15 @@ class _WithViolations(BlockError):
 
 
 class InvalidInput(_WithViolations, BlockInputError):
-    """The host refused the input."""
+    """The input does not fit the block's schema."""
 
 
 class InvalidOutput(_WithViolations, BlockOutputError):
-    """The host refused a yielded value."""
+    """A yielded item does not fit the block's schema, or has no JSON form."""
 
 
 class UndeclaredPin(InvalidOutput, BlockExecutionError):
-    """A yield on a pin that the schema lacks. AutoGPT's callers catch it as an execution error."""
+    """The block yielded on a pin that its schema lacks. In AutoGPT that is an execution error."""
 
 
 class ErrorYielded(Exception):

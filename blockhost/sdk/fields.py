@@ -1,4 +1,4 @@
-"""Declaring the fields of a block's schemas."""
+"""Declares the fields of a block's schemas."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -27,7 +27,7 @@ def SchemaField(
     format: str | None = None,
     json_schema_extra: dict[str, Any] | None = None,
 ) -> Any:
-    """An input or an output pin. With no default it is required, and then never `advanced`."""
+    """Declares an input or an output pin. Without a default it is required, and not `advanced`."""
     if default_factory is None and (default is PydanticUndefined or default is ...):
         advanced = False
     extra = {
@@ -59,7 +59,7 @@ def _without_none(entries: dict[str, Any]) -> dict[str, Any]:
 
 
 class BlockSecret:
-    """Text that shows only through `get_secret_value()`: `value`, or else the setting `key`."""
+    """Secret text that only `get_secret_value()` reveals. It is `value`, or the setting `key`."""
 
     STR: ClassVar[str] = "<secret>"
 
@@ -102,7 +102,7 @@ def SecretField(
     placeholder: str | None = None,
     **kwargs: Any,
 ) -> Any:
-    """A secret input whose default is `value`, or else the setting `key`."""
+    """Declares a secret input whose default is `value`, or else the setting `key`."""
     return SchemaField(
         BlockSecret(key=key, value=value),
         title=title,

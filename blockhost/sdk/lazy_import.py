@@ -3,12 +3,12 @@
 import asyncio
 import importlib
 
-# `sys.modules` cannot serve: it lists a module that another thread is still importing.
+# `sys.modules` cannot replace this set, because it also lists modules that are still importing.
 _ready: set[str] = set()
 
 
 async def import_in_thread(name: str) -> None:
-    """After this, an `import` statement for `name` is a dictionary look-up."""
+    """Imports the module in a thread. An `import` statement for it then returns at once."""
     if name not in _ready:
         await asyncio.to_thread(importlib.import_module, name)
         _ready.add(name)

@@ -33,7 +33,7 @@ class Priced(Protocol):
 
 
 def costs_of(block: Priced) -> list[BlockCost]:
-    """The block's own costs, or else the base costs of its credentials' provider."""
+    """Returns the block's own costs, or else the base costs of its credentials' provider."""
     declared = declared_costs(type(block))
     if declared is not None:
         return declared
@@ -60,7 +60,7 @@ def credits_for(
     stats: NodeExecutionStats | None,
     token_rates: TokenRates,
 ) -> int:
-    """The price of one run. The operator's `token_rates` for a model win over the block's."""
+    """Returns the price of one run. The operator's `token_rates` override the block's own."""
     entry = matching_cost(block, input_data)
     if entry is None:
         return 0
@@ -93,7 +93,7 @@ def matching_cost(block: Priced, input_data: dict[str, Any]) -> BlockCost | None
 
 
 def _given(block: Priced, input_data: dict[str, Any], key: str) -> Any:
-    """The input as the block sees it: leaving out a default must not make a run free."""
+    """Returns one input as the block sees it, so that leaving out a default changes no price."""
     value = input_data.get(key)
     field = block.input_schema.model_fields.get(key)
     if value is None and field is not None and not field.is_required():
@@ -105,7 +105,7 @@ def _matches(wanted: Any, given: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(given, dict):
         return all(_matches(value, given.get(key)) for key, value in wanted.items())
     if isinstance(wanted, int | float) and isinstance(given, str):
-        with suppress(ValueError):  # the block read "yes" as True and "5" as 5
+        with suppress(ValueError):  # The block read "yes" as True, and "5" as 5.
             given = _NUMBER_OR_BOOL.validate_python(given)
     return bool(wanted == given) if wanted else not given
 
@@ -121,5 +121,8 @@ def _token_credits(rates: Mapping[str, float], stats: NodeExecutionStats | None)
 
 
 def _exact(number: float | None) -> Fraction:
-    """The number as written: in binary, $0.07 at 100 credits a dollar would round up to 8."""
+    """Returns the number as the decimal that was written, or 0 if it is not positive and finite.
+
+    With binary floats, $0.07 at 100 credits a dollar would be rounded up to 8 credits.
+    """
     return Fraction(str(number)) if number and isfinite(number) and number > 0 else Fraction()

@@ -41,7 +41,7 @@ class BlockSchema(BaseModel):
 
     @classmethod
     def jsonschema(cls) -> dict[str, Any]:
-        """The JSON Schema, with references only where a model is recursive."""
+        """Returns the JSON Schema. It has references only where a model is recursive."""
         return _cached_schema(cls)
 
     @classmethod
@@ -63,7 +63,7 @@ class BlockSchema(BaseModel):
     def validate_data(
         cls, data: BlockInput, exclude_fields: Iterable[str] | None = None
     ) -> str | None:
-        """What is wrong with `data` as an input, or None.
+        """Returns what is wrong with `data` as an input, or None.
 
         An override runs before each input is read, and may repair `data` in place.
         """
@@ -79,7 +79,7 @@ class BlockSchema(BaseModel):
 
     @classmethod
     def validate_field(cls, field_name: str, data: Any) -> str | None:
-        """What is wrong with `data` as a value of this pin, or None."""
+        """Returns what is wrong with `data` as a value of this pin, or None."""
         try:
             output_encoder(cls, True).encode(field_name, data)
         except InvalidOutput as error:
@@ -105,7 +105,7 @@ class BlockSchema(BaseModel):
 
     @classmethod
     def get_auto_credentials_fields(cls) -> dict[str, AutoCredentialsField]:
-        """The automatic credentials, by the keyword under which `run` receives each."""
+        """Returns the automatic credentials, by the keyword under which `run` receives each."""
         found: dict[str, AutoCredentialsField] = {}
         for name, schema in cls.jsonschema().get("properties", {}).items():
             if config := schema.get("auto_credentials"):
@@ -120,7 +120,7 @@ class BlockSchema(BaseModel):
 
     @classmethod
     def get_credentials_fields_info(cls) -> dict[str, CredentialsFieldInfo]:
-        """What each credential may be, automatic ones included, by its keyword."""
+        """Returns what each credential may be, by its keyword. Automatic ones are included."""
         found = {}
         for name in cls.get_credentials_fields():
             schema = cls.get_field_schema(cls.model_fields[name].alias or name)
@@ -138,6 +138,7 @@ class BlockSchema(BaseModel):
 
     @classmethod
     def _overrides(cls, method: str) -> bool:
+        """Returns whether this schema replaces the class method of that name."""
         own = getattr(getattr(cls, method), "__func__", None)
         return own is not getattr(BlockSchema, method).__func__
 

@@ -1,14 +1,14 @@
-"""Settings that blocks read from environment variables, in any case, and from a `.env` file."""
+"""Reads settings from environment variables and a `.env` file. Their names ignore case."""
 
 import os
 from functools import lru_cache
 
 ENABLE_VARIABLE = "BLOCKHOST_ENABLE_PROVIDER"
 DEFAULT_MAX_FILE_MB = 100
-# Stands in for an OAuth client's id and secret, which stay in the vault with its tokens.
+# A placeholder for an OAuth client's id and secret. The real ones stay in the vault.
 _HELD_BY_HOST = "held-by-blockhost"
 _CLIENT_SUFFIXES = ("_client_id", "_client_secret")
-# Any service may have these, so they read as "" while unset.
+# A setting with such a name reads as "" while it is unset, since any service may have one.
 _SECRET_SUFFIXES = (
     *_CLIENT_SUFFIXES,
     "_api_key",
@@ -37,7 +37,7 @@ class Secrets:
 
 
 def max_file_bytes() -> int:
-    """Read by itself, so that a bad value of another setting does not stop the use of files."""
+    """Returns the size limit of a file. An invalid value of another setting does not affect it."""
     text = read_variables().get("max_file_size_mb", "").strip()
     if text and not (text.isdecimal() and int(text)):
         raise ValueError("The setting MAX_FILE_SIZE_MB must be a whole number above 0")
@@ -45,13 +45,13 @@ def max_file_bytes() -> int:
 
 
 def enabled_providers() -> set[str]:
-    """The providers whose OAuth tokens, the operator says, come from the vault."""
+    """Returns the providers that the operator has enabled with --enable-provider."""
     names = os.environ.get(ENABLE_VARIABLE, "").lower().split(",")
     return {name.strip() for name in names} - {""}
 
 
 def read_variables() -> dict[str, str]:
-    """By lower-case name. The host's own variables, its keys among them, are not for blocks."""
+    """Returns the variables by lower-case name, without the host's own, which include its keys."""
     entries = [*_dotenv().items(), *os.environ.items()]
     lowered = {name.lower(): value for name, value in entries if value is not None}
     return {name: value for name, value in lowered.items() if not name.startswith("blockhost_")}
@@ -61,7 +61,7 @@ def _dotenv() -> dict[str, str | None]:
     try:
         with open(".env", encoding="utf-8-sig", errors="replace") as file:
             return _parse_dotenv(file.read())
-    except OSError:  # absent, or a folder: virtual environments are often called .env
+    except OSError:  # It is absent, or it is a virtual environment, which is often called .env.
         return {}
 
 

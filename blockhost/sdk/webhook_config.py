@@ -16,9 +16,9 @@ class BlockManualWebhookConfig(BaseModel):
     provider: ProviderName
     webhook_type: str
     event_filter_input: str = ""
-    """An input that is a model of booleans, one for each event."""
+    """The name of an input that is a model of booleans, one for each event."""
     event_format: str = "{event}"
-    """Turns the name of such a boolean into the provider's name for the event."""
+    """The format that turns the name of such a boolean into the provider's name for the event."""
 
 
 class BlockWebhookConfig(BlockManualWebhookConfig):
@@ -28,6 +28,7 @@ class BlockWebhookConfig(BlockManualWebhookConfig):
 
 
 def check_webhook_inputs(config: BlockManualWebhookConfig, inputs: type[BlockSchema]) -> None:
+    """Raises an error if the block lacks an input that its webhook needs."""
     owner = inputs.__qualname__
     if isinstance(config, BlockWebhookConfig):
         count = len(inputs.get_credentials_fields())

@@ -1,6 +1,7 @@
-"""Run blocks and their fixtures with no server.
+"""Runs blocks and their fixtures without a host.
 
-Names load on first use, because pytest imports this package in every run, for the plugin.
+Each name is imported on first use, because pytest imports this package for its plugin even in
+projects that do not use it.
 """
 
 import importlib
@@ -31,7 +32,7 @@ _MODULES = {
     "testing.running": ["run_block", "run_block_sync"],
 }
 
-if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name):
         home = next((module for module, names in _MODULES.items() if name in names), None)

@@ -1,4 +1,4 @@
-"""Blocks' fixtures as pytest items, named `path/to/file.py::BlockName`."""
+"""Collects the fixtures of blocks as pytest items, named `path/to/file.py::BlockName`."""
 
 import os
 from collections.abc import Generator, Iterator
@@ -15,7 +15,7 @@ from blockhost.process.block_files import resolve_roots
 from blockhost.sdk.block import Block
 from blockhost.testing.loading import LoadError, examine, mount
 
-# In a selection, stands for all the blocks of a file.
+# In a selection, this stands for all the blocks of a file.
 _ALL = ""
 
 
@@ -47,12 +47,12 @@ class BlockFixtures:
                 if Path(file).is_relative_to(path):
                     selection.setdefault(file, set()).add(block)
             if path in self._files:
-                config.args.remove(argument)  # Or pytest would import it as a test module.
+                config.args.remove(argument)  # Otherwise pytest would import it as a test module.
         self._selection = selection if selection or not self._by_flag else None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        # The files join the session itself, since they need not lie below `testpaths`.
+        # The files are added to the session itself, since they need not lie below `testpaths`.
         report = (yield).get_result()
         if isinstance(collector, pytest.Session) and report.passed and self._selection != {}:
             report.result.extend(self._block_files(collector))
@@ -77,7 +77,7 @@ class BlockFile(pytest.File):
     wanted: set[str]
 
     def collect(self) -> Iterator[pytest.Item]:
-        # A load failure is a failing test: a collection error would stop all the others.
+        # A load failure becomes a failing test, because a collection error would stop all tests.
         items: list[pytest.Item] = [
             *(FixtureItem.from_parent(self, name=name, kind=c) for name, c in self.classes.items()),
             *(NotLoaded.from_parent(self, name=f.block or "load", why=f) for f in self.failures),

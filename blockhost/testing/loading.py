@@ -20,7 +20,7 @@ class LoadError(ImportError):
 
 
 def load_blocks(*paths: str | os.PathLike[str]) -> dict[str, type[Block]]:
-    """The block classes in these folders and files, by name; with none, the starter blocks.
+    """Returns the block classes in these paths by name. With no path, it loads the starter blocks.
 
     The paths become the package `backend.blocks`, in place of those of an earlier call, and the
     other `backend.*` imports work from here on. Raises LoadError.
@@ -34,7 +34,7 @@ def load_blocks(*paths: str | os.PathLike[str]) -> dict[str, type[Block]]:
 
 
 def mount(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
-    """Makes the paths importable. If they are already, their classes stay the same objects."""
+    """Makes the paths importable. If they already are, their classes are not created again."""
     sources, unreadable = snapshot(roots)
     with suppress(RuntimeError):
         if importer.installed_sources() == sources:
@@ -46,7 +46,7 @@ def mount(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
 def examine(
     sources: dict[str, Source],
 ) -> tuple[dict[str, dict[str, type[Block]]], list[LoadFailure]]:
-    """Discovery's work with no child process: the classes by path and name, and the failures."""
+    """Does discovery's work in this process. Returns classes by path and name, and failures."""
     prober = Prober(sources, lambda report: None)
     findings = [prober.examine(key) for key, source in sources.items() if source.listed]
     catalog = assemble([], dict(sources), findings, [])

@@ -1,4 +1,4 @@
-"""The pytest plugin's switch. Every pytest run loads this, so the rest waits until asked for."""
+"""The pytest plugin's options. Every pytest run loads this, so it imports the rest on demand."""
 
 import pytest
 
@@ -15,7 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # This early, so that a conftest.py can import blocks too.
+    # This hook is early enough that a conftest.py can import blocks too.
     config, flags = early_config, early_config.known_args_namespace.blockhost
     paths = [str(config.invocation_params.dir / path) for path in flags]
     if paths := paths or [str(path) for path in config.getini("blockhost_paths")]:

@@ -14,7 +14,7 @@ class Output:
     json: str
     """The text that a caller of the host would get."""
     redacted: bool = False
-    """`json` had a credential's secret in it."""
+    """Whether a credential's secret was removed from `json`."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Result:
 
 
 class RunError(Exception):
-    """The host would have sent an error frame. What the block raised is the `__cause__`."""
+    """The run failed, as it would have on a host. What the block raised is the `__cause__`."""
 
     def __init__(self, failure: Failure, partial: Result, block_started: bool) -> None:
         super().__init__(failure, partial, block_started)
@@ -46,7 +46,7 @@ class RunError(Exception):
         self.message = failure.message
         self.exception_type = failure.exception_type
         self.violations = list(failure.violations)
-        """(JSON Pointer, message) pairs."""
+        """The faults in the input or output, as (JSON Pointer, message) pairs."""
         self.retryable = failure.retryable
         self.block_started = block_started
         self.outputs = partial.outputs

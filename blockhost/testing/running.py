@@ -1,4 +1,4 @@
-"""One run of a block in the caller's own test, under the rules of the host."""
+"""Runs a block once in the caller's own test, under the rules of the host."""
 
 import asyncio
 from collections.abc import Mapping
@@ -18,14 +18,14 @@ from blockhost.testing.results import Output, Result, RunError
 
 class Options(TypedDict, total=False):
     credentials: Credentials | Mapping[str, Credentials] | None
-    """By field name, or one object for a block that takes one."""
+    """The credentials by field name, or a single one for a block that takes only one."""
     context: Mapping[str, Any] | None
     """Fields of the request's context, such as `user_id`."""
     approved: bool
     mocks: Mapping[str, Any] | None
     """Replacements for the block's methods, as in `test_mock`."""
     timeout: float | None
-    """In seconds."""
+    """The time limit in seconds."""
 
 
 async def run_block(
@@ -72,7 +72,7 @@ def run_block_sync(
     input: Mapping[str, Any] | str | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """`run_block` for a test that is not async."""
+    """Does what `run_block` does, in a test that is not async."""
     __tracebackhide__ = True
     if _in_event_loop():
         raise RuntimeError("run_block_sync cannot wait in async code; use `await run_block(...)`")
@@ -90,6 +90,7 @@ def _in_event_loop() -> bool:
 def _by_field(
     block: Block, given: Credentials | Mapping[str, Credentials] | None
 ) -> Mapping[str, Credentials]:
+    """Returns the credentials by field name. Raises RunError if one does not fit its field."""
     if not given:
         return {}
     fields = {field.name: field for field in credential_fields(block.input_schema)}

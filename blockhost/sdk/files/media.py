@@ -45,7 +45,7 @@ _PLATFORM_SCHEMES = ("workspace://", "gcs://", "gs://", "s3://")
 
 
 def get_exec_file_path(graph_exec_id: str, path: str) -> str:
-    """The absolute path of `path` in the id's folder. ValueError if it leads outside."""
+    """Returns the absolute path of `path` in the id's folder, or raises ValueError if outside."""
     return str(_inside(scratch.exec_folder(graph_exec_id), path))
 
 
@@ -80,7 +80,7 @@ async def store_media_file(
 async def resolve_media_content(
     content: str, execution_context: "ExecutionContext", *, return_format: ReturnFormat
 ) -> MediaFileType:
-    """`store_media_file` for a data URI or URL. Any other text is returned as it is."""
+    """Calls `store_media_file` for a data URI or a URL, and returns any other text unchanged."""
     if is_data_uri(content) or is_web_url(content) or content.startswith("workspace://"):
         return await store_media_file(content, execution_context, return_format=return_format)
     return MediaFileType(content)
@@ -110,7 +110,7 @@ def _find(folder: Path, name: str) -> str:
             try:
                 return str(_inside(folder, candidate).relative_to(folder))
             except ValueError:
-                continue  # Whether a file exists outside is not the caller's business.
+                continue  # The caller must not learn whether a file exists outside the folder.
     raise ValueError(
         f"The file {name[:200]!r} does not exist in this run's folder. Pass a data URI, an "
         "http(s) URL, or the name of a file that a block stored under the same graph_exec_id"

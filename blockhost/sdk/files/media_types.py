@@ -42,7 +42,7 @@ def is_web_url(text: str) -> bool:
 
 
 def parse_data_uri(value: str) -> tuple[str, str] | None:
-    """The lower-cased MIME type and the payload of a base64 data URI, else None."""
+    """Returns the lower-case MIME type and the payload of a base64 data URI, or else None."""
     match = _DATA_URI.match(value)
     if not match or not match[2].lower().endswith(";base64"):
         return None
@@ -50,7 +50,7 @@ def parse_data_uri(value: str) -> tuple[str, str] | None:
 
 
 def decode_base64(payload: str) -> bytes:
-    """Accepts line breaks, missing padding, percent escapes and the URL-safe alphabet."""
+    """Decodes base64 that may have line breaks, no padding, percent escapes or URL-safe digits."""
     text = unquote(payload)
     # Blocks' fixtures hold placeholders such as `mock_data`, which decode only without the `_`.
     for spelling in (text.replace("-", "+").replace("_", "/"), text):
@@ -64,7 +64,7 @@ def decode_base64(payload: str) -> bytes:
 
 
 def get_mime_type(file: str) -> str:
-    """The type that a data URI states, or that the extension of a name or URL implies."""
+    """Returns the type that a data URI states, or that the extension of a name or URL implies."""
     if match := _DATA_URI.match(file):
         return match[1].strip().lower() or "text/plain"
     extension = posixpath.splitext(urlsplit(file).path if is_web_url(file) else file)[1].lower()

@@ -1,4 +1,4 @@
-"""Keeps a block that is handed a URL away from the network around the host.
+"""Stops a block from contacting private addresses through a URL that a caller supplied.
 
 A name is resolved once, and the caller connects to the addresses that were checked:
 resolving it again would let a DNS server answer differently the second time.
@@ -41,7 +41,7 @@ class AddressRefused(ValueError):
 
 
 def is_blocked(address: Address) -> bool:
-    """Whether `address` is private, local or reserved, or a tunnel to one that is."""
+    """Returns whether `address` is private, local or reserved, or a tunnel to such an address."""
     if isinstance(address, IPv4Address):
         return any(address in network for network in _BLOCKED_IPV4)
     if address in _NAT64:
@@ -59,7 +59,7 @@ def allow_list() -> AllowList:
 
 
 def permitted(host: str, port: int | None, addresses: list[str], allowed: AllowList) -> list[str]:
-    """Those of a host's addresses that may be contacted. Raises if the host is refused."""
+    """Returns those of a host's addresses that may be contacted, or raises AddressRefused."""
     if allowed.names(host, port):
         return addresses
     # `localhost` is also ::1 on most machines, which must not undo allowing 127.0.0.1.
@@ -77,7 +77,7 @@ def permitted(host: str, port: int | None, addresses: list[str], allowed: AllowL
 
 
 async def resolve_and_check_blocked(hostname: str, port: int | None = None) -> list[str]:
-    """The checked addresses of `hostname`. Connect to these, not to the name.
+    """Returns the checked addresses of `hostname`. Connect to these, and not to the name.
 
     Raises `AddressRefused`, or ValueError if the name does not resolve. Without `port`,
     the operator's `host:port` exemptions do not apply.
@@ -90,7 +90,7 @@ async def resolve_and_check_blocked(hostname: str, port: int | None = None) -> l
 async def validate_url_host(
     url: str, trusted_hostnames: Iterable[str] | None = None
 ) -> tuple[URL, bool, list[str]]:
-    """The parsed URL, whether its host is trusted, and if it is not, its checked addresses."""
+    """Returns the parsed URL, whether its host is trusted, and if not, its checked addresses."""
     parsed = parse_url(url)
     if is_trusted(parsed, trusted_hostnames or ()):
         return parsed, True, []
@@ -98,7 +98,7 @@ async def validate_url_host(
 
 
 def is_trusted(url: URL, origins: Iterable[str]) -> bool:
-    """Whether one of `origins` names the URL's host, and its port if it has one."""
+    """Returns whether one of `origins` has the URL's host, and either its port or no port."""
     for origin in origins:
         try:
             trusted = parse_url(origin)

@@ -42,7 +42,8 @@ __all__ = [
 DEFAULT_USER_AGENT = f"blockhost/{__version__}"
 MAX_RESPONSE_BYTES = 100 * 1024 * 1024
 
-# The body's real length frames the request. A stated one could smuggle a second request in it.
+# These headers are always computed from the body. A length that the caller states could smuggle a
+# second request inside the body.
 _FRAMING = {"Content-Length": None, "Transfer-Encoding": None}
 
 
@@ -100,7 +101,7 @@ class Requests:
     def stream(
         self, method: str, url: str, **kwargs: Any
     ) -> AbstractAsyncContextManager[StreamedResponse]:
-        """Like `request`, for `async with`: the body is read as it arrives."""
+        """Sends a request like `request`, in an `async with` that reads the body as it arrives."""
         return self._open(method, url, True, **kwargs)
 
     async def get(self, url: str, **kwargs: Any) -> Response:

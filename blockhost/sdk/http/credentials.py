@@ -5,7 +5,7 @@ from blockhost.sdk.credentials import Credentials, HostScopedCredentials
 
 
 def credential_headers(credentials: Credentials | None, url: str) -> dict[str, str]:
-    """The headers that present `credentials` to `url`; none without credentials.
+    """Returns the headers that present `credentials` to `url`, or none without credentials.
 
     Raises ValueError if a host-scoped credential is not for that URL. The other types name
     no host, so they go wherever `url` points.

@@ -32,7 +32,7 @@ _PUBLIC_HEADERS = _BODY_HEADERS | {
     "range",
     "user-agent",
 }
-# `ssl` can hold a client certificate.
+# These options are not passed on to another origin. `ssl` can hold a client certificate.
 _ORIGIN_OPTIONS = frozenset({"cookies", "ssl", "ssl_context", "server_hostname", "middlewares"})
 _CREDENTIAL_FIELD = re.compile(
     rb"(secret|password|passwd|token|(api|access|private)[-_]?key|assertion|credentials?)"
@@ -55,7 +55,7 @@ class Request:
         return next((value for key, value in self.headers if key.lower() == name), None)
 
     def redirected(self, status: int, location: str) -> Self:
-        """The request that a redirect asks for. `bound_for` must follow."""
+        """Returns the request that a redirect asks for. Call `bound_for` before sending it."""
         url = parse_url(urljoin(self.url.geturl(), location))
         options = {name: value for name, value in self.options.items() if name != "params"}
         moved = replace(self, url=url, options=options)
@@ -65,7 +65,7 @@ class Request:
         return moved
 
     def bound_for(self, url: URL, *, coming_from: URL) -> Self:
-        """This request sent to `url`, with no credential if that is another origin."""
+        """Returns this request for `url`, without its credentials if that is another origin."""
         if origin_of(url) == origin_of(coming_from):
             return replace(self, url=url)
         if self.body and _CREDENTIAL_FIELD.search(self.body):
@@ -83,7 +83,7 @@ class Request:
 
 
 def merge_headers(*layers: Headers | None) -> list[tuple[str, str]]:
-    """The headers of all layers. A later layer replaces a name, in any case; None removes it."""
+    """Merges headers. A later layer replaces a name whatever its case, and None removes it."""
     merged: list[tuple[str, Any]] = []
     for layer in layers:
         pairs: list[Any] = list(layer.items() if isinstance(layer, Mapping) else layer or ())
@@ -102,7 +102,7 @@ def _checked(name: str, value: Any) -> tuple[str, str]:
 
 
 def basic_auth(auth: Any) -> str:
-    """The Authorization value for a (user, password) pair or an `aiohttp.BasicAuth`."""
+    """Returns the Authorization value for a (user, password) pair or an `aiohttp.BasicAuth`."""
     if hasattr(auth, "login"):
         return str(auth.encode())
     user, password = auth
@@ -117,7 +117,7 @@ class RetryPolicy:
     def wait(
         self, request: Request, attempt: int, status: int, headers: Mapping[str, str]
     ) -> float | None:
-        """Seconds to wait before another attempt, or None if this answer stands."""
+        """Returns the seconds to wait before another attempt, or None if this answer is final."""
         if status not in RETRYABLE_STATUSES or attempt >= (self.max_attempts or DEFAULT_ATTEMPTS):
             return None
         if not self._may_repeat(request, status):
@@ -129,7 +129,8 @@ class RetryPolicy:
         return random.uniform(ceiling / 2, ceiling)
 
     def _may_repeat(self, request: Request, status: int) -> bool:
-        # After a 502 a POST may have taken effect. An author who sets a limit accepts that.
+        # After a 502, a POST may have taken effect. An author who sets `max_attempts` accepts that
+        # it is repeated.
         return (
             self.max_attempts is not None
             or request.method in _IDEMPOTENT_METHODS

@@ -62,7 +62,7 @@ class Response(_Head):
         self.content = content
 
     def text(self, encoding: str | None = None) -> str:
-        """The body in its declared charset, else UTF-8. Bad bytes are replaced."""
+        """Decodes the body in its declared charset, or else UTF-8. Invalid bytes are replaced."""
         try:
             text = self.content.decode(encoding or self._charset or "utf-8", "replace")
         except (LookupError, UnicodeError):
@@ -79,7 +79,7 @@ class Response(_Head):
         target_type: Any = None,
         **kwargs: Any,
     ) -> Any:
-        """The parsed body, or `fallback` if one is given and the body is not JSON.
+        """Parses the body. If it is not JSON and `fallback` is given, that is returned.
 
         A value that is not a `target_type` is a TypeError. Other keywords are ignored.
         """
@@ -111,7 +111,7 @@ class StreamedResponse(_Head):
         self._max_size = max_size
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """The decompressed body, in pieces."""
+        """Yields the decompressed body in pieces."""
         if self._raw.method != "HEAD" and self.status not in (204, 304):
             self._check_size(self._raw.content_length or 0)
         size = 0
@@ -121,7 +121,7 @@ class StreamedResponse(_Head):
             yield chunk
 
     async def lines(self) -> AsyncIterator[str]:
-        """The lines of a UTF-8 body, without their endings."""
+        """Yields the lines of a UTF-8 body, without their endings."""
         decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         unfinished: list[str] = []
         after_cr = False
@@ -138,7 +138,7 @@ class StreamedResponse(_Head):
             yield last
 
     async def events(self) -> AsyncIterator[str]:
-        """The data of each server-sent event."""
+        """Yields the data of each server-sent event."""
         data: list[str] = []
         async for line in self.lines():
             field, _, value = line.partition(":")
@@ -151,7 +151,7 @@ class StreamedResponse(_Head):
             yield "\n".join(data)
 
     async def read(self) -> Response:
-        """The whole response."""
+        """Reads the body to its end, and returns the whole response."""
         return Response(self._raw, b"".join([chunk async for chunk in self.chunks()]))
 
     def _check_size(self, size: int) -> None:

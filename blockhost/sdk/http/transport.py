@@ -20,7 +20,7 @@ from blockhost.sdk.http.request import Request
 _CONNECT_SECONDS = 30
 _DEFAULT_SECONDS = 300
 _WHOLE_TIMEOUT = aiohttp.ClientTimeout(total=_DEFAULT_SECONDS, sock_connect=_CONNECT_SECONDS)
-# A stream may last as long as it keeps talking.
+# A stream may last as long as data keeps arriving.
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_read=_DEFAULT_SECONDS, sock_connect=_CONNECT_SECONDS)
 
 
@@ -33,7 +33,7 @@ class _Collector:
 
 
 async def encode_body(data: Any, json: Any, files: Any) -> tuple[bytes | None, str | None]:
-    """The body and its type. A stream or file can be read once, but bytes can be sent again."""
+    """Returns the body and its content type. The body is bytes, so that it can be sent again."""
     if json is not None and (data is not None or files):
         raise ValueError("`json` cannot be combined with `data` or `files`")
     payload: aiohttp.Payload
@@ -79,7 +79,7 @@ class _PinnedResolver(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        # An unforeseen name is a KeyError, so that a mistake here cannot skip the guard.
+        # Any other name raises KeyError, so that a mistake here cannot bypass the guard.
         if not (addresses := self._pins[host.rstrip(".")]):
             return await aiohttp.ThreadedResolver().resolve(host, port, family)
         return [
@@ -99,7 +99,7 @@ class _PinnedResolver(AbstractResolver):
 
 
 def operator_proxy(url: URL) -> str | None:
-    """The proxy that the environment sets for `url`, if the operator allowed its host by name.
+    """Returns the environment's proxy for `url`, if the operator allowed the URL's host by name.
 
     A proxy resolves the name itself, so the guard cannot know where such a request ends up.
     """
@@ -112,7 +112,7 @@ def operator_proxy(url: URL) -> str | None:
 
 
 async def _route(request: Request, trusted: Iterable[str]) -> tuple[Any, _PinnedResolver]:
-    """The proxy to use, if any, and a resolver for the one host that will be contacted."""
+    """Returns the proxy to use, if any, and a resolver for the one host that will be contacted."""
     url, proxy = request.url, request.options.get("proxy")
     if not proxy and (chosen := operator_proxy(url)):
         return chosen, _PinnedResolver({yarl.URL(chosen).raw_host: []})
@@ -129,7 +129,7 @@ async def _route(request: Request, trusted: Iterable[str]) -> tuple[Any, _Pinned
 async def exchange(
     request: Request, trusted: Iterable[str], *, streaming: bool
 ) -> AsyncIterator[aiohttp.ClientResponse]:
-    """Passes the guard, sends `request` and gives the response with its body unread."""
+    """Checks the address, sends `request`, and yields the response with its body unread."""
     proxy, resolver = await _route(request, trusted)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(resolver=resolver),
@@ -149,11 +149,11 @@ async def exchange(
         ):
             yield response
     except TimeoutError as error:
-        # aiohttp's own has no text, or quotes the URL with its query.
+        # aiohttp's own error has no text, or quotes the URL with its query.
         error.args = (f"The request to {request.url.netloc} timed out",)
         raise
     except aiohttp.ClientHttpProxyError as error:
-        # aiohttp's own quotes the proxy's URL, password included, and callers read errors.
+        # aiohttp's own error quotes the proxy's URL with its password, and callers see errors.
         address = yarl.URL(proxy).origin()
         no_headers: Any = {}
         info = aiohttp.RequestInfo(address, "CONNECT", no_headers, address)

@@ -1,1 +1,1 @@
-"""Describes the services that blocks use: their names, OAuth2 flows and webhooks."""
+"""Describes the services that blocks use, and keeps a registry of them."""

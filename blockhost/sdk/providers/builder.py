@@ -1,4 +1,4 @@
-"""Describing a service once, for all the blocks that use it."""
+"""Describes a service once, for all the blocks that use it."""
 
 import os
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from blockhost.sdk.settings import Secrets, enabled_providers
 
 
 class ProviderBuilder:
-    """`ProviderBuilder("acme").with_api_key("ACME_API_KEY", "Acme key").build()`"""
+    """Builds a `Provider`, as in `ProviderBuilder("acme").with_api_key("KEY", "Title").build()`."""
 
     def __init__(self, name: str) -> None:
         self.name = str(name)
@@ -69,7 +69,7 @@ class ProviderBuilder:
         return self
 
     def with_base_cost(self, amount: int, cost_type: BlockCostType, cost_divisor: int = 1) -> Self:
-        """Prices the blocks that take this provider's credentials and have no `cost` of theirs."""
+        """Prices the blocks that take this provider's credentials and declare no cost."""
         self._provider.base_costs.append(BlockCost(amount, cost_type, cost_divisor=cost_divisor))
         return self
 

@@ -39,7 +39,7 @@ class Provider:
     test_credentials_id: str = field(default_factory=lambda: str(uuid.uuid4()), repr=False)
 
     def credentials_field(self, **kwargs: Any) -> Any:
-        """A `CredentialsField` for this provider and the types that it supports."""
+        """Returns a `CredentialsField` for this provider and the types that it supports."""
         kwargs.setdefault("description", f"{self.name.title()} credentials")
         kwargs["json_schema_extra"] = {
             "credentials_provider": [self.name],
@@ -49,7 +49,7 @@ class Provider:
         return CredentialsField(**kwargs)
 
     def get_test_credentials(self) -> Credentials:
-        """A made-up credential for fixtures."""
+        """Returns a made-up credential for fixtures."""
         mock = f"mock-{self.name}"
         fields: dict[str, Any]
         if "user_password" in self.supported_auth_types:

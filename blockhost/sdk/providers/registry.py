@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class AutoRegistry:
-    """Filled by `ProviderBuilder.build`."""
+    """The providers by name. `ProviderBuilder.build` adds to it."""
 
     _providers: ClassVar[dict[str, "Provider"]] = {}
     _search: ClassVar[Callable[[str], None] | None] = None
@@ -17,9 +17,10 @@ class AutoRegistry:
 
     @classmethod
     def search_with(cls, search: Callable[[str], None]) -> None:
-        """`search(name)` gets one chance to register a provider that is asked for and absent.
+        """Sets a function that is called once for each provider that is asked for and absent.
 
-        A worker imports only the blocks that it runs, and a provider may be built elsewhere.
+        A worker imports only the blocks that it runs, and their provider may be built in another
+        file. `search(name)` can import that file.
         """
         cls._search, cls._sought = search, set()
 
@@ -41,7 +42,7 @@ class AutoRegistry:
 
     @classmethod
     def get_all_credentials(cls) -> "list[Credentials]":
-        """The default credentials that providers found in the environment."""
+        """Returns the default credentials that providers found in the environment."""
         return [c for provider in cls._providers.values() for c in provider.default_credentials]
 
     @classmethod
@@ -50,4 +51,4 @@ class AutoRegistry:
 
     @classmethod
     def patch_integrations(cls) -> None:
-        """Some blocks call this to reach AutoGPT's own tables. There are none to update here."""
+        """Does nothing. Some blocks call it to update tables that only AutoGPT has."""

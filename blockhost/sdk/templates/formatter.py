@@ -29,7 +29,7 @@ class TextFormatter:
         timeout: float | None = 10,
         **kwargs: Any,
     ) -> str:
-        """The rendered text. Keywords are further values. Any failure is a ValueError."""
+        """Renders the template. Keywords are further values. Any failure raises ValueError."""
         await import_in_thread("blockhost.sdk.templates.sandbox")
         from blockhost.sdk.templates.sandbox import Deadline, render
 
@@ -40,4 +40,4 @@ class TextFormatter:
                 render, template, {**(values or {}), **kwargs}, deadline, *self._settings
             )
         finally:
-            deadline.expire()  # Stops the thread if this run was cancelled.
+            deadline.expire()  # This stops the thread if the run was cancelled.

@@ -1,4 +1,4 @@
-"""Jinja's sandbox keeps a template away from Python's internals. This adds limits on its cost.
+"""Adds limits on time and size to Jinja's sandbox, which only guards Python's internals.
 
 Time is checked at every loop step, call and filter. Size is checked after each operation that
 can grow a value, and beforehand where one step could ask for gigabytes.
@@ -51,11 +51,11 @@ class Deadline:
 _deadline: ContextVar[Deadline] = ContextVar("template_deadline")
 
 
-def render(source: str, values: Mapping[str, Any], deadline: Deadline, *settings: bool) -> str:
+def render(template: str, values: Mapping[str, Any], deadline: Deadline, *settings: bool) -> str:
     _deadline.set(deadline)
     try:
-        build = _compile_cached if len(source) <= _MAX_CACHED_TEMPLATE else _compile
-        return build(source, *settings).render(values)
+        build = _compile_cached if len(template) <= _MAX_CACHED_TEMPLATE else _compile
+        return build(template, *settings).render(values)
     except TemplateSyntaxError as error:
         raise ValueError(f"Template error on line {error.lineno}: {error.message}") from error
     except MemoryError:
@@ -64,16 +64,16 @@ def render(source: str, values: Mapping[str, Any], deadline: Deadline, *settings
         raise ValueError(f"Template error: {error}") from error
 
 
-def _compile(source: str, *settings: bool) -> Template:
+def _compile(template: str, *settings: bool) -> Template:
     sandbox = _sandbox(*settings)
-    return sandbox.from_string(_AddChecks().visit(sandbox.parse(source)).set_environment(sandbox))
+    return sandbox.from_string(_AddChecks().visit(sandbox.parse(template)).set_environment(sandbox))
 
 
 _compile_cached = lru_cache(maxsize=128)(_compile)
 
 
 class _AddChecks(NodeTransformer):
-    """The sandbox has no hook for loops or for `~`, so they are sent through filters."""
+    """Sends loops and `~` through filters that check limits, since Jinja has no hook for them."""
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
@@ -124,7 +124,7 @@ def _check_pattern(pattern: Any, field: re.Pattern[str]) -> None:
 
 
 def _check_arguments(name: str, arguments: list[Any]) -> None:
-    """`arguments` begins with the subject of the filter or method."""
+    """Checks the limits before a filter or method is called. `arguments[0]` is its subject."""
     _deadline.get().check()
     texts = [argument for argument in arguments if isinstance(argument, str | bytes)]
     if name in _TAKES_A_WIDTH:
@@ -157,7 +157,7 @@ def _range(*args: int) -> range:
 
 
 def _format(subject: Any, *args: Any, **kwargs: Any) -> Any:
-    """`3.14159 | format("%.2f")` as AutoGPT has it, and Jinja's own `"%.2f" | format(3.14159)`."""
+    """Formats in AutoGPT's order, `3.14 | format("%.1f")`, or Jinja's, `"%.1f" | format(3.14)`."""
     if isinstance(subject, str) and "%" in subject and (args or kwargs):
         _check_pattern(subject, _PERCENT_FIELD)
         return do_format(subject, *args, **kwargs)

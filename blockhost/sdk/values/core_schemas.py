@@ -1,7 +1,7 @@
-"""Reading and rewriting pydantic's core schemas.
+"""Reads and rewrites pydantic's core schemas.
 
-The wire's rules for bytes and floats must hold inside any model that a block uses, a vendor's
-included. Pydantic's configuration stops at each model's edge, so we build validators and
+The host's rules for bytes and floats must hold inside any model that a block uses, including a
+vendor's. Pydantic's configuration does not reach into nested models, so we build validators and
 serializers of our own from a changed copy of the schema.
 """
 
@@ -42,7 +42,7 @@ def core_schema_of(model: Any) -> Node:
 
 
 def map_children(node: Node, change: Callable[[Node], Node]) -> Node:
-    """A copy of `node` with `change` applied to each node directly inside it."""
+    """Returns a copy of `node` with `change` applied to each node directly inside it."""
 
     def apply(child: Any) -> Any:
         if isinstance(child, list | tuple):
@@ -77,10 +77,10 @@ def descendants(node: Node) -> Iterator[Node]:
 
 
 def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
-    """A copy with `rule` applied to every node, innermost first."""
+    """Returns a copy of `node` with `rule` applied to every node, innermost first."""
     function = node["function"].get("function") if type(node.get("function")) is dict else None
     if isinstance(getattr(function, "__self__", None), EncodedBytes):
-        return node  # Base64Bytes and its kin bring their own text form
+        return node  # Base64Bytes and similar types have a text form of their own.
     return rule(map_children(node, lambda child: rewrite(child, rule)))
 
 

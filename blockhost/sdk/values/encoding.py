@@ -1,4 +1,4 @@
-"""Python values to the plain values that JSON can hold."""
+"""Converts Python values to the plain values that JSON can hold."""
 
 import base64
 import dataclasses
@@ -30,12 +30,13 @@ from blockhost.sdk.values.json_text import MAX_DEPTH, TOO_DEEP
 _UNCHANGED = frozenset({str, int, bool, type(None)})
 _SEQUENCES = (list, tuple, Set, deque, GeneratorType, ValuesView, range)
 _AS_TEXT = (UUID, PurePath, pydantic_core.Url, BlockSecret)
-# Addresses and URLs. Known by module, so that a worker which meets none need not import them.
+# The types of IP addresses and URLs are recognised by their module, so that a worker which meets
+# none of them need not import it.
 _TEXT_MODULES = frozenset({"ipaddress", "pydantic.networks"})
 
 
 class NotEncodable(ValueError):
-    """A value has no JSON form. `segments` lead to it."""
+    """A value has no JSON form. `segments` are the keys and indexes that lead to it."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
@@ -44,12 +45,14 @@ class NotEncodable(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
+    """One set of rules for making values plain."""
+
     for_wire: bool = False
-    """Refuse numbers that are not finite, and make every key a string."""
+    """Whether to reject numbers that are not finite, and to make every key a string."""
     declared_bytes: bool = False
-    """Bytes are always base64, because the schema says so."""
+    """Whether bytes always become base64, as they must when the schema declares bytes."""
     in_model: bool = False
-    """Write times and decimals as pydantic does."""
+    """Whether to write times and decimals as pydantic does."""
 
     def plain(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
@@ -102,7 +105,7 @@ class Encoding:
         return plain
 
     def _simplify(self, value: Any) -> Any:
-        """One step toward a plain value. What is inside a container is left for `plain`."""
+        """Takes one step toward a plain value. `plain` converts the contents of a container."""
         if isinstance(value, BaseModel) or "__pydantic_serializer__" in vars(type(value)):
             return _dump_model(value)
         if isinstance(value, Enum):
@@ -129,7 +132,7 @@ class Encoding:
 
 
 def to_jsonable(value: Any) -> Any:
-    """`value` as dicts, lists, strings, numbers and None, with secrets masked.
+    """Returns `value` as dicts, lists, strings, numbers and None, with secrets masked.
 
     Raises ValueError for a value that has no such form.
     """
@@ -169,7 +172,7 @@ def _container(value: Any) -> dict[Any, Any] | list[Any]:
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     with suppress(TypeError):
-        if callable(getattr(value, "keys", None)):  # a database row, for one
+        if callable(getattr(value, "keys", None)):  # A database row is one such value.
             return dict(value)
     try:
         return dict(vars(value))
@@ -184,7 +187,7 @@ def _dump_model(model: Any) -> Any:
         if getattr(kind, "model_dump", BaseModel.model_dump) is not BaseModel.model_dump:
             keep_all = {"exclude_none": False, "exclude_unset": False, "exclude_defaults": False}
             return model.model_dump(mode="json", by_alias=True, **keep_all)
-        # No warnings: they quote values, and the pin's schema judges the result anyway.
+        # Warnings are off because they quote values. The pin's schema checks the result anyway.
         return _serializer(kind).to_python(
             model, mode="json", by_alias=True, warnings=False, fallback=_IN_MODEL.plain
         )
@@ -196,7 +199,7 @@ def _dump_model(model: Any) -> Any:
         masking.reset(token)
 
 
-@lru_cache(maxsize=4096)  # bounded, because a block may create a model class in every run
+@lru_cache(maxsize=4096)  # A block may create a model class in every run.
 def _serializer(model: type) -> SchemaSerializer:
     schema = rewrite(core_schema_of(model), _wire_serialization)
     return build(lambda schema: SchemaSerializer(schema, _KEEP_NAN), schema)
@@ -217,7 +220,7 @@ def _wire_serialization(node: Node) -> Node:
         if node["config"].get("extra_fields_behavior") == "allow" and "fields" in inner:
             inner.setdefault("extras_schema", _wire_serialization({"type": "any"}))
     if node.get("keys_schema", {}).get("type") == "any":
-        node["keys_schema"] = {"type": "any"}  # pydantic has a text for keys such as tuples
+        node["keys_schema"] = {"type": "any"}  # Pydantic can write keys such as tuples as text.
     if function := _SERIALIZERS.get(node.get("type", "")):
         node.setdefault("serialization", core_schema.plain_serializer_function_ser_schema(function))
     return node

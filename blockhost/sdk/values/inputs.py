@@ -1,4 +1,4 @@
-"""A caller's input to an instance of the block's `Input`."""
+"""Turns a caller's input into an instance of the block's `Input`."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ _MAX_FAULTS_EXAMINED = 20_000
 
 
 class InputReader:
-    """Validates inputs for one schema, by pydantic's lax rules and the wire's own."""
+    """Validates inputs for one schema by pydantic's lax rules, with base64 and finite numbers."""
 
     def __init__(self, schema_class: SchemaClass) -> None:
         self._class = schema_class
@@ -45,7 +45,7 @@ class InputReader:
         self._has_own_check = schema_class._overrides("validate_data")
 
     def read(self, data: dict[str, Any], *, ignore_unknown: bool = False) -> Any:
-        """The model for `data`, or InvalidInput."""
+        """Returns the model for `data`, or raises InvalidInput."""
         if not self._has_own_check:
             return self._build(data, ignore_unknown)
         repaired = dict(data)
@@ -57,7 +57,7 @@ class InputReader:
             complaint = f"{type(error).__name__}: {error}"
         model = self._build(repaired, ignore_unknown)
         if complaint:
-            raise _refusal([self._complaint(complaint, data)])
+            raise _invalid([self._complaint(complaint, data)])
         return model
 
     def check(self, data: dict[str, Any], exempt: Iterable[str] = ()) -> None:
@@ -68,10 +68,10 @@ class InputReader:
         except InvalidInput as error:
             kept = [v for v in error.violations if v.path[1:].partition("/")[0] not in skipped]
             if kept:
-                raise _refusal(kept) from None
+                raise _invalid(kept) from None
 
     def secret_values(self, data: dict[str, Any]) -> list[str]:
-        """The texts of `secret`, SecretStr and BlockSecret inputs, at any depth."""
+        """Returns the texts of `secret`, SecretStr and BlockSecret inputs, at any depth."""
         return self._secrets.texts(data)
 
     def _build(self, data: dict[str, Any], ignore_unknown: bool) -> Any:
@@ -90,13 +90,13 @@ class InputReader:
             violations += self._explain(error, data)
         except MemoryError:
             raise
-        except Exception as error:  # a validator of the block's tripped over this input
+        except Exception as error:  # One of the block's own validators failed on this input.
             violations.append(self._complaint(f"{type(error).__name__}: {error}", data))
-        # Raised out here so that it holds no link to pydantic's error, which quotes the input.
-        raise _refusal(violations)
+        # Raising outside `except` leaves no link to pydantic's error, which quotes the input.
+        raise _invalid(violations)
 
     def _without_absent(self, data: dict[str, Any]) -> dict[str, Any]:
-        """A null selects the default, and a reference with no id names no credential."""
+        """Drops nulls that should select a default, and credential references with no id."""
         absent = []
         for key, value in data.items():
             if value is None and key in self._optional:
@@ -115,7 +115,11 @@ class InputReader:
         ]
 
     def _explain(self, error: ValidationError, data: dict[str, Any]) -> list[Violation]:
-        """Validation stops at a collection's first bad item; this looks for the next ones."""
+        """Returns the violations behind an error.
+
+        The first validation stops at a collection's first bad item, so this validates again to find
+        the following ones.
+        """
         mask = self._masker(data)
         found: list[Violation] = []
         try:
@@ -124,7 +128,7 @@ class InputReader:
         except ValidationError as more:
             genuine = filter(sample.is_genuine, more.errors(include_url=False))
             found = from_errors(genuine, sample.data, mask)
-        except Exception:  # a validator that the first pass never reached; its faults will do
+        except Exception:  # A validator that the first pass never reached has failed.
             pass
         if error.error_count() <= _MAX_FAULTS_EXAMINED:
             paths = {violation.path for violation in found}
@@ -137,7 +141,7 @@ class InputReader:
         return _validator(self._schema, fail_fast=False)
 
     def _masker(self, data: dict[str, Any]) -> Callable[[str], str]:
-        secrets = cache(lambda: self.secret_values(data))  # most messages need no masking
+        secrets = cache(lambda: self.secret_values(data))  # Most messages need no masking.
         return lambda message: without_secrets(message, secrets())
 
     def _complaint(self, message: object, data: dict[str, Any]) -> Violation:
@@ -150,7 +154,7 @@ def input_reader(schema_class: SchemaClass) -> InputReader:
     return InputReader(schema_class)
 
 
-def _refusal(violations: list[Violation]) -> InvalidInput:
+def _invalid(violations: list[Violation]) -> InvalidInput:
     return InvalidInput(f"Invalid input: {summarize(violations)}", violations[:MAX_VIOLATIONS])
 
 
@@ -170,7 +174,7 @@ def _validator(schema: Node, fail_fast: bool) -> SchemaValidator:
             node["allow_inf_nan"] = False
         elif fail_fast and kind in ("list", "tuple", "set", "frozenset", "dict"):
             node["fail_fast"] = True
-        elif kind == "union":  # in `bytes | str`, a word such as "test" is not meant as base64
+        elif kind == "union":  # In `bytes | str`, a word such as "test" is not meant as base64.
             node["choices"] = sorted(node["choices"], key=_reads_base64)
         elif kind == "bytes":
             ref = node.pop("ref", None)

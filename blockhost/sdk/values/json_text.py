@@ -1,4 +1,4 @@
-"""JSON text to plain values, exactly and within limits. No pydantic here."""
+"""Parses a run's input from JSON text, keeping numbers exact and limiting the depth."""
 
 import codecs
 import re
@@ -13,7 +13,7 @@ from blockhost.sdk.errors import InvalidInput
 MAX_DEPTH = 128
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
-# Keeps integers of any size, and refuses NaN, 1e999 and lone surrogates.
+# This decoder keeps integers of any size, and rejects NaN, 1e999 and lone surrogates.
 _decode = msgspec.json.Decoder().decode
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1, as signed bytes
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -30,32 +30,32 @@ _TYPE_NAMES: dict[type, str] = {
 
 
 def parse_input(text: bytes | str) -> dict[str, Any]:
-    """One JSON object. Empty text means `{}`."""
+    """Parses one JSON object, or raises InvalidInput. Empty text means `{}`."""
     try:
         raw = text.encode() if isinstance(text, str) else text
         raw = raw.removeprefix(codecs.BOM_UTF8)
         if len(raw) > 2 * MAX_DEPTH and _is_too_deep(raw):
-            raise _refusal(TOO_DEEP)
+            raise _invalid(TOO_DEEP)
         data = _decode(raw) if raw and not raw.isspace() else {}
     except RecursionError:
-        raise _refusal(TOO_DEEP) from None
+        raise _invalid(TOO_DEEP) from None
     except UnicodeError:
-        raise _refusal("not valid UTF-8, or holds a lone surrogate") from None
+        raise _invalid("not valid UTF-8, or holds a lone surrogate") from None
     except msgspec.ValidationError:
-        raise _refusal("holds a number that is not finite or is too large to read") from None
+        raise _invalid("holds a number that is not finite or is too large to read") from None
     except msgspec.DecodeError as error:
-        raise _refusal(_describe_syntax_error(str(error), raw)) from None
+        raise _invalid(_describe_syntax_error(str(error), raw)) from None
     if type(data) is not dict:
-        raise _refusal(f"expected a JSON object, got {json_type(data)}")
+        raise _invalid(f"expected a JSON object, got {json_type(data)}")
     return data
 
 
 def json_type(value: object) -> str:
-    """JSON Schema's name for the type of a plain value."""
+    """Returns JSON Schema's name for the type of a plain value."""
     return _TYPE_NAMES.get(type(value), type(value).__name__)
 
 
-def _refusal(reason: str) -> InvalidInput:
+def _invalid(reason: str) -> InvalidInput:
     return InvalidInput(f"Invalid input: {reason}", [Violation("", reason)])
 
 
@@ -72,7 +72,7 @@ def _describe_syntax_error(detail: str, raw: bytes) -> str:
 
 
 def _is_too_deep(raw: bytes) -> bool:
-    """Measures the text, because deep values can cost gigabytes by the time they are built."""
+    """Measures the depth in the text, because building a deep value can take gigabytes."""
     if b"[" not in raw and raw.find(b"{", 1) < 0:
         return False
     if b"\\" in raw:

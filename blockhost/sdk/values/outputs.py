@@ -1,4 +1,4 @@
-"""A yielded value to JSON text, checked against its pin's published schema."""
+"""Checks what a block yields against the pin's published schema, and encodes it as JSON."""
 
 import json
 from functools import cache
@@ -39,9 +39,9 @@ class _Pin:
             plain = self.encoding.plain(value)
             text = _dump_plain(plain)
         except NotEncodable as error:
-            raise _refusal(Violation(pointer([name, *error.segments]), str(error))) from None
+            raise _invalid(Violation(pointer([name, *error.segments]), str(error))) from None
         if fault := self.check.fault(plain):
-            raise _refusal(Violation(pointer([name]) + fault.path, fault.message))
+            raise _invalid(Violation(pointer([name]) + fault.path, fault.message))
         return text
 
 
@@ -49,7 +49,7 @@ _ANY_PIN = _Pin({}, checked=False)
 
 
 class OutputEncoder:
-    """Encodes the values of one output schema. Unchecked, any pin takes any JSON value."""
+    """Encodes the values of one output schema. Unless `checked`, any pin takes any JSON value."""
 
     def __init__(self, schema_class: SchemaClass, checked: bool) -> None:
         schema = output_schema(schema_class)
@@ -96,7 +96,7 @@ class OutputEncoder:
             fault = Violation(pointer([name]), f"Output declares no such pin; {hint}")
             raise UndeclaredPin(f"Invalid output: {summarize([fault])}", [fault])
         if printable(name) != name:
-            raise _refusal(Violation(pointer([name]), "the pin's name holds a lone surrogate"))
+            raise _invalid(Violation(pointer([name]), "the pin's name holds a lone surrogate"))
         return _ANY_PIN
 
 
@@ -147,5 +147,5 @@ def _dump_plain(plain: Any) -> bytes:
         raise NotEncodable("an integer has more digits than Python will write") from None
 
 
-def _refusal(fault: Violation) -> InvalidOutput:
+def _invalid(fault: Violation) -> InvalidOutput:
     return InvalidOutput(f"Invalid output: {summarize([fault])}", [fault])

@@ -1,4 +1,4 @@
-"""Checking a plain value against a JSON Schema, with no coercion and without quoting the value."""
+"""Checks a plain value against a JSON Schema, without coercing or quoting the value."""
 
 import json
 from collections.abc import Iterator, Set
@@ -21,7 +21,7 @@ _PYTHON_TYPES: dict[str, set[type]] = {
     "object": {dict},
 }
 _EVERY_TYPE = frozenset[type]().union(*_PYTHON_TYPES.values())
-# Every keyword that can refuse a value, but for `type` and `anyOf`, and the types it applies to.
+# Each keyword that can reject a value, except `type` and `anyOf`, with the types it applies to.
 _KEYWORDS: list[tuple[Set[type], str]] = [
     ({str}, "minLength maxLength pattern"),
     ({int, float}, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf"),
@@ -36,7 +36,7 @@ _OPEN_KEYWORDS = ("items", "additionalProperties")
 
 
 def accepted_types(schema: Schema | bool) -> frozenset[type]:
-    """The Python types of which every plain value fits `schema`, so that none needs a check."""
+    """Returns the Python types whose plain values all fit `schema`, and so need no check."""
     if isinstance(schema, bool):
         return _EVERY_TYPE if schema else frozenset()
     types = _declared_types(schema)
@@ -56,7 +56,7 @@ def _declared_types(schema: Schema) -> frozenset[type]:
 
 
 class PinCheck:
-    """One schema, compiled when a value first needs more than a look at its type."""
+    """Checks values against one schema. It compiles the schema only when the type cannot decide."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -67,10 +67,10 @@ class PinCheck:
         return type(value) in self._accepted or bool(self._validator.is_valid(value))
 
     def fault(self, value: Any) -> Violation | None:
-        """The first way in which `value` does not fit.
+        """Returns the first way in which `value` does not fit, or None.
 
-        The validator's own errors would quote the value, and under a union it lists every fault
-        of a long array before it reports one.
+        The validator's own errors are not used. They quote the value, and under a union the
+        validator collects every fault of a long array before it reports one.
         """
         if self.fits(value):
             return None
@@ -92,7 +92,7 @@ class PinCheck:
         return PinCheck({**schema, "$defs": self._schema.get("$defs", {})})
 
     def _parts(self, value: Any) -> Iterator[tuple[list[object], Any, Any]]:
-        """The inner schemas that must hold, each with a path and the value found there."""
+        """Yields each inner schema that must hold, with a path and the value found there."""
         schema = self._schema
         if "$ref" in schema:
             yield [], schema.get("$defs", {}).get(schema["$ref"].rpartition("/")[2]), value
@@ -132,7 +132,7 @@ def _members(schema: Schema) -> list[Schema]:
 
 
 def _compile(schema: Schema) -> Any:
-    import jsonschema_rs  # here, because most workers never meet a pin that needs it
+    import jsonschema_rs  # It is imported late, because most workers never need it.
 
     try:
         return jsonschema_rs.Draft202012Validator(

@@ -1,4 +1,4 @@
-"""Finding the texts in an input that must stay out of errors and logs."""
+"""Finds the texts in an input that must stay out of errors and logs."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,14 +13,14 @@ _ARRAYS = (list, tuple, set, frozenset)
 
 
 class SecretFinder:
-    """Follows a model's schema through raw input, which may well be invalid."""
+    """Finds secrets by following a model's schema through raw input, which may be invalid."""
 
     def __init__(self, schema: Node) -> None:
         self._schema = schema
         nodes = list(descendants(schema))
         self._definitions = {node["ref"]: node for node in nodes if "ref" in node}
         self.has_secrets = any(map(_is_secret, nodes))
-        # What lies below each node on the way to a secret, so that other data is never walked.
+        # For each node, the children that lead to a secret. Other data is never searched.
         self._toward_secrets: dict[int, list[Node]] = {}
         if self.has_secrets:
             self._trace(nodes)
@@ -57,7 +57,7 @@ class SecretFinder:
 
 
 def _field_keys(name: str, field: Node) -> list[str]:
-    """The keys under which a field's value may arrive, its aliases first."""
+    """Returns the keys under which a field's value may arrive, its aliases first."""
     alias = field.get("validation_alias", [])
     if isinstance(alias, str):
         return [alias, name]
@@ -77,7 +77,7 @@ def _is_secret(node: Node) -> bool:
 
 
 def _parts(node: Node, child: Node, value: Any) -> list[Any]:
-    """The parts of `value` that `child` describes."""
+    """Returns the parts of `value` that `child` describes."""
     if node.get("type") in ("model-fields", "typed-dict", "dataclass-args"):
         return _field_values(node["fields"], child, value)
     if isinstance(value, _ARRAYS) and "items_schema" in node:

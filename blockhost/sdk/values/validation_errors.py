@@ -1,4 +1,4 @@
-"""Pydantic's errors as violations: located by JSON Pointer, and quoting no secret."""
+"""Turns pydantic's errors into violations, which have a JSON Pointer and quote no secret."""
 
 import difflib
 import json
@@ -22,7 +22,7 @@ _NEVER_QUOTING = frozenset(get_args(ErrorType)) - _QUOTING
 def from_errors(
     errors: Iterable[ErrorDetails], data: Any, mask: Callable[[str], str]
 ) -> list[Violation]:
-    """One violation for each path. A union fails once for each member; those are joined."""
+    """Returns one violation for each path. The errors of a union's members are joined."""
     messages: dict[str, dict[str, None]] = {}
     for error in errors:
         path = pointer(_locate(error, data))
@@ -48,12 +48,13 @@ def without_secrets(message: str, secrets: list[str]) -> str:
         if form in message
     }
     for form in sorted(forms, key=len, reverse=True):
-        message = message.replace(form, "\0")  # so that a short secret cannot match in the marker
+        # A placeholder keeps a short secret from matching inside the mask.
+        message = message.replace(form, "\0")
     return message.replace("\0", MASK)
 
 
 def suggestion(name: object, known: Collection[str]) -> str:
-    """What to write instead of an unknown name."""
+    """Returns a hint about what to write instead of an unknown name."""
     by_spelling = {candidate.lower(): candidate for candidate in known}
     near = difflib.get_close_matches(excerpt(name).lower(), by_spelling, n=1, cutoff=0.5)
     if near:
@@ -62,7 +63,7 @@ def suggestion(name: object, known: Collection[str]) -> str:
 
 
 def _locate(error: ErrorDetails, data: Any) -> list[object]:
-    """The keys and indexes in an error's location.
+    """Returns the keys and indexes in an error's location.
 
     Pydantic mixes them with the labels of union members, and a label such as "text" may well be
     a key too. The right reading is the one that leads to the value that the error is about.
@@ -90,7 +91,7 @@ def _path_to(
 
 
 def _follow(value: Any, steps: Sequence[Any]) -> list[object]:
-    """The likeliest reading, for when a validator has replaced the value."""
+    """Returns the likeliest path, for an error about a value that a validator has replaced."""
     path = []
     for step in steps:
         if _has(value, step):
@@ -114,7 +115,7 @@ class Sample:
         self.data = self._copy(data)
 
     def is_genuine(self, error: ErrorDetails) -> bool:
-        """False for a fault that may come from the cut, such as a list that is now too short."""
+        """Returns False if sampling may have caused the error, as by making a list too short."""
         return id(error["input"]) not in self._cut
 
     def _copy(self, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The JSON Schemas that callers see. They describe values as they travel."""
+"""Builds the JSON Schemas that callers see, which describe values in their JSON form."""
 
 import copy
 import json
@@ -16,7 +16,7 @@ from blockhost.sdk.values.schema_class import SchemaClass
 
 
 def input_schema(schema_class: SchemaClass) -> Schema:
-    """What a caller may send."""
+    """Returns the schema of what a caller may send."""
     schema = copy.deepcopy(schema_class.jsonschema())
     if schema_class.model_config.get("extra") != "allow":
         schema["additionalProperties"] = False
@@ -24,18 +24,18 @@ def input_schema(schema_class: SchemaClass) -> Schema:
 
 
 def output_schema(schema_class: SchemaClass) -> Schema:
-    """What each pin's values look like once they are encoded."""
+    """Returns the schema of each pin's values after they have been encoded."""
     if schema_class._overrides("jsonschema") or schema_class._overrides("model_json_schema"):
         return copy.deepcopy(schema_class.jsonschema())
     pins: Any = _as_bare_values(core_schema_of(schema_class), schema_class)
     try:
         return flatten(_Generator().generate(pins, mode="serialization"))
-    except PydanticInvalidForJsonSchema:  # a custom type that describes only what it reads
+    except PydanticInvalidForJsonSchema:  # A custom type may describe only what it reads.
         return copy.deepcopy(schema_class.jsonschema())
 
 
 def declared_schema(schema_class: SchemaClass) -> Schema:
-    """The model as pydantic reads it, flattened."""
+    """Returns the flattened schema of the values that pydantic accepts for the model."""
     return flatten(schema_class.model_json_schema(schema_generator=_Generator))
 
 
@@ -50,34 +50,34 @@ def _as_bare_values(node: Node, root: SchemaClass) -> Node:
     node = map_children(node, lambda child: _as_bare_values(child, root))
     for key in ("serialization_exclude", "serialization_alias", "computed_fields"):
         node.pop(key, None)
-    if node.get("type") != "function-plain":  # which has no other record of its type
+    if node.get("type") != "function-plain":  # Such a node has no other record of its type.
         node.pop("serialization", None)
     if isinstance(node.get("validation_alias"), str):
         node["serialization_alias"] = node["validation_alias"]
     return node
 
 
-def _mend(node: Schema, definitions: Schema) -> None:
-    """Pydantic passes on slips that make a schema invalid, or impossible to meet."""
-    if isinstance(node.get("default"), _Sealed):
+def _repair(node: Schema, definitions: Schema) -> None:
+    """Repairs the mistakes that pydantic lets through, which would make a schema unusable."""
+    if isinstance(node.get("default"), _DefaultAsText):
         node["default"] = json.loads(node["default"])
-    if isinstance(node.get("required"), list):  # two fields may share an alias
+    if isinstance(node.get("required"), list):  # Two fields may share an alias.
         node["required"] = list(dict.fromkeys(node["required"]))
-    if isinstance(node.get("description"), list | tuple):  # a stray comma made it a tuple
+    if isinstance(node.get("description"), list | tuple):  # A stray comma made it a tuple.
         node["description"] = "".join(map(str, node["description"]))
     if isinstance(node.get("propertyNames"), dict):
         node["propertyNames"] = _as_key(node["propertyNames"], definitions)
 
 
 def _as_key(schema: Schema, definitions: Schema) -> Schema:
-    """Keys travel as strings, so an enum of numbers as it stands would admit none."""
+    """Rewrites an enum of keys as strings, because no JSON key could equal a number."""
     members = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema).get("enum", ())
     if all(isinstance(member, str) for member in members):
         return schema
     return {"enum": [key if isinstance(key, str) else json.dumps(key) for key in members]}
 
 
-class _Sealed(str):
+class _DefaultAsText(str):
     """A default as JSON text, because pydantic takes any "$ref" key for a link to follow."""
 
 
@@ -90,7 +90,7 @@ class _Generator(GenerateJsonSchema):
     ) -> Schema:
         result = super().generate(schema, mode)
         for node in subschemas(result):
-            _mend(node, result.get("$defs", {}))
+            _repair(node, result.get("$defs", {}))
         return result
 
     def bytes_schema(self, schema: core_schema.BytesSchema) -> Schema:
@@ -106,7 +106,10 @@ class _Generator(GenerateJsonSchema):
         return GenerateJsonSchema().decimal_schema(schema)
 
     def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
-        """A dict may stand in for a model: it has the keys that are read, not those of a dump."""
+        """Describes a model's fields so that a dict may stand in for the model.
+
+        Such a dict has the keys that the model reads, which may differ from those that it writes.
+        """
         result = super().model_fields_schema(schema)
         if self.mode == "serialization":
             fields = schema["fields"].items()
@@ -127,5 +130,5 @@ class _Generator(GenerateJsonSchema):
         if isinstance(dft, set | frozenset):
             plain = sorted(plain, key=str)
         if isinstance(plain, dict | list) and '"$ref"' in (text := json.dumps(plain)):
-            return _Sealed(text)
+            return _DefaultAsText(text)
         return plain

@@ -100,19 +100,22 @@ class BlockLocation:
             with self.connection.open() as client:
                 return client.list_blocks(category=category, query=query, deadline=_LISTING_SECONDS)
         registry = self._discover()
-        blocks = [message for _, message in registry.search(category, query)]
-        return Catalog(blocks, registry.failures())
+        from blockhost.server.grpc.listings import block_message, failure_messages
+
+        blocks = [block_message(block) for block in registry.search(category, query)]
+        return Catalog(blocks, failure_messages(registry.catalog.failures))
 
     def block(self, key: str) -> "pb.Block":
-        from blockhost.server.grpc.refusal import Refusal
+        from blockhost.model.run import Refusal
+        from blockhost.server.grpc.listings import block_message
 
         if self.connection.connect:
             with self.connection.open() as client:
                 return client.get_block(key, deadline=_LISTING_SECONDS)
-        try:
-            return self._discover().message(key)
-        except Refusal as refusal:
-            raise UserError(str(refusal), _listing_hint(self.as_flags())) from None
+        block = self._discover().find(key)
+        if isinstance(block, Refusal):
+            raise UserError(block.message, _listing_hint(self.as_flags()))
+        return block_message(block)
 
     @contextlib.contextmanager
     def client(self, serve_args: Sequence[str]) -> "Iterator[Client]":
@@ -150,13 +153,13 @@ class BlockLocation:
         return [*flags, f"--import-timeout={self.import_timeout:f}", "--", *self.blocks]
 
     def _discover(self) -> "Registry":
-        from blockhost.supervisor.forker import Forker
+        from blockhost.supervisor.zygote_link import ZygoteLink
 
         environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
-        with contextlib.closing(Forker(environment, preload=())) as forker:
+        with contextlib.closing(ZygoteLink(environment, preload=())) as zygote:
             from blockhost.host.registry import Registry
 
-            return Registry(forker.discover(self.blocks, self.import_timeout).result())
+            return Registry(zygote.discover(self.blocks, self.import_timeout).result())
 
 
 def location_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,97 +1,94 @@
-"""Feeds a batch's inputs to the pool, no faster than the caller takes the results."""
+"""Starts the items of a batch, no faster than the caller takes their results."""
 
 import logging
 from collections.abc import Sequence
 from time import monotonic
-from typing import TYPE_CHECKING
 
-from blockhost.host.request import Request
-from blockhost.host.run import Run
+from blockhost.host.admission import Slots
+from blockhost.host.run import Admitted, Run, Shared
 from blockhost.ipc import frames
+from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import Failure
-from blockhost.server.grpc.refusal import Context
-from blockhost.server.grpc.stream import Stream
+from blockhost.model.run import Input
 
-if TYPE_CHECKING:
-    from blockhost.host.host import Host
-
-DEFAULT_CONCURRENCY = 128
 _GIVEN_UP_AT_ONCE = 10_000
 
 
-class _Unbegun:
-    """The frames of an item that will never run."""
-
-    def __init__(self, index: int) -> None:
-        self.index, self.size = index, 0
-        self.frames: list[bytes] = []
-
-    def on_taken(self, size: int) -> None:
-        pass
-
-
 class Batch:
-    def __init__(self, host: "Host", request: Request, inputs: Sequence[str], slots: int) -> None:
-        self._host = host
-        self._request = request
+    """The transport closes each item's handle once its final frame has left, and then calls
+    `advance`. An item keeps its slot until then, so that unread results cannot pile up."""
+
+    def __init__(
+        self, shared: Shared, call: Admitted, inputs: Sequence[Input], slots: Slots, granted: int
+    ) -> None:
+        self.concurrency = granted
+        self._shared = shared
+        self._call = call
         self._inputs = inputs
-        self.slots = slots
-        # Half the items keep the workers busy while the other half are sent and replaced.
-        self._stream = Stream(batched=True, quorum=slots // 2)
-        # An item keeps its slot until its last frame has left, so unread results cannot pile up.
-        self._unsent: set[Run] = set()
+        self._slots = slots
+        self._open: set[Run | _Unbegun] = set()
         self._next = 0
+        self._began = monotonic()
 
-    async def serve(self, context: Context) -> bytes:
-        """Writes every response but the last, which it returns."""
-        if not self._inputs:
-            return b""
-        began = monotonic()
-        try:
-            self._fill()
-            while True:
-                response = await self._stream.next()
-                self._fill()
-                if not (self._unsent or self._stream.sources):
-                    return response
-                await context.write(response)
-        finally:
-            self._stream.close()
-            for run in self._unsent:
-                run.abandon()
-            self._log(monotonic() - began)
+    @property
+    def is_finished(self) -> bool:
+        """Whether the final frame of every item has left."""
+        return not self._open and self._next == len(self._inputs)
 
-    def _fill(self) -> None:
-        if self._host.stop_reason:
-            return self._give_up(self._host.stop_reason)
-        stop = min(len(self._inputs), self._next + self.slots - len(self._unsent))
-        for index in range(self._next, stop):
-            run = Run(self._host, self._request, self._stream, batched=True)
-            run.index, run.on_sent = index, self._unsent.discard
-            self._unsent.add(run)
-            self._next = index + 1
+    def advance(self) -> None:
+        """Starts as many items as there is room for. The first call starts the batch."""
+        if self._shared.stop_reason:
+            return self._give_up(self._shared.stop_reason)
+        for index in self._take_indexes(self.concurrency):
+            run = Run(self._shared, self._call, index, self._open.discard)
+            self._open.add(run)
             run.begin(self._inputs[index])
 
-    def _give_up(self, reason: Failure) -> None:
-        """The host is about to exit, and the rest need only their frames, as fast as can be."""
-        block = self._request.block
-        final = frames.error(reason, False, b"")
-        stop = min(len(self._inputs), self._next + _GIVEN_UP_AT_ONCE - len(self._stream.sources))
-        for index in range(self._next, stop):
-            started = frames.started(self._request.new_ids()[0], block.id)
-            self._stream.add(_Unbegun(index), [started, final], 0)
-            self._next = index + 1
-            if self._host.metrics:
-                self._host.metrics.count_run(block.name, reason.code.name, 0)
-
-    def _log(self, seconds: float) -> None:
-        log = self._host.log
-        if log.level <= logging.INFO:
+    def close(self) -> None:
+        """Cancels the items that have not ended, and frees the batch's slots. Call it once."""
+        self._slots.give_back(self.concurrency)
+        finished = self._next - len(self._open)
+        for run in list(self._open):
+            run.close()
+        log = self._shared.telemetry.log
+        if self._inputs and log.level <= logging.INFO:
             fields = {
-                "block": self._request.block.name,
-                **self._request.given_ids(),
+                "block": self._call.block.name,
+                **self._call.spec.context.ids(),
                 "inputs": len(self._inputs),
-                "finished": self._next - len(self._unsent),
-                "ms": round(seconds * 1000, 1),
+                "finished": finished,
+                "ms": round((monotonic() - self._began) * 1000, 1),
             }
             log.write(logging.INFO, "batch ended", fields)
+
+    def _take_indexes(self, most_open: int) -> range:
+        room = max(0, most_open - len(self._open))
+        indexes = range(self._next, min(len(self._inputs), self._next + room))
+        self._next = indexes.stop
+        return indexes
+
+    def _give_up(self, reason: Failure) -> None:
+        """Sends the remaining items only their frames, because the host is about to exit."""
+        block, sink, counts = self._call.block, self._call.sink, self._shared.telemetry.counts
+        final = frames.error(reason, False, b"")
+        for index in self._take_indexes(_GIVEN_UP_AT_ONCE):
+            item = _Unbegun(index, self._open)
+            sink.on_started(item, frames.started(new_id_stem() + "0", block.id))
+            sink.on_final(item, final)
+            if counts:
+                counts.add_run(block.name, reason.code.name, 0)
+
+
+class _Unbegun:
+    """The handle of an item that will never run."""
+
+    def __init__(self, index: int, open_items: "set[Run | _Unbegun]") -> None:
+        self.index = index
+        self._open_items = open_items
+        open_items.add(self)
+
+    def acknowledge(self, size: int) -> None:
+        pass
+
+    def close(self) -> None:
+        self._open_items.discard(self)

@@ -1,5 +1,6 @@
 """Decides whether a run may have a credential."""
 
+import json
 import shlex
 from collections.abc import Mapping
 
@@ -15,7 +16,7 @@ from blockhost.secrets.store import SecretStore
 _REMEMBERED_GRANTS = 4096
 
 
-class CredentialRefused(RunFailed):
+class CredentialFailed(RunFailed):
     def __init__(self, reference: Reference, code: ErrorCode, message: str) -> None:
         super().__init__(Failure(code, message, retryable=code is ErrorCode.CREDENTIAL_UNAVAILABLE))
         self.audit = {**_audit_fields("credential_refused", reference), "code": code.name}
@@ -28,25 +29,31 @@ class Grant:
         for reference, entry in entries:
             if problem := objection(block, reference.field, entry, reference.choice):
                 message = f'block "{block.name}" cannot use credential "{entry.id}": {problem}'
-                raise CredentialRefused(reference, ErrorCode.CREDENTIAL_REJECTED, message)
+                raise CredentialFailed(reference, ErrorCode.CREDENTIAL_REJECTED, message)
         self.block = block
         self.entries = entries
         self.expiring = [entry for _, entry in entries if entry.expires_at is not None]
-        self.credentials = {ref.field.name: entry.for_worker() for ref, entry in entries}
-        self.secrets = tuple(s for fields in self.credentials.values() for s in secrets_of(fields))
+        credentials = {ref.field.name: entry.for_worker() for ref, entry in entries}
+        self.credentials_json = json.dumps(credentials) if credentials else ""
+        self.secrets = tuple(s for fields in credentials.values() for s in secrets_of(fields))
         self.audits = [_audit_fields("credential_used", reference) for reference, _ in entries]
 
 
 class Keeper:
-    def __init__(self, vault: SecretStore | None) -> None:
-        self._vault = vault
+    """Hands out the credentials of a secret store to the runs that may have them."""
+
+    def __init__(self, store: SecretStore | None) -> None:
+        self._store = store
         self._entries: Mapping[str, Entry] = {}
         self._grants: dict[tuple[object, ...], Grant] = {}
 
     def grant(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
-        """Raises RunFailed. The decision is reused while the vault stays the same."""
-        if self._vault and self._vault.entries is not self._entries:
-            self._entries, self._grants = self._vault.entries, {}
+        """Returns the credentials that a request names, or raises RunFailed.
+
+        `text` is the run's input. The decision is reused while the store stays the same.
+        """
+        if self._store and self._store.entries is not self._entries:
+            self._entries, self._grants = self._store.entries, {}
         if input_matters(block, text):
             return self._decide(block, given, text)
         key = (block.name, *given.items())
@@ -57,20 +64,28 @@ class Keeper:
             grant = self._grants[key] = self._decide(block, given, "")
         return grant
 
+    def entries_for(self, block: BlockDescription | None) -> list[Entry]:
+        """Returns the credentials in order of id: all, or those that the block could be given."""
+        entries = sorted(self._store.entries.values(), key=lambda e: e.id) if self._store else []
+        if block is None:
+            return entries
+        fields = block.credential_fields
+        return [e for e in entries if any(not objection(block, field, e) for field in fields)]
+
     def is_stale(self, grant: Grant) -> bool:
-        return self._vault is not None and any(map(self._vault.needs_refresh, grant.expiring))
+        return self._store is not None and any(map(self._store.needs_refresh, grant.expiring))
 
     async def refresh(self, grant: Grant) -> Grant:
-        assert self._vault
+        assert self._store
         entries = []
         for reference, entry in grant.entries:
             try:
-                entries.append((reference, await self._vault.refresh(entry.id)))
+                entries.append((reference, await self._store.refresh(entry.id)))
             except (CredentialExpired, CredentialUnavailable) as error:
                 expired = isinstance(error, CredentialExpired)
                 code = ErrorCode.CREDENTIAL_EXPIRED if expired else ErrorCode.CREDENTIAL_UNAVAILABLE
-                raise CredentialRefused(reference, code, str(error)) from None
-        # Checked again: an issuer may grant fewer scopes, and the vault may have changed.
+                raise CredentialFailed(reference, code, str(error)) from None
+        # This checks them again: an issuer may grant fewer scopes, and the store may have changed.
         return Grant(grant.block, entries)
 
     def _decide(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
@@ -83,10 +98,10 @@ class Keeper:
         name = reference.id[:200]
         command = f"blockhost vault set {shlex.quote(name)}"
         problem = f"which is not in the vault; add it with `{command}`"
-        if self._vault is None:
+        if self._store is None:
             problem = "but the host has no vault; start it with --vault and --key-file"
         message = f'block "{block.name}" needs credential "{name}", {problem}'
-        raise CredentialRefused(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
+        raise CredentialFailed(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
 
 
 def _audit_fields(event: str, reference: Reference) -> dict[str, str]:

@@ -1,116 +1,151 @@
-"""What all calls share: the blocks, the pool, the vault and the run slots."""
+"""The one way in for every transport."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from blockhost.host import admission
+from blockhost.host.batch import Batch
 from blockhost.host.credentials import Keeper
-from blockhost.host.logs import Log
 from blockhost.host.registry import Registry
+from blockhost.host.run import Admitted, Run, Shared
+from blockhost.host.settings import HostSettings
+from blockhost.host.sink import RunHandle, Sink
+from blockhost.host.telemetry import Telemetry
+from blockhost.ipc.messages import Setup
 from blockhost.model.catalog import Catalog
+from blockhost.model.credentials import Entry
 from blockhost.model.outcome import ErrorCode, Failure
-from blockhost.model.policy import Policy
+from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
 from blockhost.secrets.store import SecretStore
-from blockhost.server.config import Config
-from blockhost.server.grpc.refusal import unavailable
-from blockhost.supervisor.forker import Forker
-from blockhost.supervisor.handle import Worker
-from blockhost.supervisor.job import LogLine
-from blockhost.supervisor.pool import Pool, PoolConfig
+from blockhost.supervisor.driver import PoolDriver
+from blockhost.supervisor.supervisor import Supervisor
+from blockhost.supervisor.zygote_link import ZygoteLink
 
-if TYPE_CHECKING:
-    from blockhost.host.metrics import Metrics
-    from blockhost.host.run import Run
-    from blockhost.host.tracing import Tracing
+_SHUTTING_DOWN = Failure(
+    ErrorCode.SHUTTING_DOWN, "the host shut down before the run had finished", retryable=True
+)
+
+
+class Generation(NamedTuple):
+    """A catalogue and the workers that have its code. A reload makes a new one."""
+
+    registry: Registry
+    pool: PoolDriver
 
 
 class Host:
     def __init__(
         self,
-        config: Config,
-        forker: Forker,
-        vault: SecretStore | None,
-        log: Log,
-        tracing: "Tracing | None",
+        settings: HostSettings,
+        catalog: Catalog,
+        zygote: ZygoteLink,
+        secrets: SecretStore | None,
+        telemetry: Telemetry,
     ) -> None:
-        self.config = config
-        self.vault = vault
-        self.keeper = Keeper(vault)
-        self.log = log
-        self.tracing = tracing
-        self.metrics: Metrics | None = None
-        self.loop = asyncio.get_running_loop()
-        self.registry = Registry(Catalog([], [], [], {}))
-        self.pool = Pool(forker, _pool_config(config, tracing is not None), self)
-        self.runs: set[Run] = set()
-        self.slots_taken = 0
-        self.calls_seen = 0
-        self.draining = False
-        self.stop_reason: Failure | None = None
-        """Set once the drain time is over."""
+        self.secrets = secrets
+        self.telemetry = telemetry
+        self.slots = admission.Slots(settings.max_runs)
+        self.supervisor = Supervisor(zygote, settings.pool, telemetry, lambda: self.on_health())
         self.on_health: Callable[[], None] = lambda: None
         """Called when `ready` may have changed."""
+        self.draining = False
+        self.calls_seen = 0
+        self._settings = settings
+        self._shared = Shared(telemetry, Keeper(secrets), asyncio.get_running_loop())
+        self.use(catalog)
 
     @property
     def ready(self) -> bool:
-        return self.pool.healthy and not self.draining
+        return self.supervisor.healthy and not self.draining
 
-    def use(self, catalog: Catalog) -> None:
-        self.registry = Registry(catalog)
-        self.pool.use(catalog)
-        for failure in catalog.failures:
-            fields = {"path": failure.path, "line": failure.line, "block": failure.block}
-            self.log.write(logging.ERROR, f"failed to load: {failure.message}", fields)
+    @property
+    def registry(self) -> Registry:
+        return self.generation.registry
 
-    def take_slot(self) -> None:
-        self._admit(self.config.max_runs)
-        self.slots_taken += 1
+    @property
+    def runs_in_flight(self) -> int:
+        return len(self._shared.runs)
 
-    def take_batch_slots(self, wanted: int) -> int:
-        """Batches leave the last eighth of the slots to single calls, and share the rest."""
-        total = self.config.max_runs
-        limit = max(1, total - max(1, total // 8))
-        self._admit(limit)
-        granted = min(wanted, max(1, (limit - self.slots_taken) * 3 // 4))
-        self.slots_taken += granted
-        return granted
+    # For transports.
 
-    def _admit(self, limit: int) -> None:
+    def start(self, spec: RunSpec, sink: Sink) -> RunHandle | Refusal:
+        """Starts a run, whose frames go to the sink. The handle must be closed in the end."""
+        call = self._admit(spec, sink)
+        if isinstance(call, Refusal):
+            return call
+        if not self.slots.take_one():
+            return self.slots.refusal
+        run = Run(self._shared, call, None, self._free_slot)
+        run.begin(spec.input)
+        return run
+
+    def start_batch(
+        self, spec: RunSpec, inputs: Sequence[Input], concurrency: int, sink: Sink
+    ) -> Batch | Refusal:
+        """Accepts a batch of runs with the settings of `spec`. It must be closed in the end."""
+        call = admission.check_batch(spec, inputs, concurrency) or self._admit(spec, sink)
+        if isinstance(call, Refusal):
+            return call
+        wanted = min(concurrency or admission.DEFAULT_BATCH_CONCURRENCY, len(inputs))
+        granted = self.slots.take_for_batch(wanted)
+        if granted is None:
+            return self.slots.refusal
+        return Batch(self._shared, call, inputs, self.slots, granted)
+
+    def list_credentials(self, block: str) -> list[Entry] | Refusal:
+        """Returns the credentials in order of id. With a block's key, only those that fit it."""
+        found = self.registry.find(block) if block else None
+        return found if isinstance(found, Refusal) else self._shared.keeper.entries_for(found)
+
+    def count_refusal(self, refusal: Refusal) -> None:
+        """A transport calls this for every refusal that it sends, its own included."""
+        if self.telemetry.counts:
+            self.telemetry.counts.refusals[refusal.reason.name] += 1
+
+    def _admit(self, spec: RunSpec, sink: Sink) -> Admitted | Refusal:
+        registry, pool = self.generation
+        block = registry.find(spec.block)
+        if isinstance(block, Refusal):
+            return block
+        if refusal := admission.check_spec(spec):
+            return refusal
         self.calls_seen += 1
         if self.draining:
-            raise unavailable("the host is shutting down")
-        if not self.pool.healthy:
-            raise unavailable(f"no worker is available: {self.pool.fleet.start_problem}")
-        if self.slots_taken >= limit:
-            raise unavailable(f"all run slots are taken (--max-runs {self.config.max_runs})")
+            return Refusal(RefusalReason.UNAVAILABLE, "the host is shutting down")
+        if not self.supervisor.healthy:
+            problem = f"no worker is available: {self.supervisor.start_problem}"
+            return Refusal(RefusalReason.UNAVAILABLE, problem)
+        return Admitted(spec, block, pool, sink)
+
+    def _free_slot(self, run: Run) -> None:
+        self.slots.give_back(1)
+
+    # For the server's start, reloads and drain.
+
+    def use(self, catalog: Catalog) -> None:
+        """Serves this catalogue from now on. Calls that were accepted earlier keep their own."""
+        settings, log = self._settings, self.telemetry.log
+        tracing = self.telemetry.tracing is not None
+        memory = settings.pool.memory
+        setup = Setup(catalog.roots, catalog.sources, settings.policy, memory, log.level, tracing)
+        pool = self.supervisor.open_pool(catalog.blocks, settings.exclusive, setup)
+        self.generation = Generation(Registry(catalog), pool)
+        for failure in catalog.failures:
+            fields = {"path": failure.path, "line": failure.line, "block": failure.block}
+            log.write(logging.ERROR, f"failed to load: {failure.message}", fields)
 
     def stop_runs(self) -> None:
-        message = "the host shut down before the run had finished"
-        self.stop_reason = Failure(ErrorCode.SHUTTING_DOWN, message, retryable=True)
-        for run in list(self.runs):
-            run.stop(self.stop_reason)
+        """Cancels every run, and lets no batch begin another item."""
+        self._shared.stop_reason = _SHUTTING_DOWN
+        for run in list(self._shared.runs):
+            run.stop(_SHUTTING_DOWN)
 
-    def on_text(self, worker: Worker, line: LogLine) -> None:
-        if line.level >= self.log.level:
-            self.log.write(line.level, line.text, {"logger": line.source, "worker": worker.pid})
+    def give_up_runs(self) -> None:
+        """Sends the final frames of the runs that have not stopped."""
+        for run in list(self._shared.runs):
+            run.give_up(_SHUTTING_DOWN)
 
-    def on_span(self, worker: Worker, span: dict[str, Any]) -> None:
-        if self.tracing:
-            self.tracing.export(span, worker.log.redact)
-
-
-def _pool_config(config: Config, tracing: bool) -> PoolConfig:
-    return PoolConfig(
-        workers=config.workers,
-        max_workers=config.max_workers,
-        exclusive=config.isolation == "exclusive",
-        exclusive_blocks=config.exclusive,
-        idle_seconds=config.worker_idle_seconds,
-        kill_grace=config.kill_grace,
-        import_timeout=config.import_timeout,
-        policy=Policy(config.max_output_size, config.require_approval, config.token_rates),
-        memory=config.worker_memory,
-        log_level=config.log_level,
-        tracing=tracing,
-    )
+    def close(self) -> None:
+        self.supervisor.close()

@@ -10,7 +10,7 @@ from blockhost.model.catalog import BlockDescription, CredentialField
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.violations import Violation, pointer, summarize
 
-# No reference, model name or URL is this long. A longer one is refused, not built.
+# No reference, model name or URL is this long. A longer one is rejected unread.
 _MAX_VALUE_BYTES = 64 * 1024
 _ABSENT = msgspec.Raw(b"null")
 
@@ -29,7 +29,7 @@ class _File(msgspec.Struct):
 
 
 def input_matters(block: BlockDescription, text: str) -> bool:
-    """False only if nothing in the input can name a credential or narrow the choice."""
+    """Returns False only if nothing in the input can name a credential or narrow the choice."""
     for field in block.credential_fields:
         if field.discriminator or field.input_field or field.name in text:
             return True
@@ -62,7 +62,7 @@ def _keys(field: CredentialField) -> tuple[str, ...]:
 
 
 def _peek(text: str, keys: tuple[str, ...]) -> dict[str, msgspec.Raw]:
-    """The text of these keys' values. Nothing is built for the rest, however large it is."""
+    """Returns the text of these keys' values. The rest is not built, however large it is."""
     decoder, unique = _decoder(keys)
     try:
         found = decoder.decode(text if text and not text.isspace() else "{}")

@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import logging
-from collections.abc import Iterable
 from pathlib import Path
 
 from blockhost._errors import ConfigError
@@ -28,7 +27,7 @@ class Tokens:
         return [_digest(line) for line in lines]
 
     def reload(self) -> None:
-        """A file that is missing or empty for a moment locks nobody out, and lets nobody in."""
+        """Reads the file again. While it is missing or empty, the earlier tokens stay valid."""
         try:
             digests = self._read()
         except ConfigError as error:
@@ -40,15 +39,13 @@ class Tokens:
             log.info("reloaded token file %s", self._path)
         self._digests, self._problem = digests, ""
 
-    def admit(self, metadata: Iterable[tuple[str, str | bytes]]) -> bool:
-        for key, value in metadata:
-            if key == "authorization" and isinstance(value, str):
-                scheme, _, token = value.partition(" ")
-                given = _digest(token.strip())
-                # Digests have one length and all are compared, so timing tells nothing.
-                matches = [hmac.compare_digest(given, known) for known in self._digests]
-                return scheme.lower() == "bearer" and any(matches)
-        return False
+    def admit(self, authorization: str) -> bool:
+        """Returns whether this value of the `authorization` header holds one of the tokens."""
+        scheme, _, token = authorization.partition(" ")
+        given = _digest(token.strip())
+        # Digests have one length and all are compared, so timing tells nothing.
+        matches = [hmac.compare_digest(given, known) for known in self._digests]
+        return scheme.lower() == "bearer" and any(matches)
 
 
 def _digest(token: str) -> bytes:

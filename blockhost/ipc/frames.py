@@ -24,6 +24,8 @@ def varint(n: int) -> bytes:
         return _SMALL[n]
     if n < 16384:
         return bytes((n & 127 | 128, n >> 7))
+    if n < 2097152:
+        return bytes((n & 127 | 128, n >> 7 & 127 | 128, n >> 14))
     return bytes((n & 127 | 128,)) + varint(n >> 7)
 
 
@@ -39,7 +41,7 @@ def _number(number: int, value: int) -> bytes:
 
 
 def _seconds(number: int, seconds: float) -> bytes:
-    """A Duration or a Timestamp, which are laid out alike."""
+    """Encodes a Duration or a Timestamp, which are laid out alike."""
     whole = int(seconds)
     data = b"\x10" + varint(min(round((seconds - whole) * 1e9), 999_999_999))
     if whole:
@@ -62,12 +64,12 @@ def started(run_id: str, block_id: str) -> bytes:
 
 @functools.lru_cache(maxsize=1024)
 def _started_head(block_id: str, size: int) -> bytes:
-    """Fields may come in any order, so all but the run's id can be made once."""
+    """Returns the frame up to the run's id, which goes last so that the rest can be reused."""
     return _frame(1, field(2, block_id.encode()) + field(1, bytes(size)))[:-size]
 
 
 def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
-    """All of an output frame that comes before its `size` bytes of JSON."""
+    """Returns the part of an output frame that comes before its `size` bytes of JSON."""
     flags = _PARTIAL * partial + _REDACTED * redacted
     body = field(1, name.encode()) + flags + b"\x12" + varint(size)
     data = b"\x12" + varint(len(body) + size) + body
@@ -91,8 +93,8 @@ def log(level: int, message: str, time: float) -> bytes:
 
 
 def usage(used: Usage) -> bytes:
-    """A `Usage` message, for `done` and `error`."""
-    data = _time_and_count(round(used.wall_time * 1e6), used.output_count)
+    """Encodes a `Usage` message, for `done` and `error`."""
+    data = _seconds(1, used.wall_time) + _number(2, used.output_count)
     if used.credits:
         data += _number(3, used.credits)
     if used.tokens:
@@ -104,13 +106,6 @@ def usage(used: Usage) -> bytes:
     return data
 
 
-@functools.lru_cache(maxsize=1024)
-def _time_and_count(microseconds: int, output_count: int) -> bytes:
-    """Cached, like `done`, because the runs for which this cost matters take much the same time."""
-    return _seconds(1, microseconds / 1e6) + _number(2, output_count)
-
-
-@functools.lru_cache(maxsize=1024)
 def done(encoded_usage: bytes) -> bytes:
     return _frame(6, field(1, encoded_usage))
 

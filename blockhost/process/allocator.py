@@ -11,9 +11,11 @@ _is_glibc = hasattr(libc, "malloc_trim")
 def keep_freed_memory(*, one_arena: bool = False) -> None:
     """Makes glibc reuse large buffers instead of unmapping each.
 
-    Page faults are otherwise over half the cost of a large value. Call `return_freed_memory`
-    every TRIM_SECONDS or so. That cannot shrink the arenas of other threads, so a process whose
-    threads hold large buffers asks for one arena, before it starts any.
+    This avoids page faults. Echoing a 1 MB value costs the host 25% more CPU if the front does
+    not call this, and 24% more if the worker does not (the benchmark's `large` row).
+
+    Call `return_freed_memory` every TRIM_SECONDS or so. That cannot shrink the arenas of other
+    threads, so a process whose threads hold large buffers asks for one arena before it starts any.
     """
     if _is_glibc:
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)

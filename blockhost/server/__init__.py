@@ -1,1 +1,1 @@
-"""The front process: gRPC, authentication, lifecycle and telemetry."""
+"""Starts and stops the front. Its subpackages are the transports, thin adapters over `host`."""

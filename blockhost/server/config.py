@@ -7,8 +7,10 @@ from pathlib import Path
 
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
-from blockhost.model.policy import TOKEN_KINDS
+from blockhost.host.settings import HostSettings
+from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
+from blockhost.supervisor.scheduling.settings import PoolSettings
 
 _RATE_NAMES = (*TOKEN_KINDS, "flat")
 
@@ -68,6 +70,19 @@ class Config:
                         "add --token-file or --tls-client-ca, or --allow-unauthenticated if "
                         "something else guards the port",
                     )
+
+    def host_settings(self) -> HostSettings:
+        pool = PoolSettings(
+            workers=self.workers,
+            max_workers=self.max_workers,
+            all_exclusive=self.isolation == "exclusive",
+            idle_seconds=self.worker_idle_seconds,
+            kill_grace=self.kill_grace,
+            import_timeout=self.import_timeout,
+            memory=self.worker_memory,
+        )
+        policy = Policy(self.max_output_size, self.require_approval, self.token_rates)
+        return HostSettings(self.max_runs, self.exclusive, pool, policy)
 
 
 def read_token_rates(path: Path | None) -> dict[str, dict[str, float]]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from blockhost._errors import UserError
 from blockhost.host.host import Host
 from blockhost.process.block_files import fingerprint
-from blockhost.supervisor.forker import Forker
+from blockhost.server.preparation import Preparation
 
 log = logging.getLogger("blockhost.server")
 
@@ -17,7 +17,7 @@ _RELOAD_POLL_SECONDS = 0.25
 
 
 async def repeat(seconds: float, chore: Callable[[], object], *, at_once: bool = False) -> None:
-    """Runs the chore in a thread, since a slow disk must not hold up calls."""
+    """Runs the chore again and again, in a thread, since a slow disk must not hold up calls."""
     if not at_once:
         await asyncio.sleep(seconds)
     while True:
@@ -29,15 +29,15 @@ async def repeat(seconds: float, chore: Callable[[], object], *, at_once: bool =
 
 
 def reap_orphans() -> None:
-    """Process 1 inherits every orphan of its container, such as those of an exec probe."""
+    """Collects dead orphans. Process 1 inherits all of its container's, as from an exec probe."""
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
 
 
-async def follow_edits(host: Host, forker: Forker, seen: object) -> None:
-    """`serve --reload`. `seen` is the fingerprint from before the blocks were first read."""
-    config = host.config
+async def follow_edits(host: Host, prepared: Preparation) -> None:
+    """Gives the host a new catalogue whenever a block's file changes, for `serve --reload`."""
+    config, zygote, seen = prepared.config, prepared.zygote, prepared.fingerprint
     while True:
         await asyncio.sleep(_RELOAD_POLL_SECONDS)
         try:
@@ -46,7 +46,7 @@ async def follow_edits(host: Host, forker: Forker, seen: object) -> None:
                 continue
             seen = current
             catalog = await asyncio.wrap_future(
-                forker.discover(config.paths, config.import_timeout, host.registry.catalog)
+                zygote.discover(config.paths, config.import_timeout, host.registry.catalog)
             )
         except UserError as error:
             log.error("could not reload: %s; the last good blocks go on serving", error.message)

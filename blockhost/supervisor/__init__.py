@@ -1,1 +1,5 @@
-"""Keeps the workers alive and decides which one gets each run. Only the front loads this."""
+"""Keeps workers alive and gets every run to its end. Only the front loads this.
+
+`scheduling` makes all decisions and does no I/O. The modules beside it own the processes, pipes
+and timers: they report what happens to `scheduling`, and carry out its commands.
+"""

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from blockhost.ipc.channel import RecordReader
+from blockhost.ipc.records import RecordReader
 
-# Once a worker sends this many records in a millisecond, the front looks away for the next one.
-# The worker then writes without waking anyone, and its frames leave in one message.
+# Once a worker sends this many records in a millisecond, the front stops watching its pipe and
+# reads it once a millisecond. The worker then writes without waking anyone. Without this, a
+# streamed value costs the host 32% more CPU (the benchmark's `stream` row).
 _HOT_RECORDS, _HOT_SECONDS = 24, 0.001
-# More than a pipe holds. Bounded, since the writer may go on.
+# This many reads take more than a pipe holds. There is a bound because the writer may go on.
 _CATCH_UP_READS = 32
 
 
@@ -55,7 +56,7 @@ class PacedReader:
             self._loop.add_reader(self._fd, self._on_readable)
 
     def _read(self) -> bool:
-        """Says whether there was anything to read."""
+        """Reads once, and returns whether there was anything to read."""
         if self._closed:
             return False
         try:

@@ -18,32 +18,32 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from blockhost.ipc.protocol import EXCUSES, HOLDER, STEPS, THREAD_HOLDER
+from blockhost.ipc.pulse import HOLDER, HOUSEKEEPING, STEPS, THREAD_HOLDER
 from blockhost.model.redaction import Redactor
 from blockhost.process import table
 
 
 class Owner:
-    """What one job has set going."""
+    """Stands for one run in all that it has set going: its callbacks, threads and processes."""
 
-    __slots__ = ("children", "id", "redactor")
+    __slots__ = ("children", "redactor", "ticket")
 
-    def __init__(self, job_id: int) -> None:
-        self.id = job_id
+    def __init__(self, ticket: int) -> None:
+        self.ticket = ticket
         self.children: tuple[int, ...] = ()
-        """The pids of its last processes."""
+        """The ids of the last processes that it started."""
         self.redactor: Redactor | None = None
-        """For its secret inputs."""
+        """Hides its secret inputs."""
 
     def kill_processes(self) -> None:
         table.kill_trees(filter(_is_running_child, self.children))
 
     def has_threads(self) -> bool:
-        return self.id in list(_thread_work.values())
+        return self.ticket in list(_thread_work.values())
 
 
 def _is_running_child(pid: int) -> bool:
-    """A pid that has been waited for may be someone else's by now."""
+    """Returns whether the process is still our child. If not, its id may have been reused."""
     state = table.process_state(pid)
     return state is not None and state.parent == os.getpid()
 
@@ -53,7 +53,7 @@ _thread_work: dict[object, int] = {}
 
 
 def in_own_thread() -> bool:
-    """In a thread that a job started itself, and that may serve other jobs too."""
+    """Returns whether this is a thread that a run started, which may serve other runs too."""
     return "run" in vars(threading.current_thread())
 
 
@@ -61,7 +61,7 @@ def install(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
     _watch_callbacks(pulse, loop)
     _watch_threads(pulse)
     _watch_processes()
-    _watch_excuses(pulse)
+    _watch_housekeeping(pulse)
 
 
 def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
@@ -71,7 +71,7 @@ def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None
         if handle._loop is not loop:  # A block's own loop, in a thread.
             return run(handle)
         owner = handle._context.get(current)
-        pulse[HOLDER] = owner.id if owner else 0
+        pulse[HOLDER] = owner.ticket if owner else 0
         pulse[STEPS] += 1
         try:
             run(handle)
@@ -86,7 +86,7 @@ def _watch_threads(pulse: memoryview) -> None:
 
     def work(owner: Owner, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         key, token = object(), current.set(owner)
-        pulse[THREAD_HOLDER] = _thread_work[key] = owner.id
+        pulse[THREAD_HOLDER] = _thread_work[key] = owner.ticket
         try:
             return function(*args, **kwargs)
         finally:
@@ -96,7 +96,7 @@ def _watch_threads(pulse: memoryview) -> None:
 
     def submit_watched(pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> Future[Any]:
         if owner := current.get():
-            # In an empty context, since the pool's threads outlive the job that starts them.
+            # In an empty context, since the pool's threads outlive the run that starts them.
             return contextvars.Context().run(lambda: submit(pool, work, owner, *args, **kwargs))
         return submit(pool, *args, **kwargs)
 
@@ -125,18 +125,18 @@ def _watch_processes() -> None:
     os.fork = lambda: note(fork())
 
 
-def _watch_excuses(pulse: memoryview) -> None:
-    """A lazy import or a garbage collection holds the loop through no fault of the block."""
+def _watch_housekeeping(pulse: memoryview) -> None:
+    """Counts imports and garbage collections, which hold the loop through no fault of a block."""
 
     class ImportCounter:
         @staticmethod
         def find_spec(*_: object) -> None:
-            pulse[EXCUSES] += 2
+            pulse[HOUSEKEEPING] += 2
 
     def count_collection(phase: str, info: dict[str, int]) -> None:
-        # Young collections are quick, and frequent enough to excuse any busy loop.
+        # Young collections are quick, and so frequent that counting them would hide any stall.
         if info["generation"] == 2:
-            pulse[EXCUSES] += 1
+            pulse[HOUSEKEEPING] += 1
 
     sys.meta_path.insert(0, ImportCounter)
     gc.callbacks.append(count_collection)

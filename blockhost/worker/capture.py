@@ -1,4 +1,4 @@
-"""Turns a block's prints and logging into log records that carry their job's id.
+"""Turns a block's prints and logging into log records that carry their run's ticket.
 
 Text goes to the front by the line, so that a secret printed in two writes is whole when the
 front redacts it.
@@ -13,8 +13,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from blockhost.ipc import protocol
-from blockhost.ipc.protocol import MAX_LINE
+from blockhost.ipc.messages import MAX_LINE, Logged
 from blockhost.worker.attribution import Owner, current, in_own_thread
 from blockhost.worker.uplink import Uplink
 
@@ -22,7 +21,7 @@ from blockhost.worker.uplink import Uplink
 def _send(uplink: Uplink, owner: Owner | None, level: int, text: str, cut: bool, name: str) -> None:
     if owner and owner.redactor:
         text = owner.redactor.text(text, cut=cut)
-    record = (
+    line = Logged(
         level,
         text[:MAX_LINE],
         cut or len(text) > MAX_LINE,
@@ -30,11 +29,11 @@ def _send(uplink: Uplink, owner: Owner | None, level: int, text: str, cut: bool,
         name,
         in_own_thread(),
     )
-    uplink.send_data(protocol.LOG, owner.id if owner else 0, record)
+    uplink.send(line, owner.ticket if owner else 0)
 
 
 class _Lines(io.RawIOBase):
-    """What lies under `sys.stdout` or `sys.stderr`."""
+    """The raw stream under `sys.stdout` or `sys.stderr`. It keeps each run's lines apart."""
 
     def __init__(self, uplink: Uplink, fd: int, name: str, level: int) -> None:
         self._uplink, self._fd, self.name, self._level = uplink, fd, name, level
@@ -103,13 +102,13 @@ class Capture:
             logging.root.setLevel(lowest)
 
     def finish(self, owner: Owner) -> None:
-        """Sends what the job printed without a final line break."""
+        """Sends what the run printed without a final line break."""
         if self._stdout.unfinished or self._stderr.unfinished:
             self._stdout.finish(owner)
             self._stderr.finish(owner)
 
     def release(self) -> None:
-        """For a process that a block forked, which must not write to the worker's pipe."""
+        """Stops capturing in a forked process, which must not write to the worker's pipe."""
         self._stdout.released = self._stderr.released = True  # Log handlers keep hold of them.
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         logging.root.removeHandler(self._handler)

@@ -1,36 +1,35 @@
-"""A worker process: takes jobs from the front and runs them on one event loop."""
+"""The worker process: takes runs from the front and executes them on one event loop."""
 
 import asyncio
 import contextlib
 import contextvars
 import inspect
-import marshal
+import json
 import os
-import pickle
 import sys
 import threading
 import traceback
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic
 from typing import Any
 
 from blockhost.discovery import importer
 from blockhost.engine.execution import Arguments
-from blockhost.ipc import protocol
-from blockhost.ipc.channel import RecordReader
-from blockhost.ipc.protocol import BLOCK_MASK, HANDLED, HOLDER, TICKET, Setup, WorkerFds
-from blockhost.model.context import RunContext
+from blockhost.ipc import messages
+from blockhost.ipc.control import WorkerFds
+from blockhost.ipc.messages import ImportBlock, Imported, Ready, Setup, StartRun
+from blockhost.ipc.pulse import HANDLED, HOLDER, open_pulse
+from blockhost.ipc.records import RecordReader
+from blockhost.ipc.tickets import BATCH_LANE, BLOCK_MASK, TicketClaimer
+from blockhost.model.redaction import secrets_of
 from blockhost.process import allocator, exits, memory, otel_variables
 from blockhost.worker import attribution
+from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.capture import Capture
-from blockhost.worker.run import LARGE_BYTES, ChildRun
+from blockhost.worker.run import LARGE_BYTES, WorkerRun
 from blockhost.worker.uplink import Uplink
 
 # asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.
 _THREADS = 64
-# How long a single call may have to wait behind the start of a batch's items.
-_BATCH_TURN_SECONDS = 0.002
 
 
 def serve(fds: WorkerFds) -> None:
@@ -57,51 +56,31 @@ def serve(fds: WorkerFds) -> None:
 
 class _Loop(asyncio.SelectorEventLoop):
     def close(self) -> None:
-        """A module may close what `get_event_loop` gave it, once it has run its set-up."""
+        """Does nothing, because a block's module may close what `get_event_loop` gave it."""
 
 
-class _JobTask(asyncio.Task[None]):
+class _RunTask(asyncio.Task[None]):
     def cancel(self, msg: Any = None) -> bool:
-        """A task cancelled before its first step would never report."""
+        """Ignores a cancel before the first step, after which the run would never report."""
         coroutine: Any = self.get_coro()
         return inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED and super().cancel(msg)
-
-
-class _Tickets:
-    """The right to begin a job; see `protocol`."""
-
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
-        self._held = 0
-
-    def claim(self, job_id: int) -> bool:
-        if not self._held:
-            try:
-                (self._held,) = TICKET.unpack(os.read(self._fd, TICKET.size))
-            except BlockingIOError:
-                return False
-        # A later job's ticket means that the front took this one back.
-        if self._held != job_id:
-            return False
-        self._held = 0
-        return True
 
 
 class _Worker:
     def __init__(self, loop: asyncio.AbstractEventLoop, fds: WorkerFds) -> None:
         self.forked = False
+        """This is a process that a block has forked from the worker."""
         self._loop = loop
         self._fds = fds
-        self._pulse = protocol.open_pulse(fds.pulse)
+        self._pulse = open_pulse(fds.pulse)
         self._uplink = Uplink(fds.events)
-        self._reader = RecordReader(fds.commands, self._handle)
-        self._tickets, self._batch_tickets = _Tickets(fds.tickets), _Tickets(fds.batch_tickets)
+        self._reader = RecordReader(fds.commands, self._receive)
+        self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
+        self._batch_turns = BatchTurns(loop, self._begin)
         self._classes: dict[int, Any] = {}
-        self._runs: dict[int, ChildRun] = {}
-        self._backlog: deque[tuple[ChildRun, bytes]] = deque()
-        self._batch_step = 1
-        self._batch_turn_due = False
-        self._imports: list[tuple[int, str, str]] = []
+        self._runs: dict[int, WorkerRun] = {}
+        self._next_input: bytes | None = None
+        self._imports: list[ImportBlock] = []
         self._spans: Any = None
         self._trim: asyncio.TimerHandle | None = None
         loop.add_reader(fds.commands, self._read)
@@ -116,29 +95,31 @@ class _Worker:
         except BaseException as error:
             _abandon(error)
 
-    def _handle(self, kind: int, job_id: int, payloads: list[bytes]) -> None:
-        if kind == protocol.RUN:
-            run = self._runs[job_id] = ChildRun(job_id, self._uplink, self._policy)
-            self._start(run, payloads[0], self._tickets)
-        elif kind == protocol.RUN_BATCHED:
-            run = self._runs[job_id] = ChildRun(job_id, self._uplink, self._policy)
-            self._backlog.append((run, payloads[0]))
-            self._plan_batch_turn(0.0)
+    def _receive(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
+        if kind == StartRun.kind:
+            self._accept(ticket, messages.decode(kind, payloads[0]))
+        elif kind == messages.INPUT:
+            self._next_input = payloads[0]
         else:
             for payload in payloads:
-                self._obey(kind, job_id, payload)
+                self._pulse[HANDLED] += 1
+                self._obey(ticket, messages.decode(kind, payload))
 
-    def _obey(self, kind: int, job_id: int, payload: bytes) -> None:
-        self._pulse[HANDLED] += 1
-        if kind == protocol.SETUP:
-            self._set_up(pickle.loads(payload))
-        elif kind == protocol.LOAD:
-            self._load(*marshal.loads(payload))
-        elif known := self._runs.get(job_id):
-            if kind == protocol.CANCEL:
-                known.cancel()
-            else:
-                known.credit(marshal.loads(payload))
+    def _obey(self, ticket: int, message: messages.Message) -> None:
+        match message:
+            case messages.Acknowledge(size) if ticket in self._runs:
+                self._runs[ticket].acknowledge(size)
+            case messages.CancelRun() if ticket in self._runs:
+                self._runs[ticket].cancel()
+            case ImportBlock():
+                self._plan_import(message)
+            case Setup():
+                self._set_up(message)
+            case messages.Hello() if problem := messages.version_problem(message):
+                self._uplink.send(Ready(problem))
+                os._exit(1)
+
+    # Starting.
 
     def _set_up(self, setup: Setup) -> None:
         self._policy = setup.policy
@@ -153,10 +134,86 @@ class _Worker:
             self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
         self._keeps_memory = setup.memory is None
-        self._uplink.send_data(protocol.READY, 0, memory.limit_memory(setup.memory))
+        self._uplink.send(Ready(memory.limit_memory(setup.memory)))
+
+    def _disown(self) -> None:
+        """Cuts a process that a block has forked off from the front, since it is no worker."""
+        if not self.forked:
+            self.forked = True
+            self._capture.release()
+            fds = self._fds
+            with open(os.devnull, "rb") as nothing:
+                for fd in (fds.commands, fds.events, fds.single_tickets, fds.batch_tickets):
+                    os.dup2(nothing.fileno(), fd, inheritable=False)
+
+    # Importing blocks.
+
+    def _plan_import(self, request: ImportBlock) -> None:
+        if request.in_thread:
+            threading.Thread(target=self._import, args=(request,), daemon=True).start()
+        else:
+            # The import happens with no loop running, because a module may call `asyncio.run`.
+            self._imports.append(request)
+            self._loop.stop()
+
+    def import_pending(self) -> None:
+        while self._imports:
+            self._import(self._imports.pop())
+
+    def _import(self, request: ImportBlock) -> None:
+        problem = ""
+        asyncio.set_event_loop(self._loop)
+        try:
+            self._classes[request.number] = importer.load_class(request.module, request.name)
+        except BaseException as error:
+            problem = f"{type(error).__name__}: {error}"
+        asyncio.set_event_loop(self._loop)
+        self._uplink.send(Imported(problem))
+
+    # Runs.
+
+    def _accept(self, ticket: int, start: StartRun) -> None:
+        text, self._next_input = self._next_input or start.input, None
+        run = self._runs[ticket] = WorkerRun(ticket, self._uplink, self._policy)
+        run.had_large_value = len(text) >= LARGE_BYTES
+        if start.lane == BATCH_LANE:
+            self._batch_turns.add((run, start, text))
+        else:
+            self._begin((run, start, text))
+
+    def _begin(self, order: tuple[WorkerRun, StartRun, str | bytes]) -> None:
+        run = order[0]
+        context = contextvars.Context()
+        context.run(attribution.current.set, run.owner)
+        run.task = _RunTask(self._run(*order), loop=self._loop, context=context)
+
+    async def _run(self, run: WorkerRun, start: StartRun, text: str | bytes) -> None:
+        ticket = run.owner.ticket
+        try:
+            self._pulse[HANDLED] += 1
+            if self._lanes[start.lane].claim(ticket):
+                if start.log_level:
+                    self._capture.listen(start.log_level, 1)
+                if start.traceparent:
+                    self._spans.enter(start.traceparent)
+                await run.perform(self._classes[ticket & BLOCK_MASK], _arguments(start, text))
+                if self.forked:
+                    os._exit(0)
+                self._capture.finish(run.owner)
+                if start.log_level:
+                    self._capture.listen(start.log_level, -1)
+                # The block is done. A signal that follows its final frame is not its fault.
+                self._pulse[HOLDER] = 0
+                run.report()
+            del self._runs[ticket]
+            run.task = None
+            if run.had_large_value and self._keeps_memory and not self._trim:
+                self._keep_memory()
+        except BaseException as error:
+            _abandon(error)
 
     def _keep_memory(self) -> None:
-        """Only once a large value has passed: most blocks are best left with the defaults."""
+        """Tunes the allocator once a large value has passed. Other blocks keep the defaults."""
         allocator.keep_freed_memory()
         self._trim = self._loop.call_later(
             allocator.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
@@ -166,94 +223,19 @@ class _Worker:
         self._trim = None
         allocator.return_freed_memory()
 
-    def _disown(self) -> None:
-        """A process that a block forks is no worker, and must not speak as one."""
-        if not self.forked:
-            self.forked = True
-            self._capture.release()
-            with open(os.devnull, "rb") as nothing:
-                for fd in self._fds[1:5]:
-                    os.dup2(nothing.fileno(), fd, inheritable=False)
 
-    def _load(self, number: int, module: str, name: str, in_thread: bool) -> None:
-        if in_thread:
-            threading.Thread(target=self._import, args=(number, module, name), daemon=True).start()
-        else:
-            # With no loop running, as in discovery: a module may call `asyncio.run`.
-            self._imports.append((number, module, name))
-            self._loop.stop()
-
-    def import_pending(self) -> None:
-        while self._imports:
-            self._import(*self._imports.pop())
-
-    def _import(self, number: int, module: str, name: str) -> None:
-        problem = ""
-        asyncio.set_event_loop(self._loop)
-        try:
-            self._classes[number] = importer.load_class(module, name)
-        except BaseException as error:
-            problem = f"{type(error).__name__}: {error}"
-        asyncio.set_event_loop(self._loop)
-        self._uplink.send_data(protocol.LOADED, 0, (number, problem))
-
-    def _plan_batch_turn(self, began: float) -> None:
-        if not self._batch_turn_due:
-            self._batch_turn_due = True
-            self._loop.call_soon(self._batch_turn, began)
-
-    def _batch_turn(self, began: float) -> None:
-        """Starts about as many items as fit in a turn, judged by how long the last took."""
-        self._batch_turn_due = False
-        now = monotonic()
-        if began:
-            fit = int(self._batch_step * _BATCH_TURN_SECONDS / max(now - began, 1e-6))
-            self._batch_step = max(1, min(fit, 2 * self._batch_step, 32))
-        if self._backlog:
-            for _ in range(min(self._batch_step, len(self._backlog))):
-                self._start(*self._backlog.popleft(), self._batch_tickets)
-            self._plan_batch_turn(now)
-
-    def _start(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
-        context = contextvars.Context()
-        context.run(attribution.current.set, run.owner)
-        run.task = _JobTask(self._run(run, payload, tickets), loop=self._loop, context=context)
-
-    async def _run(self, run: ChildRun, payload: bytes, tickets: _Tickets) -> None:
-        job_id = run.owner.id
-        try:
-            self._pulse[HANDLED] += 1
-            if tickets.claim(job_id):
-                log_level, traceparent, text, context, *rest = marshal.loads(payload)
-                run.had_large_value = len(payload) >= LARGE_BYTES
-                del payload
-                if log_level:
-                    self._capture.listen(log_level, 1)
-                if traceparent:
-                    self._spans.enter(traceparent)
-                await run.perform(
-                    self._classes[job_id & BLOCK_MASK], Arguments(text, RunContext(*context), *rest)
-                )
-                if self.forked:
-                    os._exit(0)
-                self._capture.finish(run.owner)
-                if log_level:
-                    self._capture.listen(log_level, -1)
-                # The block is done. A signal that follows its final frame is not its fault.
-                self._pulse[HOLDER] = 0
-                run.report()
-            del self._runs[job_id]
-            run.task = None
-            if run.had_large_value and self._keeps_memory and not self._trim:
-                self._keep_memory()
-        except BaseException as error:
-            _abandon(error)
+def _arguments(start: StartRun, text: str | bytes) -> Arguments:
+    if not start.credentials_json:
+        return Arguments(text, start.context, {}, (), start.approved, start.validate_only)
+    credentials = json.loads(start.credentials_json)
+    secrets = tuple(secret for fields in credentials.values() for secret in secrets_of(fields))
+    return Arguments(text, start.context, credentials, secrets, start.approved, start.validate_only)
 
 
 def _abandon(error: BaseException) -> None:
-    """The worker's own code failed, so it may owe a final frame. Dying makes the front send it."""
+    """Ends the worker after a fault in its own code, so that the front ends the runs in it."""
     if isinstance(error, MemoryError):
-        os._exit(protocol.EXIT_OUT_OF_MEMORY)
+        os._exit(messages.EXIT_OUT_OF_MEMORY)
     try:
         os.write(2, "".join(traceback.format_exception(error)).encode(errors="replace"))
     finally:

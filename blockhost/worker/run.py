@@ -1,14 +1,15 @@
-"""One job inside a worker: the engine's events become records, at the pace the client reads."""
+"""One run inside a worker. It sends the engine's events at the pace at which the caller reads."""
 
 import asyncio
 import functools
-import pickle
 from collections.abc import Awaitable
 from time import monotonic
 
 from blockhost.engine.execution import Arguments, Execution
-from blockhost.ipc import frames, protocol
-from blockhost.ipc.protocol import CREDIT_BYTES, HEADER, TICKET
+from blockhost.ipc import frames, messages
+from blockhost.ipc.messages import WINDOW_BYTES, Damage, Damaged, Failed, SecretInputs
+from blockhost.ipc.records import HEADER
+from blockhost.ipc.tickets import TICKET
 from blockhost.model.policy import Policy
 from blockhost.model.redaction import Redactor
 from blockhost.sdk.block import Block
@@ -19,32 +20,32 @@ from blockhost.worker.uplink import Uplink
 _TURN_SECONDS = 0.002
 # From this size on, a value is written where it lies instead of being copied behind its header.
 LARGE_BYTES = 32 * 1024
-# The front drops a record's header and adds a tag, and gives credit for what it sends.
+# The front drops a record's header and adds a tag, and acknowledges the size of what it sends.
 _NOT_FORWARDED = HEADER.size - 1
-# Enough for a private key.
+# The front is told this much of a run's secret inputs, which is enough for a private key.
 _SHARED_SECRET_CHARACTERS = 8192
 
 
 @functools.lru_cache(maxsize=4096)
 def _between(name: str, size: int, redacted: bool) -> bytes:
-    """What an output's record has between the job id and the value."""
+    """Returns what an output's record has between the ticket and the value."""
     head = frames.output_head(name, size, False, redacted)
-    return HEADER.pack(0, protocol.OUTPUT, len(head) + size)[TICKET.size :] + head
+    return HEADER.pack(0, messages.OUTPUT, len(head) + size)[TICKET.size :] + head
 
 
-class ChildRun(Execution):
+class WorkerRun(Execution):
     had_large_value = False
 
-    def __init__(self, job_id: int, uplink: Uplink, policy: Policy) -> None:
+    def __init__(self, ticket: int, uplink: Uplink, policy: Policy) -> None:
         super().__init__(policy)
-        self.owner = Owner(job_id)
+        self.owner = Owner(ticket)
         self.task: asyncio.Task[None] | None = None
-        self._id = job_id
+        self._ticket = ticket
         self._uplink = uplink
         self._send = uplink.send_record
-        self._id_bytes = TICKET.pack(job_id)
+        self._packed_ticket = TICKET.pack(ticket)
         self._untaken = 0
-        self._credit: asyncio.Future[None] | None = None
+        self._room: asyncio.Future[None] | None = None
         self._turn_ends = 0.0
 
     def cancel(self) -> None:
@@ -52,33 +53,31 @@ class ChildRun(Execution):
         if self.task:
             self.task.cancel()
 
-    def credit(self, taken: int) -> None:
+    def acknowledge(self, taken: int) -> None:
         self._untaken = max(0, self._untaken - taken)
-        if self._credit and not self._credit.done() and self._untaken < CREDIT_BYTES:
-            self._credit.set_result(None)
+        if self._room and not self._room.done() and self._untaken < WINDOW_BYTES:
+            self._room.set_result(None)
 
-    async def perform(self, block: type[Block], call: Arguments) -> None:
+    async def perform(self, block: type[Block], arguments: Arguments) -> None:
         self._turn_ends = monotonic() + _TURN_SECONDS
-        await self.execute(block, call)
+        await self.execute(block, arguments)
         if self.cancelled:
-            self._clear_away()
+            self._stop_leftover_work()
         elif self.out_of_memory:
-            self._uplink.send_data(protocol.RETIRE, self._id, protocol.RAN_OUT_OF_MEMORY)
+            self._uplink.send(Damaged(Damage.OUT_OF_MEMORY), self._ticket)
 
     def report(self) -> None:
         usage = frames.usage(self.usage)
         if self.failure is None:
-            self._uplink.send(protocol.DONE, self._id, usage)
+            self._uplink.send_bytes(messages.DONE, self._ticket, usage)
         else:
-            outcome = (self.failure, self.block_started, usage)
-            self._uplink.send(protocol.FAILED, self._id, pickle.dumps(outcome))
+            self._uplink.send(Failed(self.failure, self.block_started, usage), self._ticket)
 
-    def _clear_away(self) -> None:
+    def _stop_leftover_work(self) -> None:
         self.owner.kill_processes()
         # Only the end of the worker stops a thread, or finds what a shell left in the background.
         if self.owner.children or self.owner.has_threads():
-            reason = "was cancelled after it had started a thread or a process"
-            self._uplink.send_data(protocol.RETIRE, self._id, reason)
+            self._uplink.send(Damaged(Damage.WORK_LEFT_RUNNING), self._ticket)
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
         self.owner.redactor = Redactor(secrets)
@@ -87,7 +86,7 @@ class ChildRun(Execution):
         while sum(map(len, few)) > _SHARED_SECRET_CHARACTERS:
             few.pop()
         if few:
-            self._uplink.send_data(protocol.SECRETS, self._id, tuple(few))
+            self._uplink.send(SecretInputs(tuple(few)), self._ticket)
 
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool
@@ -95,10 +94,10 @@ class ChildRun(Execution):
         size = len(encoded)
         if size >= LARGE_BYTES:
             return self._send_large(name, encoded, redacted)
-        record = self._id_bytes + _between(name, size, redacted) + encoded
+        record = self._packed_ticket + _between(name, size, redacted) + encoded
         self._send(record)
         self._untaken = untaken = self._untaken + len(record) - _NOT_FORWARDED
-        if untaken >= CREDIT_BYTES or monotonic() > self._turn_ends:
+        if untaken >= WINDOW_BYTES or monotonic() > self._turn_ends:
             return self._pause()
         return None
 
@@ -107,21 +106,21 @@ class ChildRun(Execution):
         self.usage.output_count -= 1  # It counts once its last piece is sent.
         for piece, partial in frames.pieces(encoded):
             head = frames.output_head(name, len(piece), partial, redacted)
-            kind = protocol.PIECE if partial else protocol.OUTPUT
-            self._uplink.send_large(kind, self._id, head, piece)
+            kind = messages.PIECE if partial else messages.OUTPUT
+            self._uplink.send_large(kind, self._ticket, head, piece)
             self._untaken += len(head) + len(piece)
             self.usage.output_count += not partial
             await self._pause()
 
     async def _pause(self) -> None:
-        """Waits for the client, or at least for one turn of the loop."""
+        """Waits for the caller, or at least for one turn of the loop."""
         assert self.task
         interruptions = 0
         while True:
             try:
-                if self._untaken >= CREDIT_BYTES:
-                    self._credit = asyncio.get_running_loop().create_future()
-                    await self._credit
+                if self._untaken >= WINDOW_BYTES:
+                    self._room = asyncio.get_running_loop().create_future()
+                    await self._room
                 else:
                     await asyncio.sleep(0)
                 break

@@ -10,7 +10,7 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from blockhost.ipc import protocol
+from blockhost.ipc.messages import SpanEnded
 from blockhost.worker import attribution
 from blockhost.worker.uplink import Uplink
 
@@ -45,11 +45,11 @@ class SpanRelay(SpanProcessor):
                 for link in span.links
             ],
         }
-        self._uplink.send_data(protocol.SPAN, owner.id if owner else 0, data)
+        self._uplink.send(SpanEnded(data), owner.ticket if owner else 0)
 
 
 def _plain(value: Any) -> Any:
-    """marshal refuses subclasses, such as a string enum."""
+    """Converts to built-in types, since the front cannot import a block's enum or other class."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, Mapping):

@@ -1,14 +1,13 @@
-"""A worker's way to the front."""
+"""Sends a worker's records to the front."""
 
 import contextlib
-import marshal
 import os
 import threading
 from collections import deque
 from select import PIPE_BUF
-from typing import Any
 
-from blockhost.ipc.protocol import HEADER
+from blockhost.ipc.messages import Message, encode
+from blockhost.ipc.records import HEADER
 
 
 class Uplink:
@@ -22,8 +21,11 @@ class Uplink:
         self._writing = False
         self._deferred: deque[bytes] = deque()
 
-    def send(self, kind: int, job: int, payload: bytes) -> None:
-        self.send_record(HEADER.pack(job, kind, len(payload)) + payload)
+    def send(self, message: Message, ticket: int = 0) -> None:
+        self.send_bytes(message.kind, ticket, encode(message))
+
+    def send_bytes(self, kind: int, ticket: int, payload: bytes) -> None:
+        self.send_record(HEADER.pack(ticket, kind, len(payload)) + payload)
 
     def send_record(self, record: bytes) -> None:
         self._lock.acquire()  # `with` would cost a tenth of a small value.
@@ -37,12 +39,9 @@ class Uplink:
         finally:
             self._lock.release()
 
-    def send_data(self, kind: int, job: int, data: Any) -> None:
-        self.send(kind, job, marshal.dumps(data))
-
-    def send_large(self, kind: int, job: int, head: bytes, body: memoryview) -> None:
+    def send_large(self, kind: int, ticket: int, head: bytes, body: memoryview) -> None:
         with self._lock:
-            self._write(HEADER.pack(job, kind, len(head) + len(body)) + head, body)
+            self._write(HEADER.pack(ticket, kind, len(head) + len(body)) + head, body)
 
     def _write(self, *parts: bytes | memoryview) -> None:
         """Writes one record. Whatever is sent from within that follows it."""

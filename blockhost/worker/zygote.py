@@ -9,7 +9,6 @@ import contextlib
 import gc
 import importlib
 import os
-import pickle
 import select
 import signal
 import socket
@@ -17,8 +16,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.ipc import protocol
-from blockhost.ipc.protocol import CONTROL, WorkerFds
+from blockhost.ipc import messages
+from blockhost.ipc.control import CONTROL_BYTES, Action, Control, WorkerFds, unpack_controls
+from blockhost.ipc.records import read_message, write_message
 from blockhost.process import forking, table
 
 # What every worker needs. Loaded here, it is loaded once and its memory is shared.
@@ -62,7 +62,8 @@ class _Zygote:
     def __init__(self, control: socket.socket, problem: ConfigError | None) -> None:
         self._control = control
         self._problem = problem
-        self._tokens: dict[int, int] = {}
+        self._children: dict[int, int] = {}
+        """The number by which the front knows each child, by process id."""
         self._wakeup, self._wakeup_writer = os.pipe()
         os.set_blocking(self._wakeup_writer, False)
         signal.set_wakeup_fd(self._wakeup_writer, warn_on_full_buffer=False)
@@ -79,9 +80,9 @@ class _Zygote:
                     self._reap()
                 if self._control.fileno() in ready:
                     self._obey()
-        for pid in self._tokens:
+        for pid in self._children:
             table.kill_group(pid)
-        self._tokens.clear()
+        self._children.clear()
         self._kill_strays()
         with contextlib.suppress(ChildProcessError):
             while True:
@@ -90,66 +91,74 @@ class _Zygote:
         os._exit(0)
 
     def _obey(self) -> None:
-        data, fds, _, _ = socket.recv_fds(self._control, CONTROL.size, len(WorkerFds._fields))
+        data, fds, _, _ = socket.recv_fds(self._control, CONTROL_BYTES, len(WorkerFds._fields))
         if not data:
             raise EOFError
-        what, token, _ = CONTROL.unpack(data)
-        if what == protocol.KILL:
-            for pid in [pid for pid, known in self._tokens.items() if known == token]:
+        ((action, number, _),) = unpack_controls(data)
+        if action == Action.KILL:
+            for pid in [pid for pid, known in self._children.items() if known == number]:
                 table.kill_group(pid)
             return
-        self._fork(what, token, fds)
+        self._fork(action, number, fds)
         for fd in fds:
             os.close(fd)
 
-    def _fork(self, what: int, token: int, fds: list[int]) -> None:
+    def _fork(self, action: int, number: int, fds: list[int]) -> None:
         try:
-            pid = forking.fork_detached(lambda: self._become_child(what, fds), _IGNORED_SIGNALS)
+            pid = forking.fork_detached(lambda: self._become_child(action, fds), _IGNORED_SIGNALS)
         except OSError as error:
             os.write(fds[0], f"cannot fork: {error}\n".encode())
-            self._control.sendall(CONTROL.pack(protocol.EXITED, token, 1))
+            self._control.sendall(Control(Action.EXITED, number, 1).pack())
             return
-        self._tokens[pid] = token
-        self._control.sendall(CONTROL.pack(protocol.FORKED, token, pid))
+        self._children[pid] = number
+        self._control.sendall(Control(Action.FORKED, number, pid).pack())
 
-    def _become_child(self, what: int, fds: list[int]) -> None:
+    def _become_child(self, action: int, fds: list[int]) -> None:
         self._control.close()
         os.close(self._wakeup)
         os.close(self._wakeup_writer)
         try:
             for fd in fds:
                 os.set_inheritable(fd, False)
-            if what == protocol.FORK_WORKER:
+            if action == Action.FORK_WORKER:
                 from blockhost.worker.main import serve
 
                 serve(WorkerFds(*fds))
             else:
                 self._discover(fds[0])
         except MemoryError:
-            os._exit(protocol.EXIT_OUT_OF_MEMORY)
+            os._exit(messages.EXIT_OUT_OF_MEMORY)
 
     def _discover(self, fd: int) -> None:
+        with socket.socket(fileno=fd) as peer, peer.makefile("rwb") as stream:
+            problem = messages.version_problem(read_message(stream))
+            write_message(stream, messages.Ready(problem))
+            if not problem:
+                write_message(stream, self._answer(read_message(stream)))
+
+    def _answer(self, request: messages.Discover) -> messages.Message:
         from blockhost.discovery.discover import discover
 
-        with socket.socket(fileno=fd) as peer, peer.makefile("rwb") as stream:
-            paths, timeout, previous = pickle.load(stream)
-            result: object
-            try:
-                result = self._problem or discover(paths, import_timeout=timeout, previous=previous)
-            except UserError as error:
-                result = error
-            pickle.dump(result, stream)
+        try:
+            if self._problem:
+                raise self._problem
+            timeout, previous = request.import_timeout, request.previous
+            catalog = discover(request.paths, import_timeout=timeout, previous=previous)
+        except UserError as error:
+            is_config_error = isinstance(error, ConfigError)
+            return messages.DiscoveryFailed(error.message, error.hint, is_config_error)
+        return messages.Discovered(catalog)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, status = child
-                if (token := self._tokens.pop(pid, None)) is not None:
+                if (number := self._children.pop(pid, None)) is not None:
                     with contextlib.suppress(OSError):
                         os.killpg(pid, signal.SIGKILL)
                     self._kill_strays()
                     code = os.waitstatus_to_exitcode(status)
-                    self._control.sendall(CONTROL.pack(protocol.EXITED, token, code))
+                    self._control.sendall(Control(Action.EXITED, number, code).pack())
 
     def _kill_strays(self) -> None:
         """Kills the orphans that had left their worker's process group."""
@@ -158,6 +167,6 @@ class _Zygote:
             process.pid
             for process in table.processes()
             if process.parent == me
-            and process.pid not in self._tokens
-            and process.session not in self._tokens
+            and process.pid not in self._children
+            and process.session not in self._children
         )

@@ -24,10 +24,10 @@ def serve(*args, **options):
     return Host(BLOCKS, "--kill-grace", "0.5", *args, **options)
 
 
-def isolated(host):
+def made_exclusive(host):
     """The blocks that the host has blamed."""
     messages = [line["message"] for line in host.log_lines()]
-    return {text.split('"')[1] for text in messages if "each of its runs is alone" in text}
+    return {text.split('"')[1] for text in messages if "its runs are exclusive" in text}
 
 
 def load(host, *blocks):
@@ -109,7 +109,7 @@ def test_a_synchronous_generator_is_blamed_for_its_thread(fault):
         neighbour = Running(host, "Misbehave", {"value": "polite"})
         host.run("Synchronous", {"value": fault}, timeout=1)
         assert 'with block "Synchronous"' in neighbour.finish().error.message
-        assert wait_for(lambda: isolated(host)) == {"Synchronous"}
+        assert wait_for(lambda: made_exclusive(host)) == {"Synchronous"}
 
 
 def test_runs_taken_back_from_a_worker_can_return_to_it(journal):
@@ -149,7 +149,7 @@ def test_only_a_first_fault_costs_a_neighbour(fault, gate):
         assert host.run("Misbehave", {"value": fault}, timeout=1).code == guilty.code
         gate.touch()
         assert neighbour.finish().code == "DONE"
-        assert isolated(host) == {"Misbehave"}
+        assert made_exclusive(host) == {"Misbehave"}
 
 
 @pytest.mark.parametrize("flags", [("--isolation", "exclusive"), ("--exclusive", "Misbehave")])
@@ -198,7 +198,7 @@ def test_a_worker_stopped_from_outside_is_routed_around_and_replaced():
         os.kill(stopped, signal.SIGSTOP)
         assert host.run("Pid").values != [stopped]
         wait_for(lambda: is_dead(stopped))
-        assert isolated(host) == set()
+        assert made_exclusive(host) == set()
 
 
 def test_synchronous_runs_overlap_while_quick_runs_go_on_and_extras_retire(gate, journal):
@@ -208,7 +208,7 @@ def test_synchronous_runs_overlap_while_quick_runs_go_on_and_extras_retire(gate,
         # None can finish before the gate opens, so these eight have begun side by side.
         wait_for(lambda: len(lines(journal)) == 8)
         assert host.run("Echo").code == "DONE"
-        wait_for(lambda: isolated(host) == {"Hog"})
+        wait_for(lambda: made_exclusive(host) == {"Hog"})
         gate.touch()
         assert len({Result.of(frames_of(call)).values[0] for call in calls}) == 8
         assert len(lines(journal)) == 8
@@ -260,7 +260,7 @@ def test_a_slow_neighbour_is_not_killed_for_another_runs_timeout(gate, journal):
         assert result.code == "DONE"
         assert sum(frame.HasField("heartbeat") for frame in result.frames) >= 3
         wait_for(lambda: lines(journal) == ["began", "cleaned"])
-        assert isolated(host) == {"Hog"}
+        assert made_exclusive(host) == {"Hog"}
 
 
 @pytest.mark.parametrize("fault", ["hoard", "hoard shared", "native allocation"])

@@ -5,8 +5,7 @@ from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.server.grpc.parsing import parse_run
-from blockhost.server.grpc.refusal import Refusal
+from blockhost.server.grpc.parsing import BadRequest, parse_run
 from blockhost.v1 import blockhost_pb2 as pb
 
 LARGE = pb.RunRequest(input_json="é" * 200_000).SerializeToString()
@@ -24,7 +23,7 @@ def test_it_reads_what_protobuf_reads(before, after, cut):
     try:
         expected = pb.RunRequest.FromString(data)
     except DecodeError:
-        with pytest.raises(Refusal):
+        with pytest.raises(BadRequest):
             parse_run(data, 2**20)
         return
     message, text = parse_run(data, 2**20)

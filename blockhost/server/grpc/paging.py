@@ -7,20 +7,24 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from blockhost.server.grpc.refusal import invalid
+from blockhost.host.admission import invalid
+from blockhost.server.grpc.parsing import BadRequest
 
 Item = TypeVar("Item", bound=Message)
 
-# 4 MiB, less room for the token.
+# A response may have 4 MiB, and the token needs some of that.
 PAGE_BYTES = 4 * 1024 * 1024 - 8192
 
 
 def page(
     kind: str, items: Iterable[tuple[str, Item]], size: int, token: str, room: int = PAGE_BYTES
 ) -> tuple[list[Item], str]:
-    """A token holds the last key sent, so it stays good across reloads and replicas."""
+    """Returns a page of the items, and the token of the next page or "".
+
+    A token holds the last key that was sent, so it stays good across reloads and replicas.
+    """
     if size < 0:
-        raise invalid("page_size is negative")
+        raise BadRequest(invalid("page_size is negative"))
     last = _decode(kind, token) if token else ""
     chosen: list[Item] = []
     for key, item in items:
@@ -40,5 +44,6 @@ def _decode(kind: str, token: str) -> str:
     except (binascii.Error, ValueError):
         text = ""
     if not text.startswith(f"{kind}:"):
-        raise invalid("page_token is not one that this call returned; start again without it")
+        problem = "page_token is not one that this call returned; start again without it"
+        raise BadRequest(invalid(problem))
     return text.removeprefix(f"{kind}:")

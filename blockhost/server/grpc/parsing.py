@@ -2,21 +2,27 @@
 
 from typing import NamedTuple, TypeVar
 
-import grpc
 from google.protobuf.message import DecodeError, Message
 
-from blockhost.server.grpc.refusal import Refusal, invalid
+from blockhost.host import admission
+from blockhost.model.run import Input, Refusal, RefusalReason
 from blockhost.v1 import blockhost_pb2 as pb
 
 M = TypeVar("M", bound=Message)
 
-MAX_INPUTS = 100_000
-MAX_CREDENTIALS = 64
 # Below this size, parsing is cheap whatever the request holds.
 _SMALL_BYTES = 256 * 1024
 _OTHER_FIELDS = 64
 # protobuf's wire types.
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+
+
+class BadRequest(Exception):
+    """The request cannot be read, so the call is refused before the host sees it."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.message)
+        self.refusal = refusal
 
 
 class _Field(NamedTuple):
@@ -42,8 +48,8 @@ def parse(kind: type[M], data: bytes, limit: int) -> M:
         raise _malformed() from None
 
 
-def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, str | memoryview]:
-    """The request and its input. A large input is left where it lies, which saves four copies."""
+def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, Input]:
+    """Returns the request and its input. A large input stays in `data`, saving four copies."""
     if len(data) > _SMALL_BYTES:
         _check_size(data, limit)
         for field in reversed(_fields(data, batch=False)):
@@ -54,30 +60,26 @@ def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, str | memoryview]
     return message, message.input_json
 
 
-def too_many_inputs() -> Refusal:
-    problem = f"the batch has more than {MAX_INPUTS:,} inputs; split it"
-    return Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, problem)
-
-
-def too_many_credentials() -> Refusal:
-    return invalid(f"the request names more than {MAX_CREDENTIALS} credentials")
-
-
-def _malformed() -> Refusal:
-    return invalid("the request is not the message that this call takes, or its text is not UTF-8")
+def _malformed() -> BadRequest:
+    problem = "the request is not the message that this call takes, or its text is not UTF-8"
+    return BadRequest(admission.invalid(problem))
 
 
 def _check_size(data: bytes, limit: int) -> None:
     if len(data) > limit:
         message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
-        raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        raise BadRequest(Refusal(RefusalReason.RESOURCE_EXHAUSTED, message))
 
 
 def _fields(data: bytes, batch: bool) -> list[_Field]:
-    """Refuses too many: an empty list item is two bytes on the wire and forty once parsed."""
+    """Locates the strings and messages in a request, and refuses one that has too many.
+
+    An empty list item is two bytes on the wire and forty once parsed.
+    """
+    most = admission.MAX_BATCH_INPUTS if batch else admission.MAX_CREDENTIALS
     position = 0
     found: list[_Field] = []
-    for _ in range(_OTHER_FIELDS + (MAX_INPUTS if batch else MAX_CREDENTIALS)):
+    for _ in range(_OTHER_FIELDS + most):
         if position == len(data):
             return found
         tag_at = position
@@ -92,7 +94,7 @@ def _fields(data: bytes, batch: bool) -> list[_Field]:
             found.append(_Field(tag >> 3, tag_at, start, position))
         else:
             raise _malformed()
-    raise too_many_inputs() if batch else too_many_credentials()
+    raise BadRequest(admission.TOO_MANY_INPUTS if batch else admission.TOO_MANY_CREDENTIALS)
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:

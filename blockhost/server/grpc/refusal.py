@@ -1,10 +1,12 @@
-"""How the host declines a call."""
+"""Sends a refusal as a gRPC status."""
 
 from typing import Any, NoReturn
 
 import grpc
 
+from blockhost.host.host import Host
 from blockhost.model.outcome import bounded
+from blockhost.model.run import Refusal
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -14,20 +16,12 @@ _MAX_STATUS_BYTES = 2048
 _NOT_ACCEPTED = (("blockhost-accepted", "false"),)
 
 
-class Refusal(Exception):
-    """Raised before any frame is sent, so the caller knows that nothing has happened."""
+async def refuse(host: Host, refusal: Refusal, context: Context) -> NoReturn:
+    """Ends the call. First drop all references to its request, which may be large.
 
-    def __init__(self, status: grpc.StatusCode, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-    async def send(self, context: Context) -> NoReturn:
-        await context.abort(self.status, bounded(str(self), _MAX_STATUS_BYTES), _NOT_ACCEPTED)
-
-
-def invalid(message: str) -> Refusal:
-    return Refusal(grpc.StatusCode.INVALID_ARGUMENT, message)
-
-
-def unavailable(message: str) -> Refusal:
-    return Refusal(grpc.StatusCode.UNAVAILABLE, message)
+    gRPC keeps the traceback of the abort, and so the caller's variables, until the next garbage
+    collection.
+    """
+    host.count_refusal(refusal)
+    status = grpc.StatusCode[refusal.reason.name]
+    await context.abort(status, bounded(refusal.message, _MAX_STATUS_BYTES), _NOT_ACCEPTED)

@@ -1,20 +1,19 @@
 """The RPCs of BlockService. Requests come in and responses go out as bytes."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 
-from blockhost.host.batch import DEFAULT_CONCURRENCY, Batch
+from blockhost.host.batch import Batch
 from blockhost.host.host import Host
-from blockhost.host.request import Request
-from blockhost.host.run import Run
-from blockhost.model.credential_fit import objection
-from blockhost.model.credentials import Entry
-from blockhost.server.grpc.paging import page
-from blockhost.server.grpc.parsing import MAX_INPUTS, M, parse, parse_run, too_many_inputs
-from blockhost.server.grpc.refusal import Context, Refusal, invalid
+from blockhost.host.sink import RunHandle
+from blockhost.model.run import Refusal
+from blockhost.server.grpc import listings
+from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_run
+from blockhost.server.grpc.refusal import Context, refuse
+from blockhost.server.grpc.requests import run_spec
 from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -23,15 +22,17 @@ Handler = Callable[[bytes, Context], Awaitable[bytes]]
 
 
 class Service:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, max_request_size: int) -> None:
         self._host = host
-        self._limit = host.config.max_request_size
+        self._limit = max_request_size
 
     def handlers(self) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
-        """The streaming RPCs are registered as unary too, which is the same on the wire.
+        """Returns the handlers by method. The streaming RPCs are registered as unary too.
 
-        A unary handler may `write` like any other, and what it returns leaves together with the
-        status. That saves a round trip through gRPC's completion queue on every call.
+        That is the same on the wire. A unary handler may `write` like any other, and what it
+        returns leaves together with the status, which saves a trip through gRPC's completion
+        queue. Registered as streaming, a tiny run takes 17% longer and costs 8% more CPU (the
+        benchmark's `latency` and `tiny` rows).
         """
         methods = {
             "ListBlocks": self._answer(pb.ListBlocksRequest, self._list_blocks),
@@ -42,103 +43,89 @@ class Service:
         }
         return {name: grpc.unary_unary_rpc_method_handler(call) for name, call in methods.items()}
 
-    async def refuse(self, refusal: Refusal, context: Context) -> NoReturn:
-        """gRPC keeps the abort's traceback until the next garbage collection, so callers first
-        drop their references to the request."""
-        if self._host.metrics:
-            self._host.metrics.refusals[refusal.status.name] += 1
-        refusal.__traceback__ = refusal.__context__ = None
-        await refusal.send(context)
-
     async def _run(self, data: bytes, context: Context) -> bytes:
-        stream = Stream(batched=False)
-        try:
-            run = self._begin_run(data, context, stream)
-        except Refusal as refusal:
-            del data
-            await self.refuse(refusal, context)
+        stream = Stream()
+        run = self._start_run(data, context, stream)
+        del data
+        if isinstance(run, Refusal):
+            await refuse(self._host, run, context)
         try:
             while True:
                 response = await stream.next()
-                if run.ended and not run.frames:
+                if stream.runs_sent:
                     return response
                 await context.write(response)
         finally:
-            self._host.slots_taken -= 1
+            run.close()
             stream.close()
-            if not run.ended:
-                run.abandon()
 
-    def _begin_run(self, data: bytes, context: Context, stream: Stream) -> Run:
-        message, input_json = parse_run(data, self._limit)
-        run = Run(self._host, self._request(message, context), stream, batched=False)
-        self._host.take_slot()
-        run.begin(input_json)
-        return run
+    def _start_run(self, data: bytes, context: Context, stream: Stream) -> RunHandle | Refusal:
+        try:
+            request, input = parse_run(data, self._limit)
+        except BadRequest as error:
+            return error.refusal
+        return self._host.start(run_spec(request, input, self._headers(context)), stream)
 
     async def _run_batch(self, data: bytes, context: Context) -> bytes:
+        stream = Stream()
+        batch = self._start_batch(data, context, stream)
+        del data
+        if isinstance(batch, Refusal):
+            await refuse(self._host, batch, context)
         try:
-            batch = self._accept_batch(data, context)
-        except Refusal as refusal:
-            del data
-            await self.refuse(refusal, context)
-        try:
-            return await batch.serve(context)
+            # Half of the items keep the workers busy while the others are sent and replaced.
+            stream.quorum = batch.concurrency // 2
+            batch.advance()
+            while not batch.is_finished:
+                response = await stream.next()
+                batch.advance()
+                if batch.is_finished:
+                    return response
+                await context.write(response)
+            return b""
         finally:
-            self._host.slots_taken -= batch.slots
+            batch.close()
+            stream.close()
 
-    def _accept_batch(self, data: bytes, context: Context) -> Batch:
-        message = parse(pb.RunBatchRequest, data, self._limit)
-        if message.run.input_json:
-            raise invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
-        if message.concurrency < 0:
-            raise invalid("concurrency is negative")
-        if len(message.inputs_json) > MAX_INPUTS:
-            raise too_many_inputs()
-        request = self._request(message.run, context)
-        wanted = min(message.concurrency or DEFAULT_CONCURRENCY, len(message.inputs_json))
-        return Batch(self._host, request, message.inputs_json, self._host.take_batch_slots(wanted))
+    def _start_batch(self, data: bytes, context: Context, stream: Stream) -> Batch | Refusal:
+        try:
+            request = parse(pb.RunBatchRequest, data, self._limit)
+        except BadRequest as error:
+            return error.refusal
+        spec = run_spec(request.run, request.run.input_json, self._headers(context))
+        return self._host.start_batch(spec, request.inputs_json, request.concurrency, stream)
 
-    def _request(self, message: pb.RunRequest, context: Context) -> Request:
-        request = Request(message, self._host.registry.find(message.block))
-        if self._host.tracing:
-            metadata: Any = context.invocation_metadata() or ()
-            request.trace_headers = {k: v for k, v in metadata if isinstance(v, str)}
-        return request
+    def _headers(self, context: Context) -> dict[str, str]:
+        """Returns the call's metadata if the host sends traces, since nothing else reads it."""
+        if self._host.telemetry.tracing is None:
+            return {}
+        metadata: Any = context.invocation_metadata() or ()
+        return {key: value for key, value in metadata if isinstance(value, str)}
 
-    def _answer(self, kind: type[M], respond: Callable[[M], Message]) -> Handler:
+    def _answer(self, kind: type[M], respond: Callable[[M], Message | Refusal]) -> Handler:
         async def handle(data: bytes, context: Context) -> bytes:
             try:
-                return respond(parse(kind, data, self._limit)).SerializeToString()
-            except Refusal as refusal:
-                del data
-                await self.refuse(refusal, context)
+                answer = respond(parse(kind, data, self._limit))
+            except BadRequest as error:
+                answer = error.refusal
+            del data
+            if isinstance(answer, Refusal):
+                await refuse(self._host, answer, context)
+            return answer.SerializeToString()
 
         return handle
 
     def _list_blocks(self, request: pb.ListBlocksRequest) -> Message:
-        return self._host.registry.list_blocks(request)
+        return listings.list_blocks(self._host.registry, request)
 
-    def _get_block(self, request: pb.GetBlockRequest) -> Message:
-        return pb.GetBlockResponse(block=self._host.registry.message(request.block))
+    def _get_block(self, request: pb.GetBlockRequest) -> Message | Refusal:
+        block = self._host.registry.find(request.block)
+        if isinstance(block, Refusal):
+            return block
+        return pb.GetBlockResponse(block=listings.block_message(block))
 
-    def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message:
-        vault = self._host.vault
-        entries = sorted(vault.entries.values(), key=lambda entry: entry.id) if vault else []
-        if request.block:
-            block = self._host.registry.find(request.block)
-            fields = block.credential_fields
-            entries = [e for e in entries if any(not objection(block, f, e) for f in fields)]
-        infos = ((entry.id, _credential_info(entry)) for entry in entries)
-        chosen, token = page("credentials", infos, request.page_size, request.page_token)
-        return pb.ListCredentialsResponse(credentials=chosen, next_page_token=token)
-
-
-def _credential_info(entry: Entry) -> pb.CredentialInfo:
-    return pb.CredentialInfo(
-        id=entry.id,
-        provider=entry.provider,
-        type=entry.type,
-        title=entry.title or "",
-        scopes=entry.scopes,
-    )
+    def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message | Refusal:
+        entries = self._host.list_credentials(request.block)
+        if isinstance(entries, Refusal):
+            return entries
+        return listings.list_credentials(entries, request)

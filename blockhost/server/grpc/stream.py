@@ -1,58 +1,79 @@
 """Gathers the frames of a call into as few gRPC messages as promptness allows.
 
-A message costs as much as twenty small frames, so a frame waits a moment for company.
+A message costs as much as twenty small frames, so a frame waits a moment for others to join it.
+Without that wait, a tiny run costs the host 26% more CPU and takes 22% longer (the benchmark's
+`tiny` and `latency` rows).
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict
 from itertools import accumulate, takewhile
-from typing import Protocol
 
+from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames
 
 _RESPONSE_BYTES = 4 * 1024 * 1024 - 64
-# From this much on, waiting gains nothing and would hold back the block's credit.
+# The started frame waits longest, so that a quick run is one message in all.
+_STARTED_WAIT_SECONDS, _WAIT_SECONDS = 0.005, 0.001
+# From this much on, waiting gains nothing and would keep the block paused.
 _PLENTY_BYTES = 64 * 1024
+# The tags of RunResponse.frames and RunBatchResponse.items, and of BatchItem's two fields.
+_FIRST_FIELD, _ITEM_INDEX, _ITEM_FRAMES = b"\x0a", b"\x08", b"\x12"
 
 
-class Source(Protocol):
-    """A run's frames, which the stream has not sent yet."""
+class _Unsent:
+    """The frames of one run that are not in a response yet."""
 
-    index: int
-    frames: list[bytes]
-    size: int
+    __slots__ = ("frames", "has_final", "size")
 
-    def on_taken(self, size: int) -> None: ...
+    def __init__(self) -> None:
+        self.frames: list[bytes] = []
+        self.size = 0
+        self.has_final = False
 
 
 class Stream:
-    def __init__(self, batched: bool, quorum: int = 1) -> None:
-        """A response is due at once when `quorum` runs have ended since the last."""
-        self.sources: deque[Source] = deque()
-        """Those that have frames, each once."""
-        self._batched = batched
+    """The `Sink` of one call. It closes a run's handle when its final frame is in a response."""
+
+    quorum = 1
+    """A response is due at once when this many runs have ended since the last."""
+    runs_sent = 0
+    """How many runs have had their final frame put into a response."""
+
+    def __init__(self) -> None:
+        self._unsent: OrderedDict[RunHandle, _Unsent] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
-        self._quorum, self._ended = quorum, 0
+        self._ended = 0
 
-    def add(self, source: Source, new: list[bytes], linger: float) -> None:
-        """`linger` is how long the frames may wait."""
-        if not source.frames:
-            self.sources.append(source)
-        source.frames += new
-        source.size += sum(map(len, new)) + len(new)
-        if self._due:
-            return
-        if not linger or source.size >= _PLENTY_BYTES:
-            self._wake()
-        elif self._timer is None:
-            self._timer = self._loop.call_later(linger, self._wake)
+    def on_started(self, run: RunHandle, frame: bytes) -> None:
+        self._add(run, [frame], _STARTED_WAIT_SECONDS)
 
-    def add_final(self, source: Source, frame: bytes, linger: float) -> None:
+    def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
+        self._add(run, frames, _WAIT_SECONDS)
+
+    def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._ended += 1
-        self.add(source, [frame], 0 if self._ended >= self._quorum else linger)
+        self._add(run, [frame], 0 if self._ended >= self.quorum else _WAIT_SECONDS).has_final = True
+
+    def backlog(self, run: RunHandle) -> int:
+        unsent = self._unsent.get(run)
+        return unsent.size if unsent else 0
+
+    def _add(self, run: RunHandle, new: list[bytes], wait: float) -> _Unsent:
+        unsent = self._unsent.get(run)
+        if unsent is None:
+            unsent = self._unsent[run] = _Unsent()
+        unsent.frames += new
+        unsent.size += sum(map(len, new)) + len(new)
+        if not self._due:
+            if not wait or unsent.size >= _PLENTY_BYTES:
+                self._wake()
+            elif self._timer is None:
+                self._timer = self._loop.call_later(wait, self._wake)
+        return unsent
 
     def _wake(self) -> None:
         self._due = True
@@ -60,47 +81,54 @@ class Stream:
             self._waiter.set_result(None)
 
     async def next(self) -> bytes:
-        """An encoded RunResponse or RunBatchResponse, once one is due."""
+        """Waits until a response is due, and returns a RunResponse or RunBatchResponse, encoded."""
         if not self._due:
             self._waiter = self._loop.create_future()
             await self._waiter
-        self.close()
+        self._stop_timer()
         self._ended = 0
         parts: list[bytes] = []
         room = _RESPONSE_BYTES
-        while self.sources and (used := self._take(room, parts)):
+        while self._unsent and (used := self._take(room, parts)):
             room -= used
-        self._due = bool(self.sources)
+        self._due = bool(self._unsent)
         return b"".join(parts)
 
     def _take(self, room: int, parts: list[bytes]) -> int:
-        """Moves what fits of the first source into `parts`, and returns its size."""
-        source = self.sources[0]
-        taken, size = source.frames, source.size
-        if size <= room:
-            source.frames, source.size = [], 0
-            self.sources.popleft()
-        else:
+        """Moves what fits of the first run's frames into `parts`, and returns the room used."""
+        run, unsent = self._unsent.popitem(last=False)
+        taken, size = unsent.frames, unsent.size
+        is_all = size <= room
+        if not is_all:
+            self._unsent[run] = unsent  # It goes behind the others, so that it cannot starve them.
             ends = list(takewhile(room.__ge__, accumulate(len(frame) + 1 for frame in taken)))
             if not ends:
+                self._unsent.move_to_end(run, last=False)
                 return 0
-            taken, source.frames = taken[: len(ends)], taken[len(ends) :]
+            taken, unsent.frames = taken[: len(ends)], taken[len(ends) :]
             size = ends[-1]
-            source.size -= size
-            self.sources.rotate(-1)  # Behind the others, so that it cannot starve them.
-        tag = b"\x0a"
-        if self._batched:
-            index = b"\x08" + frames.varint(source.index)
+            unsent.size -= size
+        tag = _FIRST_FIELD
+        if run.index is not None:
+            index = _ITEM_INDEX + frames.varint(run.index)
             parts += (tag, frames.varint(len(index) + size), index)
-            tag = b"\x12"
+            tag = _ITEM_FRAMES
         if size > _PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
             parts += [part for frame in taken for part in (tag, frame)]
         else:
             parts += (tag, tag.join(taken))
-        source.on_taken(size)
+        if is_all and unsent.has_final:
+            self.runs_sent += 1
+            run.close()
+        else:
+            run.acknowledge(size)
         return size + 16
 
     def close(self) -> None:
+        self._stop_timer()
+        self._unsent.clear()
+
+    def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None

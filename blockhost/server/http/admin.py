@@ -29,7 +29,7 @@ _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 class Admin:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._metrics = host.metrics = Metrics(host)
+        self._metrics = Metrics(host)
 
     async def start(self, address: Address, cleanup: contextlib.AsyncExitStack) -> Address:
         """Starts to serve, and returns the address with its real port."""

@@ -1,4 +1,4 @@
-"""The front's handle on the zygote."""
+"""The front's end of the zygote. It needs no event loop, so commands can use it to find blocks."""
 
 import contextlib
 import itertools
@@ -10,9 +10,10 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
-from blockhost._errors import UserError
-from blockhost.ipc import protocol
-from blockhost.ipc.protocol import CONTROL
+from blockhost._errors import ConfigError, UserError
+from blockhost.ipc import messages
+from blockhost.ipc.control import CONTROL_BYTES, Action, Control, unpack_controls
+from blockhost.ipc.records import read_message, write_message
 from blockhost.model.catalog import Catalog
 
 # The zygote gets the front's import path, so that both are the same installation.
@@ -25,19 +26,20 @@ main(int(fd), preload.split())
 """
 
 
-class Forker:
+class ZygoteLink:
     """Starts the zygote at once, so that it warms up while the front imports gRPC."""
 
     def __init__(self, environment: Mapping[str, str], preload: Sequence[str]) -> None:
         self._environment = environment
         self._preload = preload
-        self._tokens = itertools.count(1)
-        self._launch()
+        self._numbers = itertools.count(1)
+        self.launch()
 
-    def _launch(self) -> None:
-        self.control, theirs = socket.socketpair()
-        self._unread = b""
-        with theirs:
+    def launch(self) -> None:
+        """Starts a zygote. Call this again only after `close`."""
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(ours)
             arguments = [str(theirs.fileno()), " ".join(self._preload), *sys.path]
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, *arguments],
@@ -48,25 +50,23 @@ class Forker:
                 # Ctrl-C is for the front, which lets the runs finish.
                 start_new_session=True,
             )
+            on_failure.pop_all()
+        self.control, self._unread = ours, b""
 
-    def relaunch(self) -> None:
-        self.close()
-        self._launch()
-
-    def fork(self, what: int, fds: Sequence[int]) -> int:
-        """Asks for a child, and returns the token by which `reports` will name it."""
-        token = next(self._tokens)
+    def fork(self, action: Action, fds: Sequence[int]) -> int:
+        """Asks for a child, and returns the number by which `reports` will name it."""
+        child = next(self._numbers)
         # A dead zygote shows as the end of `reports`.
         with contextlib.suppress(OSError):
-            socket.send_fds(self.control, [CONTROL.pack(what, token, 0)], fds)
-        return token
+            socket.send_fds(self.control, [Control(action, child).pack()], fds)
+        return child
 
-    def kill(self, token: int) -> None:
+    def kill(self, child: int) -> None:
         with contextlib.suppress(OSError):
-            self.control.sendall(CONTROL.pack(protocol.KILL, token, 0))
+            self.control.sendall(Control(Action.KILL, child).pack())
 
-    def reports(self) -> Iterator[tuple[int, int, int]]:
-        """Call when `control` is readable. Raises EOFError if the zygote has died."""
+    def reports(self) -> Iterator[Control]:
+        """Reads the zygote's reports once `control` is readable. Raises EOFError if it has died."""
         try:
             data = self.control.recv(65536)
         except ConnectionError:
@@ -74,9 +74,9 @@ class Forker:
         if not data:
             raise EOFError
         data = self._unread + data
-        whole = len(data) - len(data) % CONTROL.size
+        whole = len(data) - len(data) % CONTROL_BYTES
         self._unread = data[whole:]
-        return CONTROL.iter_unpack(data[:whole])
+        return unpack_controls(data[:whole])
 
     def discover(
         self, paths: Sequence[str], timeout: float, previous: Catalog | None = None
@@ -87,30 +87,33 @@ class Forker:
 
         def wait() -> None:
             try:
-                found.set_result(self._discover(paths, timeout, previous))
+                found.set_result(self._discover(messages.Discover(list(paths), timeout, previous)))
             except Exception as error:
                 found.set_exception(error)
 
         threading.Thread(target=wait, name="discovery", daemon=True).start()
         return found
 
-    def _discover(self, paths: Sequence[str], timeout: float, previous: Catalog | None) -> Catalog:
+    def _discover(self, request: messages.Discover) -> Catalog:
         ours, theirs = socket.socketpair()
         with theirs:
-            self.fork(protocol.FORK_DISCOVERY, [theirs.fileno()])
+            self.fork(Action.FORK_DISCOVERY, [theirs.fileno()])
         try:
             with ours, ours.makefile("rwb") as stream:
-                pickle.dump((list(paths), timeout, previous), stream)
-                stream.flush()
-                result: Catalog | UserError = pickle.load(stream)
+                write_message(stream, messages.Hello(messages.VERSION))
+                if problem := read_message(stream).problem:
+                    raise UserError(problem)
+                write_message(stream, request)
+                answer: messages.Discovered | messages.DiscoveryFailed = read_message(stream)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise UserError(
                 "the process that loads blocks died before it had listed them",
                 "see the lines above, and check the modules given to --preload",
             ) from None
-        if isinstance(result, UserError):
-            raise result
-        return result
+        if isinstance(answer, messages.DiscoveryFailed):
+            kind = ConfigError if answer.is_config_error else UserError
+            raise kind(answer.message, answer.hint)
+        return answer.catalog
 
     def close(self) -> None:
         """Ends the zygote and every child of it. Blocks briefly; a second call is harmless."""

@@ -1,19 +1,26 @@
-"""Reading and writing the records of `protocol` on pipes."""
+"""Reads and writes records: a header of ticket, kind and size, followed by a payload."""
 
 import asyncio
 import os
+import struct
 from collections import deque
 from collections.abc import Callable
+from io import BufferedIOBase
+from typing import Any, Final
 
-from blockhost.ipc.protocol import HEADER
+from blockhost.ipc.messages import Message, decode, encode
 
+HEADER: Final = struct.Struct("<QBI")
 _READ_BYTES = 256 * 1024
 _HEADER_BYTES = HEADER.size
 
 
 class RecordReader:
-    """Hands the whole records of a non-blocking pipe to `handle`. Neighbours of one kind and job
-    go in one call, so that a stream of small values costs no call for each."""
+    """Hands the whole records of a non-blocking pipe to `handle(kind, ticket, payloads)`.
+
+    Consecutive records of one kind and ticket go in one call, so that a stream of small values
+    does not cost a call for each.
+    """
 
     def __init__(self, fd: int, handle: Callable[[int, int, list[bytes]], None]) -> None:
         os.set_blocking(fd, False)
@@ -37,23 +44,23 @@ class RecordReader:
         data = self._rest + self._buffer[:count]
         unpack = HEADER.unpack_from
         position, end, records = 0, len(data), 0
-        group_kind = group_job = -1
+        group_kind = group_ticket = -1
         group: list[bytes] = []
         while (start := position + _HEADER_BYTES) <= end:
-            job, kind, size = unpack(data, position)
+            ticket, kind, size = unpack(data, position)
             position = start + size
             if position > end:
-                self._header, self._chunks = (kind, job), [data[start:]]
+                self._header, self._chunks = (kind, ticket), [data[start:]]
                 self._missing = position - end
-            elif job == group_job and kind == group_kind:
+            elif ticket == group_ticket and kind == group_kind:
                 group.append(data[start:position])
             else:
                 if group:
-                    self._handle(group_kind, group_job, group)
+                    self._handle(group_kind, group_ticket, group)
                     records += len(group)
-                group_kind, group_job, group = kind, job, [data[start:position]]
+                group_kind, group_ticket, group = kind, ticket, [data[start:position]]
         if group:
-            self._handle(group_kind, group_job, group)
+            self._handle(group_kind, group_ticket, group)
         self._rest = data[position:]
         return records + len(group)
 
@@ -71,7 +78,7 @@ class RecordReader:
 
 
 class RecordWriter:
-    """Never blocks. Records sent in one turn of the event loop leave in one write."""
+    """Writes records without blocking. Those of one turn of the event loop leave in one write."""
 
     def __init__(self, fd: int, before_write: Callable[[], None]) -> None:
         os.set_blocking(fd, False)
@@ -81,11 +88,13 @@ class RecordWriter:
         self._queue: deque[bytes | memoryview] = deque()
         self._due = self._waiting = False
 
-    def send(self, kind: int, job: int, payload: bytes, *, hold: bool = False) -> None:
+    def send(
+        self, kind: int, ticket: int, payload: bytes | memoryview, *, hold: bool = False
+    ) -> None:
         """With `hold`, the record waits for `flush`, or for a record that does not wait."""
         if self._fd < 0:
             return
-        self._queue += (HEADER.pack(job, kind, len(payload)), payload)
+        self._queue += (HEADER.pack(ticket, kind, len(payload)), payload)
         if not (hold or self._due):
             self._due = True
             self._loop.call_soon(self.flush)
@@ -116,7 +125,27 @@ class RecordWriter:
         self._waiting = wait
 
     def close(self) -> None:
+        """Drops what has not been written, and leaves the descriptor to its owner."""
         self._queue.clear()
         self._wait_for_room(False)
-        os.close(self._fd)
         self._fd = -1
+
+
+def write_message(stream: BufferedIOBase, message: Message) -> None:
+    """Sends a message that concerns no run on a blocking stream."""
+    payload = encode(message)
+    stream.write(HEADER.pack(0, message.kind, len(payload)) + payload)
+    stream.flush()
+
+
+def read_message(stream: BufferedIOBase) -> Any:
+    """Waits for the next message on a blocking stream. Raises EOFError if the stream ends."""
+    _, kind, size = HEADER.unpack(_read_exactly(stream, HEADER.size))
+    return decode(kind, _read_exactly(stream, size))
+
+
+def _read_exactly(stream: BufferedIOBase, size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise EOFError
+    return data

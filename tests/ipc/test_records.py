@@ -5,8 +5,7 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.ipc.channel import RecordReader, RecordWriter
-from blockhost.ipc.protocol import HEADER
+from blockhost.ipc.records import HEADER, RecordReader, RecordWriter
 
 records = st.lists(
     st.tuples(st.integers(0, 1), st.sampled_from([0, 2**64 - 1]), st.binary(max_size=40))
@@ -16,7 +15,9 @@ records = st.lists(
 @settings(derandomize=True, deadline=None, database=None)
 @given(records, st.integers(1, 60))
 def test_records_survive_being_cut_anywhere(sent, step):
-    data = b"".join(HEADER.pack(job, kind, len(payload)) + payload for kind, job, payload in sent)
+    data = b"".join(
+        HEADER.pack(ticket, kind, len(payload)) + payload for kind, ticket, payload in sent
+    )
     received = []
     source, sink = os.pipe()
     reader = RecordReader(source, lambda k, j, group: received.extend((k, j, p) for p in group))
@@ -46,4 +47,5 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     assert [await received.get() for _ in sent] == sent
     loop.remove_reader(source)
     writer.close()
+    os.close(sink)
     os.close(source)

@@ -1,0 +1,79 @@
+"""The limits on what a call may ask for, and the slots that bound the runs in progress."""
+
+from collections.abc import Sized
+
+from msgspec.structs import astuple
+
+from blockhost.model.run import NO_CONTEXT, Refusal, RefusalReason, RunSpec
+
+MAX_BATCH_INPUTS = 100_000
+MAX_CREDENTIALS = 64
+DEFAULT_BATCH_CONCURRENCY = 128
+# The context is copied into each log line of its run.
+_MAX_CONTEXT_BYTES = 8 * 1024
+
+
+def invalid(message: str) -> Refusal:
+    return Refusal(RefusalReason.INVALID_ARGUMENT, message)
+
+
+TOO_MANY_CREDENTIALS = invalid(f"the request names more than {MAX_CREDENTIALS} credentials")
+TOO_MANY_INPUTS = Refusal(
+    RefusalReason.RESOURCE_EXHAUSTED,
+    f"the batch has more than {MAX_BATCH_INPUTS:,} inputs; split it",
+)
+
+
+def check_spec(spec: RunSpec) -> Refusal | None:
+    if len(spec.credentials) > MAX_CREDENTIALS:
+        return TOO_MANY_CREDENTIALS
+    if spec.timeout < 0:
+        return invalid("timeout is negative")
+    if spec.heartbeat_interval < 0:
+        return invalid("heartbeat_interval is negative")
+    if spec.context is not NO_CONTEXT:
+        size = sum(len(field.encode()) for field in astuple(spec.context) if isinstance(field, str))
+        if size > _MAX_CONTEXT_BYTES:
+            return invalid(f"context is larger than {_MAX_CONTEXT_BYTES} bytes")
+    return None
+
+
+def check_batch(spec: RunSpec, inputs: Sized, concurrency: int) -> Refusal | None:
+    if spec.input:
+        return invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
+    if concurrency < 0:
+        return invalid("concurrency is negative")
+    return TOO_MANY_INPUTS if len(inputs) > MAX_BATCH_INPUTS else None
+
+
+class Slots:
+    """Counts the runs that callers have open against `--max-runs`."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.taken = 0
+        self.refusal = Refusal(
+            RefusalReason.UNAVAILABLE, f"all run slots are taken (--max-runs {total})"
+        )
+
+    def take_one(self) -> bool:
+        if self.taken >= self.total:
+            return False
+        self.taken += 1
+        return True
+
+    def take_for_batch(self, wanted: int) -> int | None:
+        """Returns how many slots the batch gets, or None if it has to be refused.
+
+        Batches leave the last eighth of the slots to single runs, and each leaves a quarter of
+        what is free to later batches.
+        """
+        free = max(1, self.total - max(1, self.total // 8)) - self.taken
+        if free <= 0:
+            return None
+        granted = min(wanted, max(1, free * 3 // 4))
+        self.taken += granted
+        return granted
+
+    def give_back(self, count: int) -> None:
+        self.taken -= count

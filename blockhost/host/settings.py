@@ -1,0 +1,15 @@
+"""What the operator has chosen for the host, whatever transport serves it."""
+
+from dataclasses import dataclass
+
+from blockhost.model.policy import Policy
+from blockhost.supervisor.scheduling.settings import PoolSettings
+
+
+@dataclass(frozen=True)
+class HostSettings:
+    max_runs: int
+    exclusive: tuple[str, ...]
+    """The names or ids of the blocks whose runs never share a worker."""
+    pool: PoolSettings
+    policy: Policy

@@ -1,0 +1,42 @@
+"""What passes between the host and a transport once a run has been accepted."""
+
+from typing import Protocol
+
+
+class RunHandle(Protocol):
+    """How a transport steers one run."""
+
+    @property
+    def index(self) -> int | None:
+        """The run's position in its batch, or None for a single run."""
+
+    def acknowledge(self, size: int) -> None:
+        """Says that this many bytes of frames have left for the caller.
+
+        A block is paused while too much of its output is unacknowledged. Count each frame as
+        its length plus one.
+        """
+
+    def close(self) -> None:
+        """Says that the caller has the final frame or has gone, and frees the run's slot.
+
+        A run that has not ended is cancelled. Every handle must be closed, and a second call is
+        harmless.
+        """
+
+
+class Sink(Protocol):
+    """Takes the frames of one call's runs. Each is an encoded `Frame` with its length in front.
+
+    For each run the host calls `on_started` once, `on_frames` any number of times, and `on_final`
+    once, unless the handle is closed first. Any of them may come before `Host.start` returns.
+    """
+
+    def on_started(self, run: RunHandle, frame: bytes) -> None: ...
+
+    def on_frames(self, run: RunHandle, frames: list[bytes]) -> None: ...
+
+    def on_final(self, run: RunHandle, frame: bytes) -> None: ...
+
+    def backlog(self, run: RunHandle) -> int:
+        """Returns how many bytes of this run's frames have not left yet."""

@@ -1,0 +1,240 @@
+"""Every message between the front and a child of the zygote.
+
+A message travels as one record, whose header holds its kind and the ticket of the run that it
+concerns, or 0. A conversation opens with `Hello`, because a worker may be another installation
+than the front, as after an upgrade on disk. Raise `VERSION` with any change to this package that
+the other side would misread. The kinds and layouts of `Hello` and `Ready` must never change.
+"""
+
+import enum
+import pickle
+from collections.abc import Callable
+from typing import Any, ClassVar, Final
+
+import msgspec
+
+from blockhost.model.catalog import Catalog, Source
+from blockhost.model.context import RunContext
+from blockhost.model.outcome import Failure
+from blockhost.model.policy import Policy
+
+VERSION: Final = 1
+
+# A run is paused while the caller has not yet taken this many bytes of its output.
+WINDOW_BYTES: Final = 256 * 1024
+# Of a longer log line, only this many characters are looked at.
+MAX_LINE: Final = 64 * 1024
+# The exit status of a worker that had no memory left to send a message with.
+EXIT_OUT_OF_MEMORY: Final = 213
+
+# The payload of these kinds is plain bytes, so that the receiver can pass it on without a copy.
+INPUT: Final = 20
+"""From the front: the input of the `StartRun` that follows, if it is not in that message."""
+OUTPUT: Final = 21
+"""From a worker: an encoded `Frame` that completes a value."""
+PIECE: Final = 22
+"""From a worker: an encoded `Frame` with a part of a value, of which more follows."""
+DONE: Final = 23
+"""From a worker: the run succeeded. The payload is an encoded `Usage`."""
+
+
+class Message(msgspec.Struct, array_like=True, frozen=True):
+    """Encoded with MessagePack, and checked against its types when it is decoded."""
+
+    kind: ClassVar[int]
+
+
+class PickledMessage(Message, frozen=True):
+    """Holds what MessagePack cannot: integers of any size, or file names that are not UTF-8."""
+
+
+# From the front to any child.
+
+
+class Hello(Message, frozen=True):
+    kind: ClassVar[int] = 1
+    version: int
+
+
+# From the front to a worker.
+
+
+class Setup(PickledMessage, frozen=True):
+    """The code and the settings that the worker serves for its whole life."""
+
+    kind: ClassVar[int] = 3
+    roots: list[str]
+    sources: dict[str, Source]
+    policy: Policy
+    memory: int | None
+    log_level: int
+    tracing: bool
+
+
+class ImportBlock(PickledMessage, frozen=True):
+    """Answered with `Imported`."""
+
+    kind: ClassVar[int] = 4
+    number: int
+    """What the tickets of this block's runs will end in."""
+    module: str
+    name: str
+    in_thread: bool
+
+
+class StartRun(Message, frozen=True):
+    """Answered with `DONE` or `Failed`, unless the front takes the run's ticket back."""
+
+    kind: ClassVar[int] = 5
+    lane: int
+    input: str
+    context: RunContext
+    credentials_json: str
+    """An object that maps keywords to the fields of credentials, or empty."""
+    approved: bool
+    validate_only: bool
+    log_level: int
+    """The least level that the caller wants to see, or 0 for none."""
+    traceparent: str
+
+
+class CancelRun(Message, frozen=True):
+    kind: ClassVar[int] = 6
+
+
+class Acknowledge(Message, frozen=True):
+    """The caller has taken this many bytes of the run's output, so the run may send more."""
+
+    kind: ClassVar[int] = 7
+    size: int
+
+
+# From a worker to the front.
+
+
+class Ready(Message, frozen=True):
+    kind: ClassVar[int] = 2
+    problem: str
+    """Why the child cannot serve, or empty if it can."""
+
+
+class Imported(Message, frozen=True):
+    kind: ClassVar[int] = 8
+    problem: str
+    """Why the import failed, or empty if it succeeded."""
+
+
+class Failed(Message, frozen=True):
+    kind: ClassVar[int] = 9
+    failure: Failure
+    block_started: bool
+    usage: bytes
+    """An encoded `Usage`."""
+
+
+class Logged(Message, frozen=True):
+    """A line that was printed or logged. The front redacts it."""
+
+    kind: ClassVar[int] = 10
+    level: int
+    text: str
+    cut: bool
+    """The line has lost its end."""
+    time: float
+    source: str
+    """`stdout`, `stderr` or the name of a logger."""
+    shared: bool
+    """It came from a thread that may be working for other runs too."""
+
+
+class SecretInputs(Message, frozen=True):
+    """The run's secret inputs, which the front hides in text that belongs to no run."""
+
+    kind: ClassVar[int] = 11
+    values: tuple[str, ...]
+
+
+class SpanEnded(PickledMessage, frozen=True):
+    """A span that a block made, as plain data. The front redacts and exports it."""
+
+    kind: ClassVar[int] = 12
+    span: dict[str, Any]
+
+
+class Damage(enum.Enum):
+    """What a run has done that only a new worker can undo."""
+
+    OUT_OF_MEMORY = 1
+    WORK_LEFT_RUNNING = 2
+
+
+class Damaged(Message, frozen=True):
+    """The worker should be replaced once its runs have ended."""
+
+    kind: ClassVar[int] = 13
+    damage: Damage
+
+
+# Between the front and a child that discovers blocks.
+
+
+class Discover(PickledMessage, frozen=True):
+    """Answered with `Discovered` or `DiscoveryFailed`."""
+
+    kind: ClassVar[int] = 14
+    paths: list[str]
+    import_timeout: float
+    previous: Catalog | None
+
+
+class Discovered(PickledMessage, frozen=True):
+    kind: ClassVar[int] = 15
+    catalog: Catalog
+
+
+class DiscoveryFailed(PickledMessage, frozen=True):
+    kind: ClassVar[int] = 16
+    message: str
+    hint: str
+    is_config_error: bool
+
+
+_encode = msgspec.msgpack.Encoder().encode
+# Named, so that an older Python can read what a newer one wrote.
+_PICKLE_PROTOCOL = 5
+_DECODERS: dict[int, Callable[[bytes], Any]] = {
+    **{
+        kind.kind: msgspec.msgpack.Decoder(kind).decode
+        for kind in Message.__subclasses__()
+        if kind is not PickledMessage
+    },
+    **{kind.kind: pickle.loads for kind in PickledMessage.__subclasses__()},
+}
+
+
+def encode(message: Message) -> bytes:
+    if isinstance(message, PickledMessage):
+        return pickle.dumps(message, _PICKLE_PROTOCOL)
+    try:
+        return _encode(message)
+    except UnicodeEncodeError:  # A block may log or raise text with half of a surrogate pair.
+        return _encode([_escaped(value) for value in msgspec.structs.astuple(message)])
+
+
+def decode(kind: int, payload: bytes) -> Any:
+    """Returns the message of this kind. Raises an exception if the payload is not one."""
+    return _DECODERS[kind](payload)
+
+
+def version_problem(hello: Hello) -> str:
+    """Returns why this process cannot serve the front that sent `hello`, or "" if it can."""
+    if hello.version == VERSION:
+        return ""
+    return (
+        f"the host speaks version {hello.version} of blockhost's internal protocol, and the "
+        f"code on disk speaks version {VERSION}; restart the host"
+    )
+
+
+def _escaped(value: object) -> object:
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -1,0 +1,38 @@
+"""The pulse: a page of shared memory in which a worker notes what it is doing.
+
+A worker that is stuck or dead can send no message, but the front can still read this page.
+"""
+
+import mmap
+from typing import Any, Final, NamedTuple
+
+
+class Pulse(NamedTuple):
+    """A reading of the page."""
+
+    holder: int = 0
+    """The ticket of the run whose code is on the event loop, or 0."""
+    steps: int = 0
+    """How many callbacks the event loop has begun."""
+    handled: int = 0
+    """How many messages from the front the worker has acted on."""
+    housekeeping: int = 0
+    """Goes up at each import and garbage collection, and is odd during a collection."""
+    thread_holder: int = 0
+    """The ticket of the run that last began work which is still going on in a thread, or 0."""
+
+
+# Where each field of a Pulse lies in the page.
+HOLDER, STEPS, HANDLED, HOUSEKEEPING, THREAD_HOLDER = range(len(Pulse._fields))
+PULSE_BYTES: Final = 8 * len(Pulse._fields)
+
+
+def open_pulse(fd: int) -> memoryview:
+    return memoryview(mmap.mmap(fd, PULSE_BYTES)).cast("Q")
+
+
+def close_pulse(page: memoryview) -> None:
+    """Unmaps the page. The mapping holds a descriptor, which should not wait for a collection."""
+    mapping: Any = page.obj
+    page.release()
+    mapping.close()

@@ -1,0 +1,43 @@
+"""Turns a RunRequest into the host's `RunSpec`."""
+
+import logging
+from collections.abc import Mapping
+
+from google.protobuf.duration_pb2 import Duration
+
+from blockhost.model.context import RunContext
+from blockhost.model.run import NO_CONTEXT, Input, RunSpec
+from blockhost.v1 import blockhost_pb2 as pb
+
+# By the number of the proto's LogLevel.
+_LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
+
+
+def run_spec(request: pb.RunRequest, input: Input, headers: Mapping[str, str]) -> RunSpec:
+    has, credentials = request.HasField, request.credentials
+    return RunSpec(
+        block=request.block,
+        input=input,
+        credentials={name: credentials[name] for name in credentials} if credentials else {},
+        context=_context(request.context) if has("context") else NO_CONTEXT,
+        timeout=_seconds(request.timeout) if has("timeout") else 0.0,
+        approved=request.approved,
+        validate_only=request.validate_only,
+        schema_digest=request.schema_digest,
+        log_level=_LEVELS[max(0, min(request.log_level, 4))],
+        heartbeat_interval=(
+            _seconds(request.heartbeat_interval) if has("heartbeat_interval") else 0.0
+        ),
+        trace_headers=headers,
+    )
+
+
+def _seconds(duration: Duration) -> float:
+    """Returns the length, which is negative if either part of the duration is."""
+    if duration.seconds < 0 or duration.nanos < 0:
+        return -1.0
+    return duration.seconds + duration.nanos / 1e9
+
+
+def _context(given: pb.RunContext) -> RunContext:
+    return RunContext(*(getattr(given, name) for name in RunContext.__struct_fields__))

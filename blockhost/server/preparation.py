@@ -1,0 +1,33 @@
+"""What has to happen before gRPC is imported, in the order that keeps start-up short.
+
+The zygote finds the blocks on one CPU while the front opens the vault and imports gRPC on another.
+"""
+
+from collections.abc import Callable
+
+from blockhost.secrets.store import SecretStore
+from blockhost.server.config import Config
+from blockhost.supervisor.zygote_link import ZygoteLink
+
+OpenSecrets = Callable[[], SecretStore | None]
+
+
+class Preparation:
+    def __init__(
+        self, config: Config, zygote: ZygoteLink, open_secrets: OpenSecrets, log_format: str
+    ) -> None:
+        self.config = config
+        self.zygote = zygote
+        self.fingerprint: object = None
+        """What the blocks' files looked like before they were first read, for `--reload`."""
+        if config.reload:
+            from blockhost.process.block_files import fingerprint
+
+            self.fingerprint = fingerprint(config.paths)
+        self.catalog = zygote.discover(config.paths, config.import_timeout)
+
+        from blockhost.host.logs import Log
+
+        self.log = Log(config.log_level, log_format)
+        self.log.install()
+        self.secrets = open_secrets()

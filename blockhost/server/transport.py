@@ -1,0 +1,22 @@
+"""What start-up and the drain need from a transport.
+
+To add a transport, implement this in a package beside `grpc`, serve each call with `Host.start`
+and a `host.sink.Sink`, and make an instance in `Lifecycle._listen`.
+"""
+
+from typing import Protocol
+
+
+class Transport(Protocol):
+    async def start(self) -> None:
+        """Begins to take calls on the addresses that it has bound."""
+
+    async def announce(self, ready: bool) -> None:
+        """Tells whoever asks for the host's health, or watches it, whether it takes runs."""
+
+    @property
+    def has_watchers(self) -> bool:
+        """Whether a balancer is watching the host's health, and needs time to act on a change."""
+
+    async def stop(self, grace: float) -> None:
+        """Closes the listeners, and gives the calls that are still open `grace` seconds."""

@@ -1,0 +1,184 @@
+"""Drives one pool: feeds it events and the time, and carries out its commands."""
+
+import asyncio
+import functools
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from blockhost.ipc import messages
+from blockhost.ipc.tickets import SINGLE_LANE
+from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.supervisor.children import Children, Follower
+from blockhost.supervisor.gathering import Gathering
+from blockhost.supervisor.run import SupervisedRun
+from blockhost.supervisor.scheduling import commands
+from blockhost.supervisor.scheduling.pool import Pool
+from blockhost.supervisor.scheduling.settings import PoolSettings
+from blockhost.supervisor.scheduling.states import BlockState, WorkerState
+from blockhost.supervisor.scheduling.table import ExitCause, Occupancy
+from blockhost.supervisor.worker_link import Observer, WorkerLink
+
+log = logging.getLogger("blockhost.worker")
+
+_BUSY_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.02, 0.25
+# A worker holds about this many copies of an input at once while it receives and parses it.
+_COPIES_OF_AN_INPUT = 5
+
+
+class Owner(Protocol):
+    """What a driver needs from the supervisor that made it."""
+
+    settings: PoolSettings
+    children: Children
+    observer: Observer
+    exits: Counter[ExitCause]
+
+    def on_tick(self, driver: "PoolDriver") -> bool:
+        """Returns whether the driver should go on ticking."""
+
+
+class PoolDriver:
+    def __init__(self, owner: Owner, blocks: Sequence[BlockState], setup: messages.Setup) -> None:
+        self.blocks = {block.name: block for block in blocks}
+        self.pool = Pool(owner.settings, blocks, time.monotonic)
+        self._owner = owner
+        self._setup = messages.encode(setup)
+        self._links: dict[WorkerState, WorkerLink] = {}
+        self._gathering = Gathering(self._flush_links)
+        self._loop = asyncio.get_running_loop()
+        self._obeying = False
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            commands.Start: self._start,
+            commands.End: self._end,
+            commands.Fork: self._fork,
+            commands.Log: lambda command: log.log(command.level, "%s", command.message),
+        }
+        self._plan_tick(_IDLE_TICK_SECONDS)
+        self._obey()
+
+    # What the host asks for.
+
+    def submit(self, run: SupervisedRun) -> None:
+        memory = self._owner.settings.memory
+        if memory and len(run.message) + len(run.raw_input) > memory // _COPIES_OF_AN_INPUT:
+            message = f"the input is too large to read within --worker-memory ({memory:,} bytes)"
+            self.pool.stop(run, Failure(ErrorCode.RESOURCE_LIMIT, message))
+        else:
+            self.pool.submit(run)
+        if self._interval != _BUSY_TICK_SECONDS:
+            self._timer.cancel()
+            self._plan_tick(_BUSY_TICK_SECONDS)
+        self._obey()
+
+    def stop(self, run: SupervisedRun, reason: Failure) -> None:
+        self.pool.stop(run, reason)
+        self._obey()
+
+    def give_up(self, run: SupervisedRun, reason: Failure) -> None:
+        self.pool.give_up(run, reason)
+        self._obey()
+
+    def acknowledge(self, run: SupervisedRun, size: int) -> None:
+        if run.worker:
+            self._links[run.worker].send(messages.Acknowledge(size), run.ticket)
+
+    def close(self) -> None:
+        """Lets go of the workers, after logging their last output. The zygote ends them."""
+        self._timer.cancel()
+        self._obeying = True  # No command is carried out any more.
+        for link in self._links.values():
+            link.read_remains()
+            link.close()
+        self._links.clear()
+
+    # What the pool asks for.
+
+    def _obey(self) -> None:
+        """Carries out the pool's commands. Those that this leads to join the same queue."""
+        if self._obeying:
+            return
+        self._obeying = True
+        queue, handlers = self.pool.commands, self._handlers
+        try:
+            while queue:
+                command = queue.popleft()
+                handlers.get(type(command), self._instruct)(command)
+        finally:
+            self._obeying = False
+
+    def _start(self, command: Any) -> None:
+        worker, run = command.worker, command.run
+        may_wait = run.lane == SINGLE_LANE and worker.occupancy is not Occupancy.EXCLUSIVE
+        self._links[worker].start(run, hold=may_wait and self._gathering.holds(run))
+
+    def _end(self, command: Any) -> None:
+        run = command.run
+        run.message = run.raw_input = b""
+        run.listener.on_end(command.failure, command.block_started, command.usage)
+
+    def _fork(self, command: commands.Fork) -> None:
+        worker, owner = command.worker, self._owner
+        follower = Follower(
+            functools.partial(setattr, worker, "pid"),
+            # It must get no more runs, not even when its last messages report that it has room.
+            functools.partial(self.pool.disconnected, worker),
+            functools.partial(self._on_exited, worker),
+        )
+        fork = functools.partial(owner.children.fork, follower)
+        try:
+            link = WorkerLink(worker, self.pool, self._obey, owner.observer, fork)
+        except OSError as error:
+            self.pool.fork_failed(worker, str(error))
+            return
+        self._links[worker] = link
+        link.send(messages.Hello(messages.VERSION))
+        link.send_encoded(messages.Setup.kind, 0, self._setup)
+
+    def _instruct(self, command: Any) -> None:
+        """Carries out the remaining commands, each of which concerns a worker that exists."""
+        if (link := self._links.get(command.worker)) is None:
+            return
+        match command:
+            case commands.Cancel(_, ticket):
+                link.send(messages.CancelRun(), ticket)
+            case commands.Load(_, block, in_thread):
+                link.send(messages.ImportBlock(block.number, block.module, block.name, in_thread))
+            case commands.Recall(worker):
+                self.pool.recalled(worker, link.take_back_tickets())
+            case commands.Kill():
+                self._owner.children.kill(link.child)
+
+    def _flush_links(self) -> None:
+        for link in self._links.values():
+            link.flush()
+
+    # What happens.
+
+    def _on_exited(self, worker: WorkerState, status: int) -> None:
+        link = self._links[worker]
+        link.read_remains()
+        self.pool.exited(worker, link.describe_death(status))
+        del self._links[worker]
+        link.close()
+        assert worker.exit_cause
+        self._owner.exits[worker.exit_cause] += 1
+        self._obey()
+
+    def _plan_tick(self, interval: float) -> None:
+        self._interval, self._planned_at = interval, time.monotonic()
+        self._timer = self._loop.call_later(interval, self._tick)
+
+    def _tick(self) -> None:
+        # Time in which the front itself did not run says nothing about the workers.
+        elapsed = min(time.monotonic() - self._planned_at, 2 * self._interval)
+        self._plan_tick(_BUSY_TICK_SECONDS if self.pool.is_busy else _IDLE_TICK_SECONDS)
+        watch_memory = self._owner.settings.memory is not None
+        samples = {worker: link.sample(watch_memory) for worker, link in self._links.items()}
+        self.pool.tick(samples, elapsed)
+        self._obey()
+        if not self._owner.on_tick(self):
+            self._timer.cancel()
+            self._interval = 0.0

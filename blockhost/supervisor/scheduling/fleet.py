@@ -1,0 +1,115 @@
+"""Decides how many workers a pool has: when one is started, and when one is retired."""
+
+import logging
+from collections.abc import Callable
+
+from blockhost.supervisor.scheduling.commands import Commands, Fork, Kill, Log
+from blockhost.supervisor.scheduling.settings import PoolSettings
+from blockhost.supervisor.scheduling.states import WorkerState
+from blockhost.supervisor.scheduling.table import Event, Phase
+
+# A worker that lives this long has started properly, even if it was given nothing to do.
+SETTLED_SECONDS = 1.0
+_START_SECONDS = 60.0
+_FAILED_STARTS_TO_GIVE_UP = 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+# After a reload, an idle worker with the old code waits this long for the next item of a batch.
+_OUTDATED_IDLE_SECONDS = 0.5
+
+
+class Fleet:
+    def __init__(
+        self, settings: PoolSettings, clock: Callable[[], float], commands: Commands
+    ) -> None:
+        self.workers: list[WorkerState] = []
+        """Oldest first."""
+        self.minimum, self.maximum = settings.workers, settings.max_workers
+        self.start_problem = ""
+        self._idle_seconds = settings.idle_seconds
+        self._clock = clock
+        self._commands = commands
+        self._failed_starts = 0
+        self._next_start = self._failed_at = float("-inf")
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether workers keep dying as they start, and none is left that works."""
+        return self._failed_starts >= _FAILED_STARTS_TO_GIVE_UP and not any(
+            worker.phase in (Phase.SERVING, Phase.DRAINING)
+            and (worker.runs_finished or self.has_settled(worker))
+            for worker in self.workers
+        )
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the pool can expect no further worker, neither a new one nor a replacement."""
+        return len(self.workers) >= self.maximum and all(
+            worker.phase in (Phase.SERVING, Phase.DRAINING) for worker in self.workers
+        )
+
+    def has_settled(self, worker: WorkerState) -> bool:
+        return self._clock() - worker.born > SETTLED_SECONDS
+
+    def can_spare(self, worker: WorkerState) -> bool:
+        """Returns whether new runs would still be served while this worker drains.
+
+        A draining worker keeps its place in the pool until its last run ends, which may be never.
+        """
+        others = (other for other in self.workers if other is not worker and not other.is_leaving)
+        return len(self.workers) < self.maximum or any(others)
+
+    def grow(self, wanted: int = 0) -> None:
+        """Starts workers until the minimum is met and `wanted` of them are on their way."""
+        now = self._clock()
+        if now < self._next_start:
+            return
+        staying = [worker for worker in self.workers if not worker.is_leaving]
+        starting = sum(worker.phase is Phase.STARTING for worker in staying)
+        count = max(self.minimum - len(staying), wanted - starting)
+        for _ in range(min(count, self.maximum - len(self.workers))):
+            self.workers.append(worker := WorkerState(now))
+            self._commands.append(Fork(worker))
+
+    def retire(self, worker: WorkerState) -> None:
+        """Gives the worker no more runs, and ends it if it has none."""
+        worker.apply(Event.RETIRE)
+        if not worker.runs and worker.apply(Event.DISMISS):
+            self._commands.append(Kill(worker))
+
+    def kill(self, worker: WorkerState) -> None:
+        if worker.apply(Event.KILL):
+            self._commands.append(Kill(worker))
+
+    def wind_down(self) -> None:
+        """From now on keeps workers only while runs need them."""
+        self.minimum, self._idle_seconds = 0, _OUTDATED_IDLE_SECONDS
+
+    def tend(self) -> None:
+        """Gives up on workers that do not start, retires idle extras, and replaces the missing."""
+        now = self._clock()
+        for worker in self.workers:
+            if worker.phase is Phase.STARTING and now - worker.born > _START_SECONDS:
+                self.kill(worker)
+            elif worker.phase is Phase.SERVING and (
+                self._failed_at < worker.born + SETTLED_SECONDS < now
+            ):
+                self._failed_starts = 0
+        staying = [worker for worker in self.workers if not worker.is_leaving]
+        idle = [
+            worker
+            for worker in reversed(staying)
+            if worker.is_open and worker.is_idle and now - worker.last_used > self._idle_seconds
+        ]
+        for worker in idle[: max(0, len(staying) - self.minimum)]:
+            self.retire(worker)
+        self.grow()
+
+    def note_failed_start(self, problem: str) -> None:
+        """Holds the next start back, for longer with each failure in a row."""
+        pause = min(_FIRST_PAUSE * 2 ** min(self._failed_starts, 10), _LONGEST_PAUSE)
+        self._failed_starts += 1
+        self._failed_at = self._clock()
+        self._next_start = self._failed_at + pause
+        self.start_problem = f"a new worker {problem}"
+        message = f"{self.start_problem}; the next starts in {pause:.2f} s"
+        self._commands.append(Log(logging.ERROR, message))

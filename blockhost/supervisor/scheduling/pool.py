@@ -1,0 +1,288 @@
+"""A pool: the workers that serve one generation of the catalogue, and the runs given to them.
+
+Each public method is an event. It updates the state and appends to `commands`. Whatever becomes
+of its worker, every submitted run ends exactly once, through `_end`.
+"""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+
+from blockhost.ipc.messages import Damage
+from blockhost.ipc.tickets import BLOCK_BITS, BLOCK_MASK
+from blockhost.model.outcome import ErrorCode, Failure, bounded
+from blockhost.process.exits import describe_exit
+from blockhost.supervisor.scheduling import blame
+from blockhost.supervisor.scheduling.blame import Exit, Fault, Verdict
+from blockhost.supervisor.scheduling.commands import Cancel, Commands, End, Kill, Log, Recall
+from blockhost.supervisor.scheduling.fleet import Fleet
+from blockhost.supervisor.scheduling.placement import Placement
+from blockhost.supervisor.scheduling.settings import PoolSettings
+from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
+from blockhost.supervisor.scheduling.table import Event, ExitCause, Occupancy, Phase
+from blockhost.supervisor.scheduling.watchdog import Sample, Watchdog
+
+# A run is given up once this many workers have died before beginning it.
+_MAX_LOST_WORKERS = 5
+_DAMAGE_TEXTS = {
+    Damage.OUT_OF_MEMORY: Fault.OUT_OF_MEMORY.value,
+    Damage.WORK_LEFT_RUNNING: "was cancelled after it had started a thread or a process",
+}
+
+
+class Pool:
+    def __init__(
+        self, settings: PoolSettings, blocks: Sequence[BlockState], clock: Callable[[], float]
+    ) -> None:
+        """The number of each block is its position in `blocks`."""
+        self.commands: Commands = deque()
+        self.fleet = Fleet(settings, clock, self.commands)
+        self._settings = settings
+        self._blocks = blocks
+        self._clock = clock
+        self._placement = Placement(settings, self.fleet, clock, self.commands)
+        self._waiting = self._placement.waiting
+        self._watchdogs: dict[WorkerState, Watchdog] = {}
+        self._start_problems: dict[WorkerState, str] = {}
+        self._serials = itertools.count(1)
+        self.fleet.grow()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting) or any(worker.runs for worker in self.fleet.workers)
+
+    @property
+    def unresponsive_workers(self) -> int:
+        return sum(watchdog.is_unresponsive for watchdog in self._watchdogs.values())
+
+    # Events from the host.
+
+    def submit(self, run: RunState) -> None:
+        self._issue_ticket(run)
+        self._placement.add(run)
+
+    def stop(self, run: RunState, reason: Failure) -> None:
+        """Cancels the run, and kills its worker if it will not stop. A second call is harmless."""
+        if run.ended or run.stop_reason:
+            return
+        run.stop_reason = reason
+        if worker := run.worker:
+            self.commands.append(Cancel(worker, run.ticket))
+            self._watchdogs[worker].expect_end(run)
+        else:
+            self._waiting.remove(run)
+            self._end(run, None, block_started=False)
+
+    def give_up(self, run: RunState, reason: Failure) -> None:
+        """Ends the run now, without waiting for its block to stop."""
+        self.stop(run, reason)
+        self._end(run, None, block_started=True)
+
+    def supersede(self) -> None:
+        """A reload has made a newer pool. This one serves only the runs that it has admitted."""
+        self.fleet.wind_down()
+
+    # Events from a worker.
+
+    def ready(self, worker: WorkerState, problem: str) -> None:
+        if problem:
+            self._start_problems[worker] = f"could not start: {problem}"
+            self.fleet.kill(worker)
+        elif worker.apply(Event.READY):
+            self._watchdogs[worker] = Watchdog(worker, self._settings)
+            self._placement.dispatch()
+
+    def imported(self, worker: WorkerState, problem: str) -> None:
+        assert worker.importing
+        block, worker.importing = worker.importing.block, None
+        worker.apply(Event.IMPORTED)
+        if problem:
+            message = bounded(f'block "{block.name}" failed to load in a worker: {problem}')
+            self._log(logging.ERROR, message)
+            self._fail_waiting(Failure(ErrorCode.BLOCK_EXCEPTION, message), block)
+        else:
+            worker.blocks.add(block)
+            block.import_deaths = 0
+        self._placement.dispatch()
+
+    def finished(
+        self, worker: WorkerState, ticket: int, failure: Failure | None, started: bool, usage: bytes
+    ) -> None:
+        worker.runs_finished += 1
+        self._end(self._release(worker, ticket), failure, started, usage)
+        if worker.exit_cause:
+            self._retire_if_possible(worker)
+        if self._waiting or worker.occupancy is Occupancy.RESERVED:
+            self._placement.dispatch()
+
+    def damaged(self, worker: WorkerState, ticket: int, damage: Damage) -> None:
+        """The run with this ticket, which is about to finish, has made the worker unfit to keep."""
+        block, text = self._block_of(ticket), _DAMAGE_TEXTS[damage]
+        self._log(
+            logging.INFO, f'worker {worker.pid} will be replaced: block "{block.name}" {text}'
+        )
+        worker.apply(Event.DAMAGE)
+        if damage is Damage.OUT_OF_MEMORY:
+            self._make_exclusive(block, text)
+        elif len(worker.runs) > 1 and not self.fleet.can_spare(worker):
+            return
+        self.fleet.retire(worker)
+        self.commands.append(Recall(worker))
+        self.fleet.grow()
+
+    # Events from the driver.
+
+    def recalled(self, worker: WorkerState, tickets: Sequence[int]) -> None:
+        """These runs had not begun, and now cannot begin on this worker."""
+        self._put_back([self._release(worker, ticket) for ticket in tickets])
+        if worker.phase is Phase.DRAINING:
+            self.fleet.retire(worker)
+        self._placement.dispatch()
+
+    def fork_failed(self, worker: WorkerState, problem: str) -> None:
+        self.fleet.workers.remove(worker)
+        self.fleet.note_failed_start(f"could not be started: {problem}")
+
+    def disconnected(self, worker: WorkerState) -> None:
+        """The worker's pipe has closed or holds nonsense. Usually it is dead, but not always."""
+        if worker.apply(Event.CRASH):
+            self.commands.append(Kill(worker))
+
+    def exited(self, worker: WorkerState, exit: Exit) -> None:
+        """Call this after the events for all that the worker had sent."""
+        worker.apply(Event.CRASH)
+        self.fleet.workers.remove(worker)
+        self._note_if_failed_to_start(worker, exit)
+        verdict = self._judge(worker, exit)
+        unbegun = [self._release(worker, ticket) for ticket in exit.unclaimed]
+        for ticket in list(worker.runs):
+            failure = self._lost_run(ticket, exit, verdict)
+            self._end(self._release(worker, ticket), failure, block_started=True)
+        for run in unbegun:
+            run.lost_workers += 1
+            if run.lost_workers >= _MAX_LOST_WORKERS:
+                self._end(run, self._lost_run(run.ticket, exit, verdict), block_started=False)
+        self._put_back(unbegun)
+        if worker.importing and worker.exit_cause is not ExitCause.RETIRED:
+            self._note_import_death(worker.importing.block, exit, verdict.fault)
+        self._placement.dispatch()
+        self.fleet.grow()
+
+    def tick(self, samples: Mapping[WorkerState, Sample], elapsed: float) -> None:
+        """Time has passed. `elapsed` leaves out any time in which the front itself did not run."""
+        self._placement.stalling = set()
+        for worker, watchdog in self._watchdogs.items():
+            if worker.phase is not Phase.DYING:
+                self._watch(worker, watchdog, samples[worker], elapsed)
+        self.fleet.tend()
+        if self.fleet.is_broken:
+            problem = bounded(f"no worker is available: {self.fleet.start_problem}")
+            self._fail_waiting(Failure(ErrorCode.WORKER_LOST, problem, retryable=True))
+        self._placement.dispatch()
+
+    # Living workers.
+
+    def _watch(
+        self, worker: WorkerState, watchdog: Watchdog, sample: Sample, elapsed: float
+    ) -> None:
+        for run in watchdog.observe(sample, self._clock(), elapsed):
+            self._end(run, None, block_started=True)
+        worker.apply(Event.STALL if watchdog.is_unresponsive else Event.RECOVER)
+        if watchdog.verdict:
+            self.fleet.kill(worker)
+        if watchdog.is_stalled:
+            self.commands.append(Recall(worker))
+            if suspect := watchdog.suspect():
+                self._placement.stalling.add(block := self._block_of(suspect))
+                if watchdog.is_long_stall:
+                    self._make_exclusive(block, "stalled its worker")
+
+    def _retire_if_possible(self, worker: WorkerState) -> None:
+        if worker.phase is Phase.DRAINING or not worker.runs or self.fleet.can_spare(worker):
+            self.fleet.retire(worker)
+
+    def _make_exclusive(self, block: BlockState, reason: str) -> None:
+        if not block.exclusive:
+            block.exclusive = True
+            message = f'block "{block.name}" {reason}; from now on its runs are exclusive'
+            self._log(logging.WARNING, message)
+
+    # Dead workers.
+
+    def _note_if_failed_to_start(self, worker: WorkerState, exit: Exit) -> None:
+        problem = self._start_problems.pop(worker, "")
+        was_ready = worker in self._watchdogs
+        # A death during a block's import or run is that block's, and must stop no other.
+        in_use = worker.importing or worker.runs_given or self.fleet.has_settled(worker)
+        crashed_unused = worker.exit_cause is ExitCause.CRASHED and not in_use
+        if worker.exit_cause is not ExitCause.RETIRED and (not was_ready or crashed_unused):
+            self.fleet.note_failed_start(problem or exit.describe())
+
+    def _judge(self, worker: WorkerState, exit: Exit) -> Verdict:
+        """Returns why the worker died, and takes the consequences for the block to blame."""
+        watchdog = self._watchdogs.pop(worker, None) or Watchdog(worker, self._settings)
+        watchdog.pulse = exit.pulse
+        verdict = watchdog.verdict or blame.judge_crash(exit, watchdog.suspect(), self._settings)
+        if worker.exit_cause is ExitCause.RETIRED:
+            return verdict
+        level = logging.ERROR if worker.exit_cause is ExitCause.CRASHED else logging.WARNING
+        self._log(level, f"worker {worker.pid} {describe_exit(exit.status)}")
+        if verdict.culprit:
+            reason = verdict.fault.describe(self._settings)
+            self._make_exclusive(self._block_of(verdict.culprit), reason)
+        return verdict
+
+    def _lost_run(self, ticket: int, exit: Exit, verdict: Verdict) -> Failure:
+        culprit = self._block_of(verdict.culprit).name
+        return blame.lost_run(ticket, exit, verdict, culprit, self._settings)
+
+    def _note_import_death(self, block: BlockState, exit: Exit, fault: Fault) -> None:
+        block.import_deaths += 1
+        # One crash may have come from outside, so the import gets a second try.
+        if fault is not Fault.CRASH or block.import_deaths > 1:
+            self._fail_waiting(blame.lost_import(block.name, exit, fault, self._settings), block)
+
+    # Runs.
+
+    def _end(
+        self,
+        run: RunState,
+        failure: Failure | None,
+        block_started: bool,
+        usage: bytes | None = None,
+    ) -> None:
+        if not run.ended:
+            run.ended = True
+            # Whatever a block does once it was told to stop, the reason for that stands.
+            self.commands.append(End(run, run.stop_reason or failure, block_started, usage))
+
+    def _release(self, worker: WorkerState, ticket: int) -> RunState:
+        run = worker.runs.pop(ticket)
+        run.worker = None
+        if not worker.runs:
+            worker.last_used = self._clock()
+            if worker.occupancy is Occupancy.EXCLUSIVE:
+                worker.apply(Event.VACATE)
+        return run
+
+    def _put_back(self, runs: list[RunState]) -> None:
+        for run in runs:
+            if run.stop_reason:
+                self._end(run, None, block_started=False)
+            # It may return to the same worker, which still has the old copy to discard.
+            self._issue_ticket(run)
+        self._waiting.put_back([run for run in runs if not run.ended])
+
+    def _fail_waiting(self, failure: Failure, block: BlockState | None = None) -> None:
+        for run in self._waiting.take_all(block):
+            self._end(run, failure, block_started=False)
+
+    def _issue_ticket(self, run: RunState) -> None:
+        run.ticket = next(self._serials) << BLOCK_BITS | run.block.number
+
+    def _block_of(self, ticket: int) -> BlockState:
+        return self._blocks[ticket & BLOCK_MASK]
+
+    def _log(self, level: int, message: str) -> None:
+        self.commands.append(Log(level, message))

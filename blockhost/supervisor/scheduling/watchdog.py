@@ -1,0 +1,148 @@
+"""Reads one worker's vital signs for stalls, ignored cancellations and too much memory."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from blockhost.ipc.pulse import Pulse
+from blockhost.ipc.tickets import BLOCK_MASK
+from blockhost.process.table import ProcessState
+from blockhost.supervisor.scheduling.blame import Fault, Verdict
+from blockhost.supervisor.scheduling.settings import PoolSettings
+from blockhost.supervisor.scheduling.states import RunState, WorkerState
+from blockhost.supervisor.scheduling.table import Occupancy
+
+# After this long in one callback, a worker gets no new runs and gives back those not begun.
+STALL_SECONDS = 0.05
+# After this long, the stall counts against the block. Shorter ones are common in well-behaved
+# code, such as building a TLS context, and an exclusive block has at most --max-workers runs.
+LONG_STALL_SECONDS = 0.25
+# Resident memory includes the interpreter's code, which the worker's own limit leaves out.
+_CODE_BYTES = 32 * 2**20
+
+
+class Sample(NamedTuple):
+    """What the driver saw of a worker at one tick."""
+
+    pulse: Pulse
+    sent: int
+    """How many messages the front has sent to it."""
+    process: ProcessState | None = None
+    """Reading this costs time, so it is there only when it matters and the system can tell."""
+
+
+@dataclass
+class _Stopping:
+    waited: float = 0.0
+    """The time since the cancel."""
+    own_time: float = 0.0
+    """The part of that time in which no other run held the worker."""
+
+
+class Watchdog:
+    def __init__(self, worker: WorkerState, settings: PoolSettings) -> None:
+        self.verdict: Verdict | None = None
+        """Set once the worker has to be killed."""
+        self.pulse = Pulse()
+        self._worker = worker
+        self._settings = settings
+        self._stopping: dict[RunState, _Stopping] = {}
+        self._stalled_for = 0.0
+        self._blamed_for = 0.0
+        """The part of the stall since the last import or garbage collection."""
+        self._cpu_seconds: float | None = None
+        self._suspended = False
+        """A signal such as SIGSTOP has stopped the process."""
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._stalled_for >= STALL_SECONDS
+
+    @property
+    def is_long_stall(self) -> bool:
+        return self._blamed_for >= LONG_STALL_SECONDS
+
+    @property
+    def is_unresponsive(self) -> bool:
+        """Whether the worker is stalled, or is slow to stop a cancelled run."""
+        waits = (stopping.waited for stopping in self._stopping.values())
+        return self.is_stalled or any(waited > LONG_STALL_SECONDS for waited in waits)
+
+    def expect_end(self, run: RunState) -> None:
+        self._stopping[run] = _Stopping()
+
+    def suspect(self) -> int:
+        """Returns the ticket of the run that was most likely active at the last pulse, or 0."""
+        pulse, runs = self.pulse, self._worker.runs
+        if pulse.holder or self._suspended:
+            return pulse.holder
+        if pulse.thread_holder:
+            return pulse.thread_holder
+        # A library's native thread leaves no trace, but the worker may have only one block.
+        blocks = {ticket & BLOCK_MASK for ticket in runs}
+        return next(iter(runs)) if len(blocks) == 1 else 0
+
+    def observe(self, sample: Sample, now: float, elapsed: float) -> list[RunState]:
+        """Takes a sample. Returns the cancelled runs whose callers should wait no longer."""
+        self._measure_stall(sample, elapsed)
+        overdue = self._press_stopping_runs(elapsed)
+        self.verdict = self.verdict or self._find_fault(sample, now)
+        return overdue
+
+    def _measure_stall(self, sample: Sample, elapsed: float) -> None:
+        before, pulse = self.pulse, sample.pulse
+        self.pulse = pulse
+        has_work = pulse.holder or pulse.handled < sample.sent
+        importing = self._worker.occupancy is Occupancy.IMPORTING
+        if pulse.steps != before.steps or not has_work or importing:
+            self._stalled_for = self._blamed_for = 0.0
+            self._cpu_seconds, self._suspended = None, False
+            return
+        held = self._time_held(sample.process, elapsed)
+        self._stalled_for += held
+        housekeeping = pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2
+        self._blamed_for = 0.0 if housekeeping else self._blamed_for + held
+
+    def _time_held(self, process: ProcessState | None, elapsed: float) -> float:
+        """Leaves out the time spent waiting for a CPU, since a busy machine is no block's fault."""
+        if process is None:
+            return elapsed
+        before, self._cpu_seconds = self._cpu_seconds, process.cpu_seconds
+        self._suspended = process.stopped
+        if not process.runnable:
+            return elapsed
+        return 0.0 if before is None else min(elapsed, process.cpu_seconds - before)
+
+    def _press_stopping_runs(self, elapsed: float) -> list[RunState]:
+        worker, grace = self._worker, self._settings.kill_grace
+        self._stopping = {run: s for run, s in self._stopping.items() if run.worker is worker}
+        holder = self.suspect() if self._stalled_for else self.pulse.holder
+        neighbours_turn = holder in worker.runs and not self._suspended
+        overdue = []
+        for run, stopping in self._stopping.items():
+            stopping.waited += elapsed
+            if holder == run.ticket or not neighbours_turn:
+                stopping.own_time += elapsed
+            if stopping.own_time > grace:
+                self.verdict = self.verdict or self._blame_for_not_stopping(run, holder)
+            elif stopping.waited > grace:
+                # Its neighbours may only be slow, so they are not killed. The caller gets an
+                # answer now, and the run gets its cancellation when the worker is free again.
+                overdue.append(run)
+        return overdue
+
+    def _blame_for_not_stopping(self, run: RunState, holder: int) -> Verdict:
+        if self._suspended:
+            return Verdict(self.suspect(), Fault.SUSPENDED)
+        return Verdict(holder if self.is_stalled and holder else run.ticket, Fault.IGNORED_CANCEL)
+
+    def _find_fault(self, sample: Sample, now: float) -> Verdict | None:
+        worker, settings = self._worker, self._settings
+        if worker.importing and now - worker.importing.since > settings.import_timeout:
+            return Verdict(0, Fault.SLOW_IMPORT)
+        if not worker.runs and self._stalled_for > settings.kill_grace:
+            return Verdict(self.suspect(), Fault.OUTLIVED_RUN)
+        # The worker limits its own memory, but that limit does not count shared mappings.
+        resident = sample.process.resident_bytes if sample.process else 0
+        if settings.memory and resident > settings.memory + _CODE_BYTES:
+            return Verdict(self.suspect(), Fault.OUT_OF_MEMORY)
+        return None

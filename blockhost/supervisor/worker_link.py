@@ -1,0 +1,196 @@
+"""The front's end of one worker: its pipes, its tickets and its pulse."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any, Protocol, cast
+
+from blockhost.ipc import messages
+from blockhost.ipc.control import WorkerFds
+from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
+from blockhost.ipc.pulse import PULSE_BYTES, Pulse, close_pulse, open_pulse
+from blockhost.ipc.records import RecordWriter
+from blockhost.ipc.tickets import TicketIssuer
+from blockhost.model.redaction import publishable
+from blockhost.model.run import LogLine
+from blockhost.process import descriptors
+from blockhost.process.table import process_state
+from blockhost.supervisor.pacing import PacedReader
+from blockhost.supervisor.run import SupervisedRun
+from blockhost.supervisor.scheduling.blame import Exit
+from blockhost.supervisor.scheduling.pool import Pool
+from blockhost.supervisor.scheduling.states import WorkerState
+from blockhost.supervisor.scheduling.watchdog import Sample
+from blockhost.supervisor.worker_log import WorkerLog
+
+_MEMORY_CHECK_SECONDS = 0.1
+
+
+class Observer(Protocol):
+    """Receives what workers produce outside any run's frames."""
+
+    def on_stray_line(self, line: LogLine, pid: int) -> None:
+        """Takes a line that belongs to no run, or to one that has ended."""
+
+    def on_span(self, span: dict[str, Any], redact: Callable[[str], str]) -> None: ...
+
+
+class WorkerLink:
+    """Turns the worker's messages into events of its pool, and calls `on_event` after each."""
+
+    def __init__(
+        self,
+        worker: WorkerState,
+        pool: Pool,
+        on_event: Callable[[], None],
+        observer: Observer,
+        fork: Callable[[WorkerFds], int],
+    ) -> None:
+        """`fork` asks for the process and returns the number by which the zygote knows it."""
+        self._worker = worker
+        self._runs = cast(dict[int, SupervisedRun], worker.runs)
+        self._pool = pool
+        self._on_event = on_event
+        self._observer = observer
+        self._log = WorkerLog(self._runs, lambda line: observer.on_stray_line(line, worker.pid))
+        self._loop = asyncio.get_running_loop()
+        self._sent = self._steps = 0
+        self._memory_checked = 0.0
+        with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+            self.child = fork(self._open(ours, theirs))
+            self._opened = ours.pop_all()
+        self._writer = RecordWriter(self._commands, self._flush_tickets)
+        self._reader = PacedReader(self._events, self._receive, self._on_disconnect)
+        self._loop.add_reader(self._output, self._read_output)
+
+    def _open(self, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> WorkerFds:
+        """Makes the pipes and the page. Each stack is told to close the ends of its side."""
+
+        def pipe(reads: contextlib.ExitStack, writes: contextlib.ExitStack) -> tuple[int, int]:
+            reader, writer = os.pipe()
+            reads.callback(os.close, reader)
+            writes.callback(os.close, writer)
+            return reader, writer
+
+        self._output, output = pipe(ours, theirs)
+        self._events, events = pipe(ours, theirs)
+        commands, self._commands = pipe(theirs, ours)
+        self._lanes = single, batch = [TicketIssuer(*pipe(ours, ours)) for _ in range(2)]
+        pulse = descriptors.shared_file(PULSE_BYTES)
+        theirs.callback(os.close, pulse)
+        self._pulse = open_pulse(pulse)
+        ours.callback(close_pulse, self._pulse)
+        os.set_blocking(self._output, False)
+        descriptors.widen_pipe(self._commands)
+        descriptors.widen_pipe(self._events)
+        return WorkerFds(output, commands, events, single.reader, batch.reader, pulse)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+        self._loop.remove_reader(self._output)
+        self._opened.close()
+
+    # To the worker.
+
+    def send(self, message: Message, ticket: int = 0) -> None:
+        self.send_encoded(message.kind, ticket, messages.encode(message))
+
+    def send_encoded(self, kind: int, ticket: int, payload: bytes) -> None:
+        self._sent += 1
+        self._writer.send(kind, ticket, payload)
+
+    def start(self, run: SupervisedRun, hold: bool) -> None:
+        """Issues the run's ticket and sends the run. With `hold`, both wait for `flush`."""
+        if run.secrets:
+            self._log.credential_secrets.add(run.secrets)
+        self._lanes[run.lane].issue(run.ticket)
+        self._sent += 1
+        if run.raw_input:
+            self._writer.send(messages.INPUT, run.ticket, run.raw_input, hold=hold)
+        self._writer.send(StartRun.kind, run.ticket, run.message, hold=hold)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def take_back_tickets(self) -> list[int]:
+        return [ticket for lane in self._lanes for ticket in lane.take_back()]
+
+    def _flush_tickets(self) -> None:
+        for lane in self._lanes:
+            lane.flush()
+
+    # About the worker.
+
+    def sample(self, watch_memory: bool) -> Sample:
+        pulse = Pulse(*self._pulse)
+        has_work = pulse.holder or pulse.handled < self._sent
+        matters = has_work and pulse.steps == self._steps
+        self._steps = pulse.steps
+        if watch_memory and time.monotonic() - self._memory_checked > _MEMORY_CHECK_SECONDS:
+            matters, self._memory_checked = True, time.monotonic()
+        return Sample(pulse, self._sent, process_state(self._worker.pid) if matters else None)
+
+    def read_remains(self) -> None:
+        """Reads what a dead worker left in its pipes, up to a bound: an orphan may still write."""
+        self._reader.catch_up()
+        for _ in range(4):
+            self._read_output()
+        self._log.feed(b"")
+
+    def describe_death(self, status: int) -> Exit:
+        pulse = Pulse(*self._pulse)
+        return Exit(status, pulse, self.take_back_tickets(), list(self._log.last_lines))
+
+    # From the worker.
+
+    def _read_output(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(self._output, 65536):
+                # The message that names a secret input may still be in the other pipe.
+                self._reader.catch_up()
+                self._log.feed(data)
+            else:
+                self._loop.remove_reader(self._output)
+
+    def _on_disconnect(self) -> None:
+        self._pool.disconnected(self._worker)
+        self._on_event()
+
+    def _receive(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
+        if kind in (OUTPUT, PIECE):
+            run = self._runs[ticket]
+            if not run.ended:
+                run.listener.on_output(payloads, kind == OUTPUT)
+            return
+        if kind == DONE:
+            self._pool.finished(self._worker, ticket, None, True, payloads[0])
+        else:
+            for payload in payloads:
+                self._handle(ticket, messages.decode(kind, payload))
+        self._on_event()
+
+    def _handle(self, ticket: int, message: Message) -> None:
+        worker, pool, log = self._worker, self._pool, self._log
+        match message:
+            case messages.Logged():
+                log.record(ticket, message)
+            case messages.Failed(failure, block_started, usage):
+                # The engine knew only this run's secrets, and a block may have kept another's.
+                failure = publishable(failure, log.credential_secrets.redactor)
+                pool.finished(worker, ticket, failure, block_started, usage)
+            case messages.SecretInputs(values):
+                self._runs[ticket].secret_inputs = values
+                log.secret_inputs.add(values)
+            case messages.SpanEnded(span):
+                self._observer.on_span(span, log.redact)
+            case messages.Ready(problem):
+                pool.ready(worker, problem)
+            case messages.Imported(problem):
+                pool.imported(worker, log.redact(problem))
+            case messages.Damaged(damage):
+                pool.damaged(worker, ticket, damage)
+            case _:
+                raise ValueError(f"a worker sent {type(message).__name__}, which it never should")

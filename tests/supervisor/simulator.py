@@ -1,0 +1,224 @@
+"""Drives a pool with imaginary workers and an imaginary clock.
+
+It stands where the real driver stands. Nothing happens unless a test makes it happen, and every
+command is checked against what a real worker could do with it.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from blockhost.ipc.pulse import Pulse
+from blockhost.ipc.tickets import SINGLE_LANE
+from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.supervisor.scheduling import commands
+from blockhost.supervisor.scheduling.blame import Exit
+from blockhost.supervisor.scheduling.pool import Pool
+from blockhost.supervisor.scheduling.settings import PoolSettings
+from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
+from blockhost.supervisor.scheduling.watchdog import Sample
+
+TICK = 0.02
+SETTINGS = PoolSettings(
+    workers=1,
+    max_workers=4,
+    all_exclusive=False,
+    idle_seconds=30,
+    kill_grace=2,
+    import_timeout=60,
+    memory=None,
+)
+TIMEOUT = Failure(ErrorCode.TIMEOUT, "too slow", retryable=True)
+
+
+@dataclass
+class Clock:
+    now: float = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+@dataclass(eq=False)
+class Process:
+    """What is true of a worker, as opposed to what the pool believes."""
+
+    state: WorkerState
+    ready: bool = False
+    killed: bool = False
+    importing: BlockState | None = None
+    blocks: set = field(default_factory=set)
+    unclaimed: dict = field(default_factory=dict)
+    running: dict = field(default_factory=dict)
+    cancelled: set = field(default_factory=set)
+    pulse: Pulse = field(default_factory=Pulse)
+    stuck: bool = False
+
+    @property
+    def is_free(self):
+        return self.ready and not (self.stuck or self.killed)
+
+
+class Simulator:
+    def __init__(self, blocks=("A", "B"), exclusive=(), clock=None, **settings):
+        self.settings = replace(SETTINGS, **settings)
+        self.clock = clock or Clock()
+        self.blocks = {
+            name: BlockState(number, name, "m", name in exclusive or self.settings.all_exclusive)
+            for number, name in enumerate(blocks)
+        }
+        self.processes = {}
+        self.runs, self.ends, self.begins = [], {}, Counter()
+        self.log, self.forks = [], 0
+        self.pool = Pool(self.settings, list(self.blocks.values()), self.clock)
+        self.obey()
+
+    def obey(self):
+        while self.pool.commands:
+            self._carry_out(self.pool.commands.popleft())
+
+    def _carry_out(self, command):
+        process = self.processes.get(getattr(command, "worker", None))
+        match command:
+            case commands.Fork(worker):
+                self.forks += 1
+                self.processes[worker] = Process(worker)
+            case commands.Kill():
+                process.killed = True
+            case commands.Load(_, block):
+                assert process.ready and not process.importing and block not in process.blocks
+                process.importing = block
+            case commands.Start(_, run):
+                assert not process.killed and run.block in process.blocks
+                process.unclaimed[run.ticket] = run
+            case commands.Cancel(_, ticket):
+                process.cancelled.add(ticket)
+            case commands.Recall(worker):
+                tickets, process.unclaimed = list(process.unclaimed), {}
+                self.pool.recalled(worker, tickets)
+            case commands.End(run):
+                assert run not in self.ends, "a run ended twice"
+                assert command.block_started or not self.begins[run], "it had begun after all"
+                self.ends[run] = command
+            case commands.Log(_, message):
+                self.log.append(message)
+
+    # What the host does.
+
+    def submit(self, name="A", lane=SINGLE_LANE):
+        self.runs.append(run := RunState(self.blocks[name], lane))
+        self.pool.submit(run)
+        self.obey()
+        return run
+
+    def stop(self, run):
+        self.pool.stop(run, TIMEOUT)
+        self.obey()
+
+    # What a worker does.
+
+    def become_ready(self, process, problem=""):
+        process.ready = not problem
+        self.pool.ready(process.state, problem)
+        self.obey()
+
+    def finish_import(self, process, problem=""):
+        block, process.importing = process.importing, None
+        if not problem:
+            process.blocks.add(block)
+        self.pool.imported(process.state, problem)
+        self.obey()
+
+    def begin_next(self, process):
+        ticket = next(iter(process.unclaimed))
+        run = process.running[ticket] = process.unclaimed.pop(ticket)
+        self.begins[run] += 1
+        assert self.begins[run] == 1, "a run began twice"
+        return run
+
+    def finish(self, run):
+        process = self.process_of(run)
+        del process.running[run.ticket]
+        self.pool.finished(process.state, run.ticket, None, True, b"")
+        self.obey()
+
+    def damage(self, run, damage):
+        self.pool.damaged(run.worker, run.ticket, damage)
+        self.obey()
+        self.finish(run)
+
+    def stall(self, run):
+        """The run holds its worker's event loop until `recover`."""
+        process = self.process_of(run)
+        process.stuck = True
+        process.pulse = process.pulse._replace(holder=run.ticket, steps=process.pulse.steps + 1)
+
+    def recover(self, process):
+        process.stuck, process.pulse = False, process.pulse._replace(holder=0)
+
+    def die(self, process, status=-9):
+        self.pool.disconnected(process.state)
+        self.obey()
+        del self.processes[process.state]
+        self.pool.exited(process.state, Exit(status, process.pulse, list(process.unclaimed)))
+        self.obey()
+
+    # Time.
+
+    def tick(self, elapsed=TICK):
+        """Shows the pool its workers. The caller has moved the clock."""
+        samples = {}
+        for worker, process in self.processes.items():
+            if not process.stuck:
+                process.pulse = process.pulse._replace(steps=process.pulse.steps + 1)
+            samples[worker] = Sample(process.pulse, process.pulse.handled + len(process.unclaimed))
+        self.pool.tick(samples, elapsed)
+        self.obey()
+
+    def wait(self, seconds, step=TICK):
+        """Lets time pass while the workers do their duty."""
+        for _ in range(round(seconds / step)):
+            self.clock.now += step
+            self.tick(step)
+            self.settle()
+
+    def settle(self):
+        """Workers do all that takes no time: die if killed, start, import, and begin runs."""
+        while self._step():
+            pass
+
+    def _step(self):
+        for process in list(self.processes.values()):
+            if process.killed:
+                self.die(process)
+            elif not process.ready:
+                self.become_ready(process)
+            elif process.is_free and process.importing:
+                self.finish_import(process)
+            elif process.is_free and process.unclaimed:
+                self.begin_next(process)
+            else:
+                continue
+            return True
+        return False
+
+    # For tests.
+
+    def begin(self, name="A"):
+        """Submits a run, and returns it once it has begun."""
+        run = self.submit(name)
+        self.settle()
+        assert self.begins[run]
+        return run
+
+    def load(self, *names):
+        """Imports these blocks, into one worker if there is only one."""
+        for name in names:
+            self.finish(self.begin(name))
+
+    def process_of(self, run):
+        return self.processes[run.worker]
+
+    def outcome(self, run):
+        """Returns how the run ended and whether its block had started, or None if it has not."""
+        end = self.ends.get(run)
+        return end and (end.failure.code.name if end.failure else "DONE", end.block_started)

@@ -68,7 +68,10 @@ def test_running_out_of_memory_is_a_resource_limit_only_for_the_culprit(sim):
     neighbour, culprit = sim.begin("B"), sim.begin("A")
     sim.stall(culprit)
     sim.die(sim.process_of(culprit), EXIT_OUT_OF_MEMORY)
-    assert [sim.outcome(run)[0] for run in (culprit, neighbour)] == ["RESOURCE_LIMIT", "WORKER_LOST"]
+    assert [sim.outcome(run)[0] for run in (culprit, neighbour)] == [
+        "RESOURCE_LIMIT",
+        "WORKER_LOST",
+    ]
 
 
 def test_a_run_is_given_up_when_five_workers_die_before_beginning_it(sim):

@@ -17,7 +17,7 @@ PORTABILITY_TESTS := tests/e2e tests/process tests/sdk
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all test-toolchains test-newest test-oldest
+.PHONY: help run test test-all test-slow test-toolchains test-newest test-oldest
 .PHONY: lint lint-all format proto proto-python lock record-release soak bench image-test
 
 help: ## List these targets
@@ -27,7 +27,7 @@ run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
 	@$(BIN)/blockhost serve $(ARGS)
 
 # `worksteal` keeps the tests of a file together, so a host that they share is mostly started once.
-test: $(VENV)/.test ## Run the tests that need only Python
+test: $(VENV)/.test ## Run the quick tests, which need only Python
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 test-newest: .tools/python$(NEWEST_PYTHON)/bin/python ## Run the end-to-end and SDK tests on the newest Python; needs micromamba
@@ -36,7 +36,10 @@ test-newest: .tools/python$(NEWEST_PYTHON)/bin/python ## Run the end-to-end and 
 test-oldest: .tools/oldest.txt ## Run them on the oldest dependencies that pyproject.toml allows
 	$(MAKE) test VERSIONS=$< VENV=.tools/venv-oldest ARGS='$(PORTABILITY_TESTS) $(ARGS)'
 
-test-all: test test-toolchains test-newest test-oldest ## Run every test
+test-all: test test-slow test-toolchains test-newest test-oldest ## Run every test
+
+test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
 test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl ## Run the tests that need Go, Node, Java and Temporal
 	$(MAKE) -C clients test

@@ -3,8 +3,8 @@ import pytest
 from tests.soak.soak import Level, check_levels, soak
 
 
-async @pytest.mark.slow
-def test_a_short_soak():
+@pytest.mark.slow
+async def test_a_short_soak():
     seen = await soak(calls=3000, cancels=300, kills=9, seed=7, rounds=3)
     assert seen["cancelled"] == 300
     assert seen["kills"] > 0

@@ -128,7 +128,8 @@ def test_the_only_worker_serves_on_until_it_can_be_replaced():
     long = sim.begin("A")
     worker = long.worker
     sim.damage(sim.begin("A"), Damage.WORK_LEFT_RUNNING)
-    assert (later := sim.begin("A")).worker is worker
+    later = sim.begin("A")
+    assert later.worker is worker
     sim.finish(later)
     sim.finish(long)
     assert sim.processes[worker].killed

@@ -21,7 +21,7 @@ class Batch:
     def __init__(
         self, shared: Shared, call: Admitted, inputs: Sequence[Input], slots: Slots, granted: int
     ) -> None:
-        self.concurrency = granted
+        self._concurrency = granted
         self._shared = shared
         self._call = call
         self._inputs = inputs
@@ -39,14 +39,14 @@ class Batch:
         """Starts as many items as there is room for. The first call starts the batch."""
         if self._shared.stop_reason:
             return self._give_up(self._shared.stop_reason)
-        for index in self._take_indexes(self.concurrency):
+        for index in self._take_indexes(self._concurrency):
             run = Run(self._shared, self._call, index, self._open.discard)
             self._open.add(run)
             run.begin(self._inputs[index])
 
     def close(self) -> None:
         """Cancels the items that have not ended, and frees the batch's slots. Call it once."""
-        self._slots.give_back(self.concurrency)
+        self._slots.give_back(self._concurrency)
         finished = self._next - len(self._open)
         for run in list(self._open):
             run.close()

@@ -73,8 +73,6 @@ class Service:
         if isinstance(batch, Refusal):
             await refuse(self._host, batch, context)
         try:
-            # Half of the items keep the workers busy while the others are sent and replaced.
-            stream.quorum = batch.concurrency // 2
             batch.advance()
             while not batch.is_finished:
                 response = await stream.next()

@@ -35,8 +35,6 @@ class _Unsent:
 class Stream:
     """The `Sink` of one call. It closes a run's handle when its final frame is in a response."""
 
-    quorum = 1
-    """A response is due at once when this many runs have ended since the last."""
     runs_sent = 0
     """How many runs have had their final frame put into a response."""
 
@@ -46,7 +44,6 @@ class Stream:
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
-        self._ended = 0
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
         self._add(run, [frame], _STARTED_WAIT_SECONDS)
@@ -55,8 +52,7 @@ class Stream:
         self._add(run, frames, _WAIT_SECONDS)
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
-        self._ended += 1
-        self._add(run, [frame], 0 if self._ended >= self.quorum else _WAIT_SECONDS).has_final = True
+        self._add(run, [frame], 0).has_final = True
 
     def backlog(self, run: RunHandle) -> int:
         unsent = self._unsent.get(run)
@@ -86,7 +82,6 @@ class Stream:
             self._waiter = self._loop.create_future()
             await self._waiter
         self._stop_timer()
-        self._ended = 0
         parts: list[bytes] = []
         room = _RESPONSE_BYTES
         while self._unsent and (used := self._take(room, parts)):

@@ -905,6 +905,7 @@ class ErrorFrame(google.protobuf.message.Message):
     RETRYABLE_FIELD_NUMBER: builtins.int
     BLOCK_STARTED_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
+    RETRY_AFTER_FIELD_NUMBER: builtins.int
     code: global___ErrorCode.ValueType
     """Branch on this, never on the message."""
     message: builtins.str
@@ -927,6 +928,12 @@ class ErrorFrame(google.protobuf.message.Message):
     def usage(self) -> global___Usage:
         """What the run used before it failed, as far as is known."""
 
+    @property
+    def retry_after(self) -> google.protobuf.duration_pb2.Duration:
+        """How long to wait before a retry, if the block or a service that it called
+        said so. It is only set together with `retryable`. Zero means at once.
+        """
+
     def __init__(
         self,
         *,
@@ -937,9 +944,10 @@ class ErrorFrame(google.protobuf.message.Message):
         retryable: builtins.bool = ...,
         block_started: builtins.bool = ...,
         usage: global___Usage | None = ...,
+        retry_after: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block_started", b"block_started", "code", b"code", "exception_type", b"exception_type", "message", b"message", "retryable", b"retryable", "usage", b"usage", "violations", b"violations"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["retry_after", b"retry_after", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block_started", b"block_started", "code", b"code", "exception_type", b"exception_type", "message", b"message", "retry_after", b"retry_after", "retryable", b"retryable", "usage", b"usage", "violations", b"violations"]) -> None: ...
 
 global___ErrorFrame = ErrorFrame
 

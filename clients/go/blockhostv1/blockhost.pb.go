@@ -1742,7 +1742,10 @@ type ErrorFrame struct {
 	// effect. True means that it was, or may have been.
 	BlockStarted bool `protobuf:"varint,6,opt,name=block_started,json=blockStarted,proto3" json:"block_started,omitempty"`
 	// What the run used before it failed, as far as is known.
-	Usage         *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
+	// How long to wait before a retry, if the block or a service that it called
+	// said so. It is only set together with `retryable`. Zero means at once.
+	RetryAfter    *durationpb.Duration `protobuf:"bytes,8,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1822,6 +1825,13 @@ func (x *ErrorFrame) GetBlockStarted() bool {
 func (x *ErrorFrame) GetUsage() *Usage {
 	if x != nil {
 		return x.Usage
+	}
+	return nil
+}
+
+func (x *ErrorFrame) GetRetryAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RetryAfter
 	}
 	return nil
 }
@@ -2368,7 +2378,7 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x05level\x18\x01 \x01(\x0e2\x16.blockhost.v1.LogLevelR\x05level\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x10\n" +
-	"\x0eHeartbeatFrame\"\xa1\x02\n" +
+	"\x0eHeartbeatFrame\"\xdd\x02\n" +
 	"\n" +
 	"ErrorFrame\x12+\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x17.blockhost.v1.ErrorCodeR\x04code\x12\x18\n" +
@@ -2379,7 +2389,9 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"violations\x12\x1c\n" +
 	"\tretryable\x18\x05 \x01(\bR\tretryable\x12#\n" +
 	"\rblock_started\x18\x06 \x01(\bR\fblockStarted\x12)\n" +
-	"\x05usage\x18\a \x01(\v2\x13.blockhost.v1.UsageR\x05usage\"9\n" +
+	"\x05usage\x18\a \x01(\v2\x13.blockhost.v1.UsageR\x05usage\x12:\n" +
+	"\vretry_after\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryAfter\"9\n" +
 	"\tViolation\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"6\n" +
@@ -2519,24 +2531,25 @@ var file_blockhost_v1_blockhost_proto_depIdxs = []int32{
 	1,  // 23: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
 	22, // 24: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
 	24, // 25: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
-	24, // 26: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
-	30, // 27: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	27, // 28: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
-	2,  // 29: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
-	5,  // 30: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
-	10, // 31: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
-	13, // 32: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
-	25, // 33: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
-	3,  // 34: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
-	6,  // 35: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
-	12, // 36: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
-	14, // 37: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
-	26, // 38: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
-	34, // [34:39] is the sub-list for method output_type
-	29, // [29:34] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	30, // 26: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
+	24, // 27: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
+	30, // 28: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	27, // 29: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
+	2,  // 30: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
+	5,  // 31: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
+	10, // 32: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
+	13, // 33: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
+	25, // 34: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
+	3,  // 35: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
+	6,  // 36: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
+	12, // 37: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
+	14, // 38: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
+	26, // 39: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
+	35, // [35:40] is the sub-list for method output_type
+	30, // [30:35] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_blockhost_v1_blockhost_proto_init() }

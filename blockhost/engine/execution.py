@@ -8,7 +8,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from time import monotonic
 from typing import Any
 
@@ -27,6 +26,7 @@ from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput
 from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockSchema
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import InputReader, input_reader
 from blockhost.sdk.values.json_text import parse_input
 
@@ -201,7 +201,7 @@ class Execution(ABC):
             self._fail(RunFailed(Failure(ErrorCode.BLOCK_EXCEPTION, problem)))
 
 
-@cache
+@class_cache
 def _credential_fields_and_reader(schema: type[BlockSchema]) -> tuple[tuple[str, ...], InputReader]:
     return tuple(schema.get_credentials_fields()), input_reader(schema)
 

@@ -7,13 +7,14 @@ import inspect
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
-from functools import cache, partial
+from functools import partial
 from types import AsyncGeneratorType
 from typing import Any, Protocol
 
 from blockhost.sdk.context import UserContext
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.signatures import parameters_of
+from blockhost.sdk.values.class_cache import class_cache
 
 _END = object()
 
@@ -60,7 +61,7 @@ def _accepts(run: Callable[..., object], keywords: dict[str, Any]) -> bool:
     return takes_any or keywords.keys() <= parameters.keys()
 
 
-@cache
+@class_cache
 def _takes_user_context(block_class: type[HasRun]) -> bool:
     return "user_context" in parameters_of(block_class.run)
 

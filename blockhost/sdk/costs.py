@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
@@ -51,7 +52,7 @@ class BlockCost(BaseModel):
 
 
 # The key is the exact class, so a subclass does not inherit a price.
-_declared: dict[type, list[BlockCost]] = {}
+_declared: WeakKeyDictionary[type, list[BlockCost]] = WeakKeyDictionary()
 
 
 def cost(*costs: BlockCost) -> Callable[[BlockClass], BlockClass]:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache
 from math import ceil, isfinite
 from typing import Any, ClassVar, Protocol
 
@@ -14,6 +13,7 @@ from blockhost.sdk.costs import BlockCost, BlockCostType, declared_costs
 from blockhost.sdk.providers.registry import AutoRegistry
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.stats import NodeExecutionStats
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.encoding import to_jsonable
 
 TokenRates = Mapping[str, Mapping[str, float]]
@@ -44,7 +44,7 @@ def costs_of(block: Priced) -> list[BlockCost]:
     return []
 
 
-@cache
+@class_cache
 def _provider_names(schema: type[BlockSchema]) -> list[str]:
     fields = schema.get_credentials_fields()
     infos = schema.get_credentials_fields_info() if fields else {}

@@ -6,13 +6,13 @@ The two also share the rules in `errors.py`, which tell a foreseen error from a 
 """
 
 from collections.abc import AsyncGenerator, Callable
-from functools import cache
 from typing import Any, Protocol
 
 from blockhost.sdk.calling import HasRun, open_run
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded
 from blockhost.sdk.labels import BlockType
 from blockhost.sdk.schema import BlockInput, BlockSchema
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import CheckedOutput, error_text, output_encoder
 
@@ -92,7 +92,7 @@ def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockI
     }
 
 
-@cache
+@class_cache
 def _automatic_credentials(schema: type[BlockSchema]) -> dict[str, str]:
     """Returns the input that names each automatic credential, by the credential's keyword."""
     fields = schema.get_auto_credentials_fields()

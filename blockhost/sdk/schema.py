@@ -1,7 +1,6 @@
 """The base classes of a block's `Input` and `Output`."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, ForwardRef, TypedDict
 
 from pydantic import BaseModel
@@ -15,6 +14,7 @@ from blockhost.sdk.credential_fields import (
 )
 from blockhost.sdk.errors import InvalidInput, InvalidOutput
 from blockhost.sdk.fields import SchemaField
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.wire_schema import declared_schema
@@ -143,7 +143,7 @@ class BlockSchema(BaseModel):
         return own is not getattr(BlockSchema, method).__func__
 
 
-_cached_schema = cache(declared_schema)
+_cached_schema = class_cache(declared_schema)
 
 
 class BlockSchemaInput(BlockSchema):

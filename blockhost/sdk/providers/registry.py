@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from blockhost.sdk.credentials import Credentials
     from blockhost.sdk.providers.provider import Provider
 
+# A block may ask for any name that its caller sends, so only this many are remembered.
+_MAX_SOUGHT = 1024
+
 
 class AutoRegistry:
     """The providers by name. `ProviderBuilder.build` adds to it."""
@@ -32,6 +35,8 @@ class AutoRegistry:
     @classmethod
     def get_provider(cls, name: str) -> "Provider | None":
         if name not in cls._providers and name not in cls._sought and cls._search:
+            if len(cls._sought) >= _MAX_SOUGHT:
+                cls._sought.clear()
             cls._sought.add(name)
             cls._search(name)
         return cls._providers.get(name)

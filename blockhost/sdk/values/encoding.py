@@ -10,7 +10,6 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from math import isfinite
 from pathlib import PurePath
 from types import GeneratorType
@@ -24,6 +23,7 @@ from pydantic_core import SchemaSerializer, core_schema
 from blockhost.model.text import excerpt
 from blockhost.sdk.credentials import MASK, masking
 from blockhost.sdk.fields import BlockSecret
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.values.json_text import MAX_DEPTH, TOO_DEEP
 
@@ -199,7 +199,7 @@ def _dump_model(model: Any) -> Any:
         masking.reset(token)
 
 
-@lru_cache(maxsize=4096)  # A block may create a model class in every run.
+@class_cache
 def _serializer(model: type) -> SchemaSerializer:
     schema = rewrite(core_schema_of(model), _wire_serialization)
     return build(lambda schema: SchemaSerializer(schema, _KEEP_NAN), schema)

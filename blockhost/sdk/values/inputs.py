@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError,
 from blockhost.model.text import excerpt
 from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, summarize
 from blockhost.sdk.errors import InvalidInput
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
 from blockhost.sdk.values.schema_class import SchemaClass
 from blockhost.sdk.values.secret_inputs import SecretFinder
@@ -148,7 +149,7 @@ class InputReader:
         return Violation("", excerpt(self._masker(data)(str(message)), 1000))
 
 
-@cache
+@class_cache
 def input_reader(schema_class: SchemaClass) -> InputReader:
     """Returns the schema's reader, which is built once."""
     return InputReader(schema_class)

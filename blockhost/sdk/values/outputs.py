@@ -1,7 +1,6 @@
 """Checks what a block yields against the pin's published schema, and encodes it as JSON."""
 
 import json
-from functools import cache
 from math import isfinite
 from types import GeneratorType
 from typing import Any
@@ -12,6 +11,7 @@ from blockhost.model.flatten import Schema, property_schema, subschemas
 from blockhost.model.text import printable
 from blockhost.model.violations import Violation, pointer, summarize
 from blockhost.sdk.errors import ErrorYielded, InvalidOutput, UndeclaredPin
+from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.encoding import Encoding, NotEncodable, to_jsonable
 from blockhost.sdk.values.pin_check import PinCheck, accepted_types
 from blockhost.sdk.values.schema_class import SchemaClass
@@ -100,7 +100,7 @@ class OutputEncoder:
         return _ANY_PIN
 
 
-@cache
+@class_cache
 def output_encoder(schema_class: SchemaClass, checked: bool) -> OutputEncoder:
     return OutputEncoder(schema_class, checked)
 

@@ -326,6 +326,7 @@ class Block(google.protobuf.message.Message):
     STATIC_OUTPUT_FIELD_NUMBER: builtins.int
     IS_SENSITIVE_ACTION_FIELD_NUMBER: builtins.int
     DISABLED_FIELD_NUMBER: builtins.int
+    WEBHOOK_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Chosen by the author and never changed. Usually a UUID."""
     name: builtins.str
@@ -372,6 +373,10 @@ class Block(google.protobuf.message.Message):
     def contributors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The authors' names."""
 
+    @property
+    def webhook(self) -> global___Webhook:
+        """Set if the block is a trigger, which an outside event starts."""
+
     def __init__(
         self,
         *,
@@ -389,10 +394,55 @@ class Block(google.protobuf.message.Message):
         static_output: builtins.bool = ...,
         is_sensitive_action: builtins.bool = ...,
         disabled: builtins.bool = ...,
+        webhook: global___Webhook | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output", "webhook", b"webhook"]) -> None: ...
 
 global___Block = Block
+
+@typing.final
+class Webhook(google.protobuf.message.Message):
+    """The events that a trigger wants. The host neither registers nor receives
+    webhooks. The caller does both, and runs the block with the body of each
+    event as the input "payload".
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PROVIDER_FIELD_NUMBER: builtins.int
+    WEBHOOK_TYPE_FIELD_NUMBER: builtins.int
+    RESOURCE_FORMAT_FIELD_NUMBER: builtins.int
+    EVENT_FILTER_INPUT_FIELD_NUMBER: builtins.int
+    EVENT_FORMAT_FIELD_NUMBER: builtins.int
+    provider: builtins.str
+    """The service that sends the events, such as "github"."""
+    webhook_type: builtins.str
+    """Which of the provider's kinds of webhook it is, such as "repo"."""
+    resource_format: builtins.str
+    """What to subscribe to, with names of inputs in braces, such as "{repo}".
+    Empty for a WEBHOOK_MANUAL block, whose webhook a person sets up.
+    """
+    event_filter_input: builtins.str
+    """The name of an input that is an object of booleans, one for each event. The
+    block wants the events that are true. If this is empty, it wants them all.
+    """
+    event_format: builtins.str
+    """The provider's name for an event, where "{event}" stands for the name of
+    its boolean, such as "pull_request.{event}".
+    """
+    def __init__(
+        self,
+        *,
+        provider: builtins.str = ...,
+        webhook_type: builtins.str = ...,
+        resource_format: builtins.str = ...,
+        event_filter_input: builtins.str = ...,
+        event_format: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event_filter_input", b"event_filter_input", "event_format", b"event_format", "provider", b"provider", "resource_format", b"resource_format", "webhook_type", b"webhook_type"]) -> None: ...
+
+global___Webhook = Webhook
 
 @typing.final
 class CredentialField(google.protobuf.message.Message):

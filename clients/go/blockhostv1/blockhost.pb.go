@@ -565,7 +565,9 @@ type Block struct {
 	// The block acts on the world, and Run needs `approved`.
 	IsSensitiveAction bool `protobuf:"varint,13,opt,name=is_sensitive_action,json=isSensitiveAction,proto3" json:"is_sensitive_action,omitempty"`
 	// Run ends with ERROR_CODE_BLOCK_DISABLED.
-	Disabled      bool `protobuf:"varint,14,opt,name=disabled,proto3" json:"disabled,omitempty"`
+	Disabled bool `protobuf:"varint,14,opt,name=disabled,proto3" json:"disabled,omitempty"`
+	// Set if the block is a trigger, which an outside event starts.
+	Webhook       *Webhook `protobuf:"bytes,15,opt,name=webhook,proto3" json:"webhook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -698,6 +700,100 @@ func (x *Block) GetDisabled() bool {
 	return false
 }
 
+func (x *Block) GetWebhook() *Webhook {
+	if x != nil {
+		return x.Webhook
+	}
+	return nil
+}
+
+// The events that a trigger wants. The host neither registers nor receives
+// webhooks. The caller does both, and runs the block with the body of each
+// event as the input "payload".
+type Webhook struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The service that sends the events, such as "github".
+	Provider string `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	// Which of the provider's kinds of webhook it is, such as "repo".
+	WebhookType string `protobuf:"bytes,2,opt,name=webhook_type,json=webhookType,proto3" json:"webhook_type,omitempty"`
+	// What to subscribe to, with names of inputs in braces, such as "{repo}".
+	// Empty for a WEBHOOK_MANUAL block, whose webhook a person sets up.
+	ResourceFormat string `protobuf:"bytes,3,opt,name=resource_format,json=resourceFormat,proto3" json:"resource_format,omitempty"`
+	// The name of an input that is an object of booleans, one for each event. The
+	// block wants the events that are true. If this is empty, it wants them all.
+	EventFilterInput string `protobuf:"bytes,4,opt,name=event_filter_input,json=eventFilterInput,proto3" json:"event_filter_input,omitempty"`
+	// The provider's name for an event, where "{event}" stands for the name of
+	// its boolean, such as "pull_request.{event}".
+	EventFormat   string `protobuf:"bytes,5,opt,name=event_format,json=eventFormat,proto3" json:"event_format,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Webhook) Reset() {
+	*x = Webhook{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Webhook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Webhook) ProtoMessage() {}
+
+func (x *Webhook) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Webhook.ProtoReflect.Descriptor instead.
+func (*Webhook) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Webhook) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *Webhook) GetWebhookType() string {
+	if x != nil {
+		return x.WebhookType
+	}
+	return ""
+}
+
+func (x *Webhook) GetResourceFormat() string {
+	if x != nil {
+		return x.ResourceFormat
+	}
+	return ""
+}
+
+func (x *Webhook) GetEventFilterInput() string {
+	if x != nil {
+		return x.EventFilterInput
+	}
+	return ""
+}
+
+func (x *Webhook) GetEventFormat() string {
+	if x != nil {
+		return x.EventFormat
+	}
+	return ""
+}
+
 // A credential that a block takes from the vault.
 type CredentialField struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -726,7 +822,7 @@ type CredentialField struct {
 
 func (x *CredentialField) Reset() {
 	*x = CredentialField{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +834,7 @@ func (x *CredentialField) String() string {
 func (*CredentialField) ProtoMessage() {}
 
 func (x *CredentialField) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +847,7 @@ func (x *CredentialField) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialField.ProtoReflect.Descriptor instead.
 func (*CredentialField) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{6}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CredentialField) GetName() string {
@@ -827,7 +923,7 @@ type Cost struct {
 
 func (x *Cost) Reset() {
 	*x = Cost{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +935,7 @@ func (x *Cost) String() string {
 func (*Cost) ProtoMessage() {}
 
 func (x *Cost) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +948,7 @@ func (x *Cost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cost.ProtoReflect.Descriptor instead.
 func (*Cost) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{7}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cost) GetAmount() int64 {
@@ -922,7 +1018,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1030,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1043,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{8}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RunRequest) GetBlock() string {
@@ -1045,7 +1141,7 @@ type RunContext struct {
 
 func (x *RunContext) Reset() {
 	*x = RunContext{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1153,7 @@ func (x *RunContext) String() string {
 func (*RunContext) ProtoMessage() {}
 
 func (x *RunContext) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1166,7 @@ func (x *RunContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunContext.ProtoReflect.Descriptor instead.
 func (*RunContext) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{9}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunContext) GetGraphId() string {
@@ -1133,7 +1229,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1241,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1254,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{10}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RunResponse) GetFrames() []*Frame {
@@ -1185,7 +1281,7 @@ type RunBatchRequest struct {
 
 func (x *RunBatchRequest) Reset() {
 	*x = RunBatchRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1293,7 @@ func (x *RunBatchRequest) String() string {
 func (*RunBatchRequest) ProtoMessage() {}
 
 func (x *RunBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1306,7 @@ func (x *RunBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunBatchRequest.ProtoReflect.Descriptor instead.
 func (*RunBatchRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{11}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RunBatchRequest) GetRun() *RunRequest {
@@ -1245,7 +1341,7 @@ type RunBatchResponse struct {
 
 func (x *RunBatchResponse) Reset() {
 	*x = RunBatchResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1353,7 @@ func (x *RunBatchResponse) String() string {
 func (*RunBatchResponse) ProtoMessage() {}
 
 func (x *RunBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1366,7 @@ func (x *RunBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunBatchResponse.ProtoReflect.Descriptor instead.
 func (*RunBatchResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{12}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RunBatchResponse) GetItems() []*BatchItem {
@@ -1293,7 +1389,7 @@ type BatchItem struct {
 
 func (x *BatchItem) Reset() {
 	*x = BatchItem{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1401,7 @@ func (x *BatchItem) String() string {
 func (*BatchItem) ProtoMessage() {}
 
 func (x *BatchItem) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1414,7 @@ func (x *BatchItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchItem.ProtoReflect.Descriptor instead.
 func (*BatchItem) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{13}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BatchItem) GetIndex() int32 {
@@ -1355,7 +1451,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1463,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1476,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{14}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Frame) GetKind() isFrame_Kind {
@@ -1503,7 +1599,7 @@ type StartedFrame struct {
 
 func (x *StartedFrame) Reset() {
 	*x = StartedFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1611,7 @@ func (x *StartedFrame) String() string {
 func (*StartedFrame) ProtoMessage() {}
 
 func (x *StartedFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1624,7 @@ func (x *StartedFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartedFrame.ProtoReflect.Descriptor instead.
 func (*StartedFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{15}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StartedFrame) GetRunId() string {
@@ -1567,7 +1663,7 @@ type OutputFrame struct {
 
 func (x *OutputFrame) Reset() {
 	*x = OutputFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1675,7 @@ func (x *OutputFrame) String() string {
 func (*OutputFrame) ProtoMessage() {}
 
 func (x *OutputFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1688,7 @@ func (x *OutputFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFrame.ProtoReflect.Descriptor instead.
 func (*OutputFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OutputFrame) GetName() string {
@@ -1638,7 +1734,7 @@ type LogFrame struct {
 
 func (x *LogFrame) Reset() {
 	*x = LogFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1746,7 @@ func (x *LogFrame) String() string {
 func (*LogFrame) ProtoMessage() {}
 
 func (x *LogFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1759,7 @@ func (x *LogFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogFrame.ProtoReflect.Descriptor instead.
 func (*LogFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogFrame) GetLevel() LogLevel {
@@ -1696,7 +1792,7 @@ type HeartbeatFrame struct {
 
 func (x *HeartbeatFrame) Reset() {
 	*x = HeartbeatFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1804,7 @@ func (x *HeartbeatFrame) String() string {
 func (*HeartbeatFrame) ProtoMessage() {}
 
 func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1817,7 @@ func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatFrame.ProtoReflect.Descriptor instead.
 func (*HeartbeatFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
 }
 
 // The run failed.
@@ -1752,7 +1848,7 @@ type ErrorFrame struct {
 
 func (x *ErrorFrame) Reset() {
 	*x = ErrorFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1764,7 +1860,7 @@ func (x *ErrorFrame) String() string {
 func (*ErrorFrame) ProtoMessage() {}
 
 func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1777,7 +1873,7 @@ func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorFrame.ProtoReflect.Descriptor instead.
 func (*ErrorFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ErrorFrame) GetCode() ErrorCode {
@@ -1849,7 +1945,7 @@ type Violation struct {
 
 func (x *Violation) Reset() {
 	*x = Violation{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1957,7 @@ func (x *Violation) String() string {
 func (*Violation) ProtoMessage() {}
 
 func (x *Violation) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1970,7 @@ func (x *Violation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Violation.ProtoReflect.Descriptor instead.
 func (*Violation) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Violation) GetPath() string {
@@ -1902,7 +1998,7 @@ type DoneFrame struct {
 
 func (x *DoneFrame) Reset() {
 	*x = DoneFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2010,7 @@ func (x *DoneFrame) String() string {
 func (*DoneFrame) ProtoMessage() {}
 
 func (x *DoneFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2023,7 @@ func (x *DoneFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DoneFrame.ProtoReflect.Descriptor instead.
 func (*DoneFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DoneFrame) GetUsage() *Usage {
@@ -1964,7 +2060,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2072,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2085,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Usage) GetWallTime() *durationpb.Duration {
@@ -2070,7 +2166,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2082,7 +2178,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2095,7 +2191,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListCredentialsRequest) GetPageSize() int32 {
@@ -2132,7 +2228,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2240,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2253,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*CredentialInfo {
@@ -2193,7 +2289,7 @@ type CredentialInfo struct {
 
 func (x *CredentialInfo) Reset() {
 	*x = CredentialInfo{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2301,7 @@ func (x *CredentialInfo) String() string {
 func (*CredentialInfo) ProtoMessage() {}
 
 func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2314,7 @@ func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialInfo.ProtoReflect.Descriptor instead.
 func (*CredentialInfo) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CredentialInfo) GetId() string {
@@ -2279,7 +2375,7 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x0fGetBlockRequest\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\tR\x05block\"=\n" +
 	"\x10GetBlockResponse\x12)\n" +
-	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\x96\x04\n" +
+	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\xc7\x04\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12 \n" +
@@ -2298,7 +2394,14 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\fcontributors\x18\v \x03(\tR\fcontributors\x12#\n" +
 	"\rstatic_output\x18\f \x01(\bR\fstaticOutput\x12.\n" +
 	"\x13is_sensitive_action\x18\r \x01(\bR\x11isSensitiveAction\x12\x1a\n" +
-	"\bdisabled\x18\x0e \x01(\bR\bdisabled\"\x8b\x03\n" +
+	"\bdisabled\x18\x0e \x01(\bR\bdisabled\x12/\n" +
+	"\awebhook\x18\x0f \x01(\v2\x15.blockhost.v1.WebhookR\awebhook\"\xc2\x01\n" +
+	"\aWebhook\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12!\n" +
+	"\fwebhook_type\x18\x02 \x01(\tR\vwebhookType\x12'\n" +
+	"\x0fresource_format\x18\x03 \x01(\tR\x0eresourceFormat\x12,\n" +
+	"\x12event_filter_input\x18\x04 \x01(\tR\x10eventFilterInput\x12!\n" +
+	"\fevent_format\x18\x05 \x01(\tR\veventFormat\"\x8b\x03\n" +
 	"\x0fCredentialField\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tproviders\x18\x02 \x03(\tR\tproviders\x12\x14\n" +
@@ -2469,7 +2572,7 @@ func file_blockhost_v1_blockhost_proto_rawDescGZIP() []byte {
 }
 
 var file_blockhost_v1_blockhost_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_blockhost_v1_blockhost_proto_goTypes = []any{
 	(LogLevel)(0),                   // 0: blockhost.v1.LogLevel
 	(ErrorCode)(0),                  // 1: blockhost.v1.ErrorCode
@@ -2479,77 +2582,79 @@ var file_blockhost_v1_blockhost_proto_goTypes = []any{
 	(*GetBlockRequest)(nil),         // 5: blockhost.v1.GetBlockRequest
 	(*GetBlockResponse)(nil),        // 6: blockhost.v1.GetBlockResponse
 	(*Block)(nil),                   // 7: blockhost.v1.Block
-	(*CredentialField)(nil),         // 8: blockhost.v1.CredentialField
-	(*Cost)(nil),                    // 9: blockhost.v1.Cost
-	(*RunRequest)(nil),              // 10: blockhost.v1.RunRequest
-	(*RunContext)(nil),              // 11: blockhost.v1.RunContext
-	(*RunResponse)(nil),             // 12: blockhost.v1.RunResponse
-	(*RunBatchRequest)(nil),         // 13: blockhost.v1.RunBatchRequest
-	(*RunBatchResponse)(nil),        // 14: blockhost.v1.RunBatchResponse
-	(*BatchItem)(nil),               // 15: blockhost.v1.BatchItem
-	(*Frame)(nil),                   // 16: blockhost.v1.Frame
-	(*StartedFrame)(nil),            // 17: blockhost.v1.StartedFrame
-	(*OutputFrame)(nil),             // 18: blockhost.v1.OutputFrame
-	(*LogFrame)(nil),                // 19: blockhost.v1.LogFrame
-	(*HeartbeatFrame)(nil),          // 20: blockhost.v1.HeartbeatFrame
-	(*ErrorFrame)(nil),              // 21: blockhost.v1.ErrorFrame
-	(*Violation)(nil),               // 22: blockhost.v1.Violation
-	(*DoneFrame)(nil),               // 23: blockhost.v1.DoneFrame
-	(*Usage)(nil),                   // 24: blockhost.v1.Usage
-	(*ListCredentialsRequest)(nil),  // 25: blockhost.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil), // 26: blockhost.v1.ListCredentialsResponse
-	(*CredentialInfo)(nil),          // 27: blockhost.v1.CredentialInfo
-	nil,                             // 28: blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	nil,                             // 29: blockhost.v1.RunRequest.CredentialsEntry
-	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 31: google.protobuf.Timestamp
+	(*Webhook)(nil),                 // 8: blockhost.v1.Webhook
+	(*CredentialField)(nil),         // 9: blockhost.v1.CredentialField
+	(*Cost)(nil),                    // 10: blockhost.v1.Cost
+	(*RunRequest)(nil),              // 11: blockhost.v1.RunRequest
+	(*RunContext)(nil),              // 12: blockhost.v1.RunContext
+	(*RunResponse)(nil),             // 13: blockhost.v1.RunResponse
+	(*RunBatchRequest)(nil),         // 14: blockhost.v1.RunBatchRequest
+	(*RunBatchResponse)(nil),        // 15: blockhost.v1.RunBatchResponse
+	(*BatchItem)(nil),               // 16: blockhost.v1.BatchItem
+	(*Frame)(nil),                   // 17: blockhost.v1.Frame
+	(*StartedFrame)(nil),            // 18: blockhost.v1.StartedFrame
+	(*OutputFrame)(nil),             // 19: blockhost.v1.OutputFrame
+	(*LogFrame)(nil),                // 20: blockhost.v1.LogFrame
+	(*HeartbeatFrame)(nil),          // 21: blockhost.v1.HeartbeatFrame
+	(*ErrorFrame)(nil),              // 22: blockhost.v1.ErrorFrame
+	(*Violation)(nil),               // 23: blockhost.v1.Violation
+	(*DoneFrame)(nil),               // 24: blockhost.v1.DoneFrame
+	(*Usage)(nil),                   // 25: blockhost.v1.Usage
+	(*ListCredentialsRequest)(nil),  // 26: blockhost.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil), // 27: blockhost.v1.ListCredentialsResponse
+	(*CredentialInfo)(nil),          // 28: blockhost.v1.CredentialInfo
+	nil,                             // 29: blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	nil,                             // 30: blockhost.v1.RunRequest.CredentialsEntry
+	(*durationpb.Duration)(nil),     // 31: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
 }
 var file_blockhost_v1_blockhost_proto_depIdxs = []int32{
 	7,  // 0: blockhost.v1.ListBlocksResponse.blocks:type_name -> blockhost.v1.Block
 	4,  // 1: blockhost.v1.ListBlocksResponse.load_failures:type_name -> blockhost.v1.LoadFailure
 	7,  // 2: blockhost.v1.GetBlockResponse.block:type_name -> blockhost.v1.Block
-	8,  // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
-	9,  // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
-	28, // 5: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	29, // 6: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
-	11, // 7: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
-	30, // 8: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
-	0,  // 9: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
-	30, // 10: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
-	16, // 11: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
-	10, // 12: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
-	15, // 13: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
-	16, // 14: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
-	17, // 15: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
-	18, // 16: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
-	19, // 17: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
-	20, // 18: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
-	21, // 19: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
-	23, // 20: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
-	0,  // 21: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
-	31, // 22: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
-	1,  // 23: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
-	22, // 24: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
-	24, // 25: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
-	30, // 26: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
-	24, // 27: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
-	30, // 28: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	27, // 29: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
-	2,  // 30: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
-	5,  // 31: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
-	10, // 32: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
-	13, // 33: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
-	25, // 34: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
-	3,  // 35: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
-	6,  // 36: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
-	12, // 37: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
-	14, // 38: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
-	26, // 39: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
-	35, // [35:40] is the sub-list for method output_type
-	30, // [30:35] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	9,  // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
+	10, // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
+	8,  // 5: blockhost.v1.Block.webhook:type_name -> blockhost.v1.Webhook
+	29, // 6: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	30, // 7: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
+	12, // 8: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
+	31, // 9: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
+	0,  // 10: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
+	31, // 11: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
+	17, // 12: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
+	11, // 13: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
+	16, // 14: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
+	17, // 15: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
+	18, // 16: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
+	19, // 17: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
+	20, // 18: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
+	21, // 19: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
+	22, // 20: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
+	24, // 21: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
+	0,  // 22: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
+	32, // 23: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
+	1,  // 24: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
+	23, // 25: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
+	25, // 26: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
+	31, // 27: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
+	25, // 28: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
+	31, // 29: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	28, // 30: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
+	2,  // 31: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
+	5,  // 32: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
+	11, // 33: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
+	14, // 34: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
+	26, // 35: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
+	3,  // 36: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
+	6,  // 37: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
+	13, // 38: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
+	15, // 39: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
+	27, // 40: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
+	36, // [36:41] is the sub-list for method output_type
+	31, // [31:36] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_blockhost_v1_blockhost_proto_init() }
@@ -2557,7 +2662,7 @@ func file_blockhost_v1_blockhost_proto_init() {
 	if File_blockhost_v1_blockhost_proto != nil {
 		return
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[14].OneofWrappers = []any{
+	file_blockhost_v1_blockhost_proto_msgTypes[15].OneofWrappers = []any{
 		(*Frame_Started)(nil),
 		(*Frame_Output)(nil),
 		(*Frame_Log)(nil),
@@ -2565,14 +2670,14 @@ func file_blockhost_v1_blockhost_proto_init() {
 		(*Frame_Error)(nil),
 		(*Frame_Done)(nil),
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[22].OneofWrappers = []any{}
+	file_blockhost_v1_blockhost_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_blockhost_v1_blockhost_proto_rawDesc), len(file_blockhost_v1_blockhost_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

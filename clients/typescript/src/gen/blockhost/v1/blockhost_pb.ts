@@ -41,7 +41,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file blockhost/v1/blockhost.proto.
  */
 export const file_blockhost_v1_blockhost: GenFile = /*@__PURE__*/
-  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2si5QIKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgipAIKD0NyZWRlbnRpYWxGaWVsZBIMCgRuYW1lGAEgASgJEhEKCXByb3ZpZGVycxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZzY29wZXMYBCADKAkSEAoIcmVxdWlyZWQYBSABKAgSFQoNZGlzY3JpbWluYXRvchgGIAEoCRJWChVkaXNjcmltaW5hdG9yX21hcHBpbmcYByADKAsyNy5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEZpZWxkLkRpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSEwoLaW5wdXRfZmllbGQYCCABKAkaOwoZRGlzY3JpbWluYXRvck1hcHBpbmdFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkoKBENvc3QSDgoGYW1vdW50GAEgASgDEgwKBHR5cGUYAiABKAkSEwoLZmlsdGVyX2pzb24YAyABKAkSDwoHZGl2aXNvchgEIAEoAyKcAwoKUnVuUmVxdWVzdBINCgVibG9jaxgBIAEoCRISCgppbnB1dF9qc29uGAIgASgJEj4KC2NyZWRlbnRpYWxzGAMgAygLMikuYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QuQ3JlZGVudGlhbHNFbnRyeRIpCgdjb250ZXh0GAQgASgLMhguYmxvY2tob3N0LnYxLlJ1bkNvbnRleHQSKgoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghhcHByb3ZlZBgGIAEoCBIVCg12YWxpZGF0ZV9vbmx5GAcgASgIEhUKDXNjaGVtYV9kaWdlc3QYCCABKAkSKQoJbG9nX2xldmVsGAkgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEjUKEmhlYXJ0YmVhdF9pbnRlcnZhbBgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhoyChBDcmVkZW50aWFsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEimwEKClJ1bkNvbnRleHQSEAoIZ3JhcGhfaWQYASABKAkSFQoNZ3JhcGhfdmVyc2lvbhgCIAEoBRIPCgdub2RlX2lkGAMgASgJEhUKDWdyYXBoX2V4ZWNfaWQYBCABKAkSFAoMbm9kZV9leGVjX2lkGAUgASgJEg8KB3VzZXJfaWQYBiABKAkSFQoNdXNlcl90aW1lem9uZRgHIAEoCSIyCgtSdW5SZXNwb25zZRIjCgZmcmFtZXMYASADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUiYgoPUnVuQmF0Y2hSZXF1ZXN0EiUKA3J1bhgBIAEoCzIYLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0EhMKC2lucHV0c19qc29uGAIgAygJEhMKC2NvbmN1cnJlbmN5GAMgASgFIjoKEFJ1bkJhdGNoUmVzcG9uc2USJgoFaXRlbXMYASADKAsyFy5ibG9ja2hvc3QudjEuQmF0Y2hJdGVtIj8KCUJhdGNoSXRlbRINCgVpbmRleBgBIAEoBRIjCgZmcmFtZXMYAiADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUimQIKBUZyYW1lEi0KB3N0YXJ0ZWQYASABKAsyGi5ibG9ja2hvc3QudjEuU3RhcnRlZEZyYW1lSAASKwoGb3V0cHV0GAIgASgLMhkuYmxvY2tob3N0LnYxLk91dHB1dEZyYW1lSAASJQoDbG9nGAMgASgLMhYuYmxvY2tob3N0LnYxLkxvZ0ZyYW1lSAASMQoJaGVhcnRiZWF0GAQgASgLMhwuYmxvY2tob3N0LnYxLkhlYXJ0YmVhdEZyYW1lSAASKQoFZXJyb3IYBSABKAsyGC5ibG9ja2hvc3QudjEuRXJyb3JGcmFtZUgAEicKBGRvbmUYBiABKAsyFy5ibG9ja2hvc3QudjEuRG9uZUZyYW1lSABCBgoEa2luZCIwCgxTdGFydGVkRnJhbWUSDgoGcnVuX2lkGAEgASgJEhAKCGJsb2NrX2lkGAIgASgJIlIKC091dHB1dEZyYW1lEgwKBG5hbWUYASABKAkSEgoKdmFsdWVfanNvbhgCIAEoCRIPCgdwYXJ0aWFsGAMgASgIEhAKCHJlZGFjdGVkGAQgASgIImwKCExvZ0ZyYW1lEiUKBWxldmVsGAEgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEg8KB21lc3NhZ2UYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiEAoOSGVhcnRiZWF0RnJhbWUihwIKCkVycm9yRnJhbWUSJQoEY29kZRgBIAEoDjIXLmJsb2NraG9zdC52MS5FcnJvckNvZGUSDwoHbWVzc2FnZRgCIAEoCRIWCg5leGNlcHRpb25fdHlwZRgDIAEoCRIrCgp2aW9sYXRpb25zGAQgAygLMhcuYmxvY2tob3N0LnYxLlZpb2xhdGlvbhIRCglyZXRyeWFibGUYBSABKAgSFQoNYmxvY2tfc3RhcnRlZBgGIAEoCBIiCgV1c2FnZRgHIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZRIuCgtyZXRyeV9hZnRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIqCglWaW9sYXRpb24SDAoEcGF0aBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIi8KCURvbmVGcmFtZRIiCgV1c2FnZRgBIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZSKhAgoFVXNhZ2USLAoJd2FsbF90aW1lGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDG91dHB1dF9jb3VudBgCIAEoAxIPCgdjcmVkaXRzGAMgASgDEhkKEWlucHV0X3Rva2VuX2NvdW50GAQgASgDEhoKEm91dHB1dF90b2tlbl9jb3VudBgFIAEoAxIeChZjYWNoZV9yZWFkX3Rva2VuX2NvdW50GAYgASgDEiIKGmNhY2hlX2NyZWF0aW9uX3Rva2VuX2NvdW50GAcgASgDEhoKDXByb3ZpZGVyX2Nvc3QYCCABKAFIAIgBARIaChJwcm92aWRlcl9jb3N0X3R5cGUYCSABKAlCEAoOX3Byb3ZpZGVyX2Nvc3QiTgoWTGlzdENyZWRlbnRpYWxzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRINCgVibG9jaxgDIAEoCSJlChdMaXN0Q3JlZGVudGlhbHNSZXNwb25zZRIxCgtjcmVkZW50aWFscxgBIAMoCzIcLmJsb2NraG9zdC52MS5DcmVkZW50aWFsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiWwoOQ3JlZGVudGlhbEluZm8SCgoCaWQYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDAoEdHlwZRgDIAEoCRINCgV0aXRsZRgEIAEoCRIOCgZzY29wZXMYBSADKAkqegoITG9nTGV2ZWwSGQoVTE9HX0xFVkVMX1VOU1BFQ0lGSUVEEAASEwoPTE9HX0xFVkVMX0RFQlVHEAESEgoOTE9HX0xFVkVMX0lORk8QAhIVChFMT0dfTEVWRUxfV0FSTklORxADEhMKD0xPR19MRVZFTF9FUlJPUhAEKp8ECglFcnJvckNvZGUSGgoWRVJST1JfQ09ERV9VTlNQRUNJRklFRBAAEhwKGEVSUk9SX0NPREVfSU5WQUxJRF9JTlBVVBABEh4KGkVSUk9SX0NPREVfU0NIRU1BX01JU01BVENIEAISHQoZRVJST1JfQ09ERV9CTE9DS19ESVNBQkxFRBADEiAKHEVSUk9SX0NPREVfQVBQUk9WQUxfUkVRVUlSRUQQBBIjCh9FUlJPUl9DT0RFX0NSRURFTlRJQUxfTk9UX0ZPVU5EEAUSIgoeRVJST1JfQ09ERV9DUkVERU5USUFMX1JFSkVDVEVEEAYSIQodRVJST1JfQ09ERV9DUkVERU5USUFMX0VYUElSRUQQBxIlCiFFUlJPUl9DT0RFX0NSRURFTlRJQUxfVU5BVkFJTEFCTEUQCBIbChdFUlJPUl9DT0RFX0JMT0NLX0ZBSUxFRBAJEh4KGkVSUk9SX0NPREVfQkxPQ0tfRVhDRVBUSU9OEAoSHQoZRVJST1JfQ09ERV9JTlZBTElEX09VVFBVVBALEhYKEkVSUk9SX0NPREVfVElNRU9VVBAMEh0KGUVSUk9SX0NPREVfUkVTT1VSQ0VfTElNSVQQDRIaChZFUlJPUl9DT0RFX1dPUktFUl9MT1NUEA4SHAoYRVJST1JfQ09ERV9TSFVUVElOR19ET1dOEA8SFwoTRVJST1JfQ09ERV9JTlRFUk5BTBAQMqQDCgxCbG9ja1NlcnZpY2USVAoKTGlzdEJsb2NrcxIfLmJsb2NraG9zdC52MS5MaXN0QmxvY2tzUmVxdWVzdBogLmJsb2NraG9zdC52MS5MaXN0QmxvY2tzUmVzcG9uc2UiA5ACARJOCghHZXRCbG9jaxIdLmJsb2NraG9zdC52MS5HZXRCbG9ja1JlcXVlc3QaHi5ibG9ja2hvc3QudjEuR2V0QmxvY2tSZXNwb25zZSIDkAIBEjwKA1J1bhIYLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0GhkuYmxvY2tob3N0LnYxLlJ1blJlc3BvbnNlMAESSwoIUnVuQmF0Y2gSHS5ibG9ja2hvc3QudjEuUnVuQmF0Y2hSZXF1ZXN0Gh4uYmxvY2tob3N0LnYxLlJ1bkJhdGNoUmVzcG9uc2UwARJjCg9MaXN0Q3JlZGVudGlhbHMSJC5ibG9ja2hvc3QudjEuTGlzdENyZWRlbnRpYWxzUmVxdWVzdBolLmJsb2NraG9zdC52MS5MaXN0Q3JlZGVudGlhbHNSZXNwb25zZSIDkAIBQlIKDGJsb2NraG9zdC52MUIOQmxvY2tob3N0UHJvdG9QAVohYmxvY2tob3N0L2Jsb2NraG9zdHYxO2Jsb2NraG9zdHYxqgIMQmxvY2tob3N0LlYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sijQMKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgSJgoHd2ViaG9vaxgPIAEoCzIVLmJsb2NraG9zdC52MS5XZWJob29rInwKB1dlYmhvb2sSEAoIcHJvdmlkZXIYASABKAkSFAoMd2ViaG9va190eXBlGAIgASgJEhcKD3Jlc291cmNlX2Zvcm1hdBgDIAEoCRIaChJldmVudF9maWx0ZXJfaW5wdXQYBCABKAkSFAoMZXZlbnRfZm9ybWF0GAUgASgJIqQCCg9DcmVkZW50aWFsRmllbGQSDAoEbmFtZRgBIAEoCRIRCglwcm92aWRlcnMYAiADKAkSDQoFdHlwZXMYAyADKAkSDgoGc2NvcGVzGAQgAygJEhAKCHJlcXVpcmVkGAUgASgIEhUKDWRpc2NyaW1pbmF0b3IYBiABKAkSVgoVZGlzY3JpbWluYXRvcl9tYXBwaW5nGAcgAygLMjcuYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZC5EaXNjcmltaW5hdG9yTWFwcGluZ0VudHJ5EhMKC2lucHV0X2ZpZWxkGAggASgJGjsKGURpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJKCgRDb3N0Eg4KBmFtb3VudBgBIAEoAxIMCgR0eXBlGAIgASgJEhMKC2ZpbHRlcl9qc29uGAMgASgJEg8KB2Rpdmlzb3IYBCABKAMinAMKClJ1blJlcXVlc3QSDQoFYmxvY2sYASABKAkSEgoKaW5wdXRfanNvbhgCIAEoCRI+CgtjcmVkZW50aWFscxgDIAMoCzIpLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0LkNyZWRlbnRpYWxzRW50cnkSKQoHY29udGV4dBgEIAEoCzIYLmJsb2NraG9zdC52MS5SdW5Db250ZXh0EioKB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEAoIYXBwcm92ZWQYBiABKAgSFQoNdmFsaWRhdGVfb25seRgHIAEoCBIVCg1zY2hlbWFfZGlnZXN0GAggASgJEikKCWxvZ19sZXZlbBgJIAEoDjIWLmJsb2NraG9zdC52MS5Mb2dMZXZlbBI1ChJoZWFydGJlYXRfaW50ZXJ2YWwYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24aMgoQQ3JlZGVudGlhbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpsBCgpSdW5Db250ZXh0EhAKCGdyYXBoX2lkGAEgASgJEhUKDWdyYXBoX3ZlcnNpb24YAiABKAUSDwoHbm9kZV9pZBgDIAEoCRIVCg1ncmFwaF9leGVjX2lkGAQgASgJEhQKDG5vZGVfZXhlY19pZBgFIAEoCRIPCgd1c2VyX2lkGAYgASgJEhUKDXVzZXJfdGltZXpvbmUYByABKAkiMgoLUnVuUmVzcG9uc2USIwoGZnJhbWVzGAEgAygLMhMuYmxvY2tob3N0LnYxLkZyYW1lImIKD1J1bkJhdGNoUmVxdWVzdBIlCgNydW4YASABKAsyGC5ibG9ja2hvc3QudjEuUnVuUmVxdWVzdBITCgtpbnB1dHNfanNvbhgCIAMoCRITCgtjb25jdXJyZW5jeRgDIAEoBSI6ChBSdW5CYXRjaFJlc3BvbnNlEiYKBWl0ZW1zGAEgAygLMhcuYmxvY2tob3N0LnYxLkJhdGNoSXRlbSI/CglCYXRjaEl0ZW0SDQoFaW5kZXgYASABKAUSIwoGZnJhbWVzGAIgAygLMhMuYmxvY2tob3N0LnYxLkZyYW1lIpkCCgVGcmFtZRItCgdzdGFydGVkGAEgASgLMhouYmxvY2tob3N0LnYxLlN0YXJ0ZWRGcmFtZUgAEisKBm91dHB1dBgCIAEoCzIZLmJsb2NraG9zdC52MS5PdXRwdXRGcmFtZUgAEiUKA2xvZxgDIAEoCzIWLmJsb2NraG9zdC52MS5Mb2dGcmFtZUgAEjEKCWhlYXJ0YmVhdBgEIAEoCzIcLmJsb2NraG9zdC52MS5IZWFydGJlYXRGcmFtZUgAEikKBWVycm9yGAUgASgLMhguYmxvY2tob3N0LnYxLkVycm9yRnJhbWVIABInCgRkb25lGAYgASgLMhcuYmxvY2tob3N0LnYxLkRvbmVGcmFtZUgAQgYKBGtpbmQiMAoMU3RhcnRlZEZyYW1lEg4KBnJ1bl9pZBgBIAEoCRIQCghibG9ja19pZBgCIAEoCSJSCgtPdXRwdXRGcmFtZRIMCgRuYW1lGAEgASgJEhIKCnZhbHVlX2pzb24YAiABKAkSDwoHcGFydGlhbBgDIAEoCBIQCghyZWRhY3RlZBgEIAEoCCJsCghMb2dGcmFtZRIlCgVsZXZlbBgBIAEoDjIWLmJsb2NraG9zdC52MS5Mb2dMZXZlbBIPCgdtZXNzYWdlGAIgASgJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhAKDkhlYXJ0YmVhdEZyYW1lIocCCgpFcnJvckZyYW1lEiUKBGNvZGUYASABKA4yFy5ibG9ja2hvc3QudjEuRXJyb3JDb2RlEg8KB21lc3NhZ2UYAiABKAkSFgoOZXhjZXB0aW9uX3R5cGUYAyABKAkSKwoKdmlvbGF0aW9ucxgEIAMoCzIXLmJsb2NraG9zdC52MS5WaW9sYXRpb24SEQoJcmV0cnlhYmxlGAUgASgIEhUKDWJsb2NrX3N0YXJ0ZWQYBiABKAgSIgoFdXNhZ2UYByABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2USLgoLcmV0cnlfYWZ0ZXIYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iKgoJVmlvbGF0aW9uEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSIvCglEb25lRnJhbWUSIgoFdXNhZ2UYASABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2UioQIKBVVzYWdlEiwKCXdhbGxfdGltZRgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxvdXRwdXRfY291bnQYAiABKAMSDwoHY3JlZGl0cxgDIAEoAxIZChFpbnB1dF90b2tlbl9jb3VudBgEIAEoAxIaChJvdXRwdXRfdG9rZW5fY291bnQYBSABKAMSHgoWY2FjaGVfcmVhZF90b2tlbl9jb3VudBgGIAEoAxIiChpjYWNoZV9jcmVhdGlvbl90b2tlbl9jb3VudBgHIAEoAxIaCg1wcm92aWRlcl9jb3N0GAggASgBSACIAQESGgoScHJvdmlkZXJfY29zdF90eXBlGAkgASgJQhAKDl9wcm92aWRlcl9jb3N0Ik4KFkxpc3RDcmVkZW50aWFsc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSDQoFYmxvY2sYAyABKAkiZQoXTGlzdENyZWRlbnRpYWxzUmVzcG9uc2USMQoLY3JlZGVudGlhbHMYASADKAsyHC5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlsKDkNyZWRlbnRpYWxJbmZvEgoKAmlkGAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEgwKBHR5cGUYAyABKAkSDQoFdGl0bGUYBCABKAkSDgoGc2NvcGVzGAUgAygJKnoKCExvZ0xldmVsEhkKFUxPR19MRVZFTF9VTlNQRUNJRklFRBAAEhMKD0xPR19MRVZFTF9ERUJVRxABEhIKDkxPR19MRVZFTF9JTkZPEAISFQoRTE9HX0xFVkVMX1dBUk5JTkcQAxITCg9MT0dfTEVWRUxfRVJST1IQBCqfBAoJRXJyb3JDb2RlEhoKFkVSUk9SX0NPREVfVU5TUEVDSUZJRUQQABIcChhFUlJPUl9DT0RFX0lOVkFMSURfSU5QVVQQARIeChpFUlJPUl9DT0RFX1NDSEVNQV9NSVNNQVRDSBACEh0KGUVSUk9SX0NPREVfQkxPQ0tfRElTQUJMRUQQAxIgChxFUlJPUl9DT0RFX0FQUFJPVkFMX1JFUVVJUkVEEAQSIwofRVJST1JfQ09ERV9DUkVERU5USUFMX05PVF9GT1VORBAFEiIKHkVSUk9SX0NPREVfQ1JFREVOVElBTF9SRUpFQ1RFRBAGEiEKHUVSUk9SX0NPREVfQ1JFREVOVElBTF9FWFBJUkVEEAcSJQohRVJST1JfQ09ERV9DUkVERU5USUFMX1VOQVZBSUxBQkxFEAgSGwoXRVJST1JfQ09ERV9CTE9DS19GQUlMRUQQCRIeChpFUlJPUl9DT0RFX0JMT0NLX0VYQ0VQVElPThAKEh0KGUVSUk9SX0NPREVfSU5WQUxJRF9PVVRQVVQQCxIWChJFUlJPUl9DT0RFX1RJTUVPVVQQDBIdChlFUlJPUl9DT0RFX1JFU09VUkNFX0xJTUlUEA0SGgoWRVJST1JfQ09ERV9XT1JLRVJfTE9TVBAOEhwKGEVSUk9SX0NPREVfU0hVVFRJTkdfRE9XThAPEhcKE0VSUk9SX0NPREVfSU5URVJOQUwQEDKkAwoMQmxvY2tTZXJ2aWNlElQKCkxpc3RCbG9ja3MSHy5ibG9ja2hvc3QudjEuTGlzdEJsb2Nrc1JlcXVlc3QaIC5ibG9ja2hvc3QudjEuTGlzdEJsb2Nrc1Jlc3BvbnNlIgOQAgESTgoIR2V0QmxvY2sSHS5ibG9ja2hvc3QudjEuR2V0QmxvY2tSZXF1ZXN0Gh4uYmxvY2tob3N0LnYxLkdldEJsb2NrUmVzcG9uc2UiA5ACARI8CgNSdW4SGC5ibG9ja2hvc3QudjEuUnVuUmVxdWVzdBoZLmJsb2NraG9zdC52MS5SdW5SZXNwb25zZTABEksKCFJ1bkJhdGNoEh0uYmxvY2tob3N0LnYxLlJ1bkJhdGNoUmVxdWVzdBoeLmJsb2NraG9zdC52MS5SdW5CYXRjaFJlc3BvbnNlMAESYwoPTGlzdENyZWRlbnRpYWxzEiQuYmxvY2tob3N0LnYxLkxpc3RDcmVkZW50aWFsc1JlcXVlc3QaJS5ibG9ja2hvc3QudjEuTGlzdENyZWRlbnRpYWxzUmVzcG9uc2UiA5ACAUJSCgxibG9ja2hvc3QudjFCDkJsb2NraG9zdFByb3RvUAFaIWJsb2NraG9zdC9ibG9ja2hvc3R2MTtibG9ja2hvc3R2MaoCDEJsb2NraG9zdC5WMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Selects a page of blocks.
@@ -314,6 +314,13 @@ export type Block = Message<"blockhost.v1.Block"> & {
    * @generated from field: bool disabled = 14;
    */
   disabled: boolean;
+
+  /**
+   * Set if the block is a trigger, which an outside event starts.
+   *
+   * @generated from field: blockhost.v1.Webhook webhook = 15;
+   */
+  webhook?: Webhook | undefined;
 };
 
 /**
@@ -322,6 +329,60 @@ export type Block = Message<"blockhost.v1.Block"> & {
  */
 export const BlockSchema: GenMessage<Block> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 5);
+
+/**
+ * The events that a trigger wants. The host neither registers nor receives
+ * webhooks. The caller does both, and runs the block with the body of each
+ * event as the input "payload".
+ *
+ * @generated from message blockhost.v1.Webhook
+ */
+export type Webhook = Message<"blockhost.v1.Webhook"> & {
+  /**
+   * The service that sends the events, such as "github".
+   *
+   * @generated from field: string provider = 1;
+   */
+  provider: string;
+
+  /**
+   * Which of the provider's kinds of webhook it is, such as "repo".
+   *
+   * @generated from field: string webhook_type = 2;
+   */
+  webhookType: string;
+
+  /**
+   * What to subscribe to, with names of inputs in braces, such as "{repo}".
+   * Empty for a WEBHOOK_MANUAL block, whose webhook a person sets up.
+   *
+   * @generated from field: string resource_format = 3;
+   */
+  resourceFormat: string;
+
+  /**
+   * The name of an input that is an object of booleans, one for each event. The
+   * block wants the events that are true. If this is empty, it wants them all.
+   *
+   * @generated from field: string event_filter_input = 4;
+   */
+  eventFilterInput: string;
+
+  /**
+   * The provider's name for an event, where "{event}" stands for the name of
+   * its boolean, such as "pull_request.{event}".
+   *
+   * @generated from field: string event_format = 5;
+   */
+  eventFormat: string;
+};
+
+/**
+ * Describes the message blockhost.v1.Webhook.
+ * Use `create(WebhookSchema)` to create a new message.
+ */
+export const WebhookSchema: GenMessage<Webhook> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 6);
 
 /**
  * A credential that a block takes from the vault.
@@ -394,7 +455,7 @@ export type CredentialField = Message<"blockhost.v1.CredentialField"> & {
  * Use `create(CredentialFieldSchema)` to create a new message.
  */
 export const CredentialFieldSchema: GenMessage<CredentialField> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 6);
+  messageDesc(file_blockhost_v1_blockhost, 7);
 
 /**
  * A price, in credits. The host reports credits and charges nobody.
@@ -436,7 +497,7 @@ export type Cost = Message<"blockhost.v1.Cost"> & {
  * Use `create(CostSchema)` to create a new message.
  */
 export const CostSchema: GenMessage<Cost> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 7);
+  messageDesc(file_blockhost_v1_blockhost, 8);
 
 /**
  * One call of a block. After the started frame the host checks, in this order:
@@ -530,7 +591,7 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
  * Use `create(RunRequestSchema)` to create a new message.
  */
 export const RunRequestSchema: GenMessage<RunRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 8);
+  messageDesc(file_blockhost_v1_blockhost, 9);
 
 /**
  * Where a run belongs, in the caller's terms. The host checks none of it, and
@@ -595,7 +656,7 @@ export type RunContext = Message<"blockhost.v1.RunContext"> & {
  * Use `create(RunContextSchema)` to create a new message.
  */
 export const RunContextSchema: GenMessage<RunContext> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 9);
+  messageDesc(file_blockhost_v1_blockhost, 10);
 
 /**
  * The frames that were ready. How they are grouped means nothing.
@@ -616,7 +677,7 @@ export type RunResponse = Message<"blockhost.v1.RunResponse"> & {
  * Use `create(RunResponseSchema)` to create a new message.
  */
 export const RunResponseSchema: GenMessage<RunResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 10);
+  messageDesc(file_blockhost_v1_blockhost, 11);
 
 /**
  * Many runs of one block.
@@ -653,7 +714,7 @@ export type RunBatchRequest = Message<"blockhost.v1.RunBatchRequest"> & {
  * Use `create(RunBatchRequestSchema)` to create a new message.
  */
 export const RunBatchRequestSchema: GenMessage<RunBatchRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 11);
+  messageDesc(file_blockhost_v1_blockhost, 12);
 
 /**
  * The frames that were ready. An index may appear more than once.
@@ -674,7 +735,7 @@ export type RunBatchResponse = Message<"blockhost.v1.RunBatchResponse"> & {
  * Use `create(RunBatchResponseSchema)` to create a new message.
  */
 export const RunBatchResponseSchema: GenMessage<RunBatchResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 12);
+  messageDesc(file_blockhost_v1_blockhost, 13);
 
 /**
  * The next frames of one item.
@@ -702,7 +763,7 @@ export type BatchItem = Message<"blockhost.v1.BatchItem"> & {
  * Use `create(BatchItemSchema)` to create a new message.
  */
 export const BatchItemSchema: GenMessage<BatchItem> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 13);
+  messageDesc(file_blockhost_v1_blockhost, 14);
 
 /**
  * One event of a run.
@@ -771,7 +832,7 @@ export type Frame = Message<"blockhost.v1.Frame"> & {
  * Use `create(FrameSchema)` to create a new message.
  */
 export const FrameSchema: GenMessage<Frame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 14);
+  messageDesc(file_blockhost_v1_blockhost, 15);
 
 /**
  * The host has taken the call. The block itself may not have begun.
@@ -799,7 +860,7 @@ export type StartedFrame = Message<"blockhost.v1.StartedFrame"> & {
  * Use `create(StartedFrameSchema)` to create a new message.
  */
 export const StartedFrameSchema: GenMessage<StartedFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 15);
+  messageDesc(file_blockhost_v1_blockhost, 16);
 
 /**
  * A value on a pin, sent within milliseconds of the block's yield.
@@ -846,7 +907,7 @@ export type OutputFrame = Message<"blockhost.v1.OutputFrame"> & {
  * Use `create(OutputFrameSchema)` to create a new message.
  */
 export const OutputFrameSchema: GenMessage<OutputFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 16);
+  messageDesc(file_blockhost_v1_blockhost, 17);
 
 /**
  * A line that the block logged or printed.
@@ -881,7 +942,7 @@ export type LogFrame = Message<"blockhost.v1.LogFrame"> & {
  * Use `create(LogFrameSchema)` to create a new message.
  */
 export const LogFrameSchema: GenMessage<LogFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 17);
+  messageDesc(file_blockhost_v1_blockhost, 18);
 
 /**
  * The host is alive and the run has not ended. It says nothing of progress.
@@ -896,7 +957,7 @@ export type HeartbeatFrame = Message<"blockhost.v1.HeartbeatFrame"> & {
  * Use `create(HeartbeatFrameSchema)` to create a new message.
  */
 export const HeartbeatFrameSchema: GenMessage<HeartbeatFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 18);
+  messageDesc(file_blockhost_v1_blockhost, 19);
 
 /**
  * The run failed.
@@ -969,7 +1030,7 @@ export type ErrorFrame = Message<"blockhost.v1.ErrorFrame"> & {
  * Use `create(ErrorFrameSchema)` to create a new message.
  */
 export const ErrorFrameSchema: GenMessage<ErrorFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 19);
+  messageDesc(file_blockhost_v1_blockhost, 20);
 
 /**
  * One thing wrong with a value.
@@ -997,7 +1058,7 @@ export type Violation = Message<"blockhost.v1.Violation"> & {
  * Use `create(ViolationSchema)` to create a new message.
  */
 export const ViolationSchema: GenMessage<Violation> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 20);
+  messageDesc(file_blockhost_v1_blockhost, 21);
 
 /**
  * The run succeeded, with any number of outputs, none included.
@@ -1018,7 +1079,7 @@ export type DoneFrame = Message<"blockhost.v1.DoneFrame"> & {
  * Use `create(DoneFrameSchema)` to create a new message.
  */
 export const DoneFrameSchema: GenMessage<DoneFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 21);
+  messageDesc(file_blockhost_v1_blockhost, 22);
 
 /**
  * What a run used. Token counts and provider costs are the block's own report.
@@ -1095,7 +1156,7 @@ export type Usage = Message<"blockhost.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 22);
+  messageDesc(file_blockhost_v1_blockhost, 23);
 
 /**
  * Selects a page of credentials.
@@ -1130,7 +1191,7 @@ export type ListCredentialsRequest = Message<"blockhost.v1.ListCredentialsReques
  * Use `create(ListCredentialsRequestSchema)` to create a new message.
  */
 export const ListCredentialsRequestSchema: GenMessage<ListCredentialsRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 23);
+  messageDesc(file_blockhost_v1_blockhost, 24);
 
 /**
  * One page of credentials. A host with no vault has none.
@@ -1158,7 +1219,7 @@ export type ListCredentialsResponse = Message<"blockhost.v1.ListCredentialsRespo
  * Use `create(ListCredentialsResponseSchema)` to create a new message.
  */
 export const ListCredentialsResponseSchema: GenMessage<ListCredentialsResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 24);
+  messageDesc(file_blockhost_v1_blockhost, 25);
 
 /**
  * A credential, without its secret.
@@ -1207,7 +1268,7 @@ export type CredentialInfo = Message<"blockhost.v1.CredentialInfo"> & {
  * Use `create(CredentialInfoSchema)` to create a new message.
  */
 export const CredentialInfoSchema: GenMessage<CredentialInfo> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 25);
+  messageDesc(file_blockhost_v1_blockhost, 26);
 
 /**
  * How much a log line matters. Standard output counts as INFO and standard

@@ -18,11 +18,13 @@ from blockhost.model.context import RunContext
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, redactor_for
+from blockhost.sdk import host_work
 from blockhost.sdk.block import Block
 from blockhost.sdk.context import ExecutionContext
 from blockhost.sdk.credential_fields import reference_to
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput, InvalidOutput
+from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockSchema
@@ -32,6 +34,8 @@ from blockhost.sdk.values.json_text import parse_input
 
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
+_LARGE_INPUT = 32 * 1024
+_CANCELLED = Failure(ErrorCode.INTERNAL, "the run was cancelled")
 _new_context = ExecutionContext.__pydantic_validator__.validate_python
 
 
@@ -82,22 +86,32 @@ class Execution(ABC):
     def on_exception(self, error: BaseException) -> None:  # noqa: B027
         """Receives the exception that ended the run, for a caller in the same process."""
 
+    def may_start(self) -> bool:
+        """Is asked at the last moment before the block's `run` is called."""
+        return not self.cancelled
+
     async def execute(self, make_block: Callable[[], Block], arguments: Arguments) -> None:
         """Performs the run. It raises nothing, whatever the block does."""
         began = monotonic()
         block, data, text = None, {}, arguments.input
-        self._hidden = arguments.secrets
+        self._hidden, marks = arguments.secrets, host_work.marks
         try:
+            if self.cancelled:
+                raise RunFailed(_CANCELLED)
+            # A slow check of a small input is the work of the block's own validators.
+            marks[ENGINE] = is_large = len(text) >= _LARGE_INPUT
             data = dict(text) if isinstance(text, dict) else parse_input(text)
+            marks[ENGINE] = 0
             block = make_block()
+            marks[ENGINE] = is_large
             run = self._admit(block, data, arguments)
-            if not (arguments.validate_only or self.cancelled):
+            if not arguments.validate_only and self.may_start():
                 self.block_started = True
                 await self._relay(run, arguments.secrets)
         except BaseException as error:
             self._fail(error)
         if self.cancelled:
-            self.failure = Failure(ErrorCode.INTERNAL, "the run was cancelled")
+            self.failure = _CANCELLED
         self.usage.wall_time = monotonic() - began
         if block is not None and self.block_started:
             self._account(block, data, text)
@@ -135,11 +149,14 @@ class Execution(ABC):
 
     async def _relay(self, run: BlockRun, secrets: tuple[str, ...]) -> None:
         """Starts the block, and passes each of its outputs to `on_output`."""
-        outputs, check = run.start(), run.output_check()
+        marks, check = host_work.marks, run.output_check()
+        marks[ENGINE] = 0
+        outputs = run.start()
         redactor = redactor_for(secrets) if secrets else None
         usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
         try:
             async for item in outputs:
+                marks[ENGINE] = 1
                 if self.cancelled:
                     break
                 try:
@@ -155,10 +172,13 @@ class Execution(ABC):
                 usage.output_count += 1
                 if pause is not None:
                     await pause
+                marks[ENGINE] = 0
         except BaseException as error:
             # Recording the error now keeps it from being replaced by one from the block's clean-up.
             self._fail(error)
+        marks[ENGINE] = 0
         await outputs.aclose()
+        marks[ENGINE] = 1  # Freeing a large input or value takes time too.
 
     def _emit_redacted(
         self, name: str, value: object, encoded: bytes, redactor: Redactor

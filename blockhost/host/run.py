@@ -23,6 +23,7 @@ from blockhost.supervisor.run import SupervisedRun
 # A print cannot be paused as a yield can, so log frames are dropped past this backlog.
 _MAX_LOG_BACKLOG = 4 * 1024 * 1024
 _MIN_HEARTBEAT_SECONDS = 0.01
+_MIN_RECHECK_SECONDS = 0.02
 # A timer may fire this much early.
 _TIMER_SLACK_SECONDS = 0.001
 
@@ -59,6 +60,7 @@ class Run:
     _held_logs: list[bytes] | None = None
     _supervised: SupervisedRun | None = None
     _timeout: asyncio.TimerHandle | None = None
+    _timer_from_start: asyncio.TimerHandle | None = None
     _heartbeat: asyncio.TimerHandle | None = None
     _refresh: "asyncio.Task[None] | None" = None
 
@@ -78,8 +80,12 @@ class Run:
         self._report = RunReport(shared.telemetry, call.block, spec, run_id)
         shared.runs.add(self)
         call.sink.on_started(self, frames.started(run_id, call.block.id))
-        if spec.timeout:
-            self._timeout = shared.loop.call_later(spec.timeout, self._time_out)
+        if spec.timeout and self.index is None:
+            self._timeout = shared.loop.call_later(
+                spec.timeout, self._time_out, spec.timeout, "its"
+            )
+        elif spec.timeout:
+            self._time_from_start(spec.timeout, "its")
         if spec.heartbeat_interval:
             self._beat()
         try:
@@ -165,9 +171,21 @@ class Run:
             if not self._ended:
                 self.stop(CANCELLED)
 
-    def _time_out(self) -> None:
-        message = f"the run did not finish within its timeout of {self._call.spec.timeout:g} s"
+    def _time_out(self, seconds: float, whose: str) -> None:
+        message = f"the run did not finish within {whose} timeout of {seconds:g} s"
         self.stop(Failure(ErrorCode.TIMEOUT, message, retryable=True))
+
+    def _time_from_start(self, seconds: float, whose: str) -> None:
+        """Times the run out this long after a worker has taken it up, however long it waits."""
+        began = self._supervised and self._call.pool.began_at(self._supervised)
+        # While the run is waiting, its time cannot be up sooner than a whole timeout from now.
+        left = began + seconds - monotonic() if began else max(seconds, _MIN_RECHECK_SECONDS)
+        if left > _TIMER_SLACK_SECONDS:
+            self._timer_from_start = self._shared.loop.call_later(
+                left, self._time_from_start, seconds, whose
+            )
+        else:
+            self._time_out(seconds, whose)
 
     # Frames.
 
@@ -219,7 +237,7 @@ class Run:
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
         self._ended, self._supervised = True, None
         self._shared.runs.discard(self)
-        for pending in (self._timeout, self._heartbeat, self._refresh):
+        for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._refresh):
             if pending:
                 pending.cancel()
         seconds = monotonic() - self._began

@@ -49,3 +49,4 @@ class WorkerFds(NamedTuple):
     single_tickets: int
     batch_tickets: int
     pulse: int
+    board: int

@@ -22,6 +22,9 @@ VERSION: Final = 1
 
 # A run is paused while the caller has not yet taken this many bytes of its output.
 WINDOW_BYTES: Final = 256 * 1024
+# A worker reports a run that holds its event loop for longer than this. It is a little more than
+# the time for which the engine lets a block yield values without a break.
+SHORTEST_HOLD_SECONDS: Final = 0.003
 # Of a longer log line, only this many characters are looked at.
 MAX_LINE: Final = 64 * 1024
 # The exit status of a worker that had no memory left to send a message with.
@@ -38,20 +41,20 @@ DONE: Final = 23
 """From a worker: the run succeeded. The payload is an encoded `Usage`."""
 
 
-class Message(msgspec.Struct, array_like=True, frozen=True):
+class Message(msgspec.Struct, array_like=True):
     """Encoded with MessagePack, and checked against its types when it is decoded."""
 
     kind: ClassVar[int]
 
 
-class PickledMessage(Message, frozen=True):
+class PickledMessage(Message):
     """Holds what MessagePack cannot: integers of any size, or file names that are not UTF-8."""
 
 
 # From the front to any child.
 
 
-class Hello(Message, frozen=True):
+class Hello(Message):
     kind: ClassVar[int] = 1
     version: int
 
@@ -59,7 +62,7 @@ class Hello(Message, frozen=True):
 # From the front to a worker.
 
 
-class Setup(PickledMessage, frozen=True):
+class Setup(PickledMessage):
     """The code and the settings that the worker serves for its whole life."""
 
     kind: ClassVar[int] = 3
@@ -71,7 +74,7 @@ class Setup(PickledMessage, frozen=True):
     tracing: bool
 
 
-class ImportBlock(PickledMessage, frozen=True):
+class ImportBlock(PickledMessage):
     """Answered with `Imported`."""
 
     kind: ClassVar[int] = 4
@@ -79,10 +82,9 @@ class ImportBlock(PickledMessage, frozen=True):
     """What the tickets of this block's runs will end in."""
     module: str
     name: str
-    in_thread: bool
 
 
-class StartRun(Message, frozen=True):
+class StartRun(Message):
     """Answered with `DONE` or `Failed`, unless the front takes the run's ticket back."""
 
     kind: ClassVar[int] = 5
@@ -96,13 +98,15 @@ class StartRun(Message, frozen=True):
     log_level: int
     """The least level that the caller wants to see, or 0 for none."""
     traceparent: str
+    place: int = 0
+    """Its place on the board, which is known only once a worker has been chosen."""
 
 
-class CancelRun(Message, frozen=True):
+class CancelRun(Message):
     kind: ClassVar[int] = 6
 
 
-class Acknowledge(Message, frozen=True):
+class Acknowledge(Message):
     """The caller has taken this many bytes of the run's output, so the run may send more."""
 
     kind: ClassVar[int] = 7
@@ -112,19 +116,19 @@ class Acknowledge(Message, frozen=True):
 # From a worker to the front.
 
 
-class Ready(Message, frozen=True):
+class Ready(Message):
     kind: ClassVar[int] = 2
     problem: str
     """Why the child cannot serve, or empty if it can."""
 
 
-class Imported(Message, frozen=True):
+class Imported(Message):
     kind: ClassVar[int] = 8
     problem: str
     """Why the import failed, or empty if it succeeded."""
 
 
-class Failed(Message, frozen=True):
+class Failed(Message):
     kind: ClassVar[int] = 9
     failure: Failure
     block_started: bool
@@ -132,7 +136,7 @@ class Failed(Message, frozen=True):
     """An encoded `Usage`."""
 
 
-class Logged(Message, frozen=True):
+class Logged(Message):
     """A line that was printed or logged. The front redacts it."""
 
     kind: ClassVar[int] = 10
@@ -147,18 +151,25 @@ class Logged(Message, frozen=True):
     """It came from a thread that may be working for other runs too."""
 
 
-class SecretInputs(Message, frozen=True):
+class SecretInputs(Message):
     """The run's secret inputs, which the front hides in text that belongs to no run."""
 
     kind: ClassVar[int] = 11
     values: tuple[str, ...]
 
 
-class SpanEnded(PickledMessage, frozen=True):
+class SpanEnded(PickledMessage):
     """A span that a block made, as plain data. The front redacts and exports it."""
 
     kind: ClassVar[int] = 12
     span: dict[str, Any]
+
+
+class Held(Message):
+    """The run has held the event loop for this long at once. This may follow the run's end."""
+
+    kind: ClassVar[int] = 17
+    seconds: float
 
 
 class Damage(enum.Enum):
@@ -168,7 +179,7 @@ class Damage(enum.Enum):
     WORK_LEFT_RUNNING = 2
 
 
-class Damaged(Message, frozen=True):
+class Damaged(Message):
     """The worker should be replaced once its runs have ended."""
 
     kind: ClassVar[int] = 13
@@ -178,7 +189,7 @@ class Damaged(Message, frozen=True):
 # Between the front and a child that discovers blocks.
 
 
-class Discover(PickledMessage, frozen=True):
+class Discover(PickledMessage):
     """Answered with `Discovered` or `DiscoveryFailed`."""
 
     kind: ClassVar[int] = 14
@@ -187,12 +198,12 @@ class Discover(PickledMessage, frozen=True):
     previous: Catalog | None
 
 
-class Discovered(PickledMessage, frozen=True):
+class Discovered(PickledMessage):
     kind: ClassVar[int] = 15
     catalog: Catalog
 
 
-class DiscoveryFailed(PickledMessage, frozen=True):
+class DiscoveryFailed(PickledMessage):
     kind: ClassVar[int] = 16
     message: str
     hint: str

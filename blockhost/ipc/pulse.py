@@ -20,10 +20,14 @@ class Pulse(NamedTuple):
     """Goes up at each import and garbage collection, and is odd during a collection."""
     thread_holder: int = 0
     """The ticket of the run that last began work which is still going on in a thread, or 0."""
+    reads: int = 0
+    """How often the worker has read from its pipe, which shows progress within a long message."""
+    host_work: int = 0
+    """Not 0 while blockhost's own code is at work, as when it parses or encodes a value."""
 
 
 # Where each field of a Pulse lies in the page.
-HOLDER, STEPS, HANDLED, HOUSEKEEPING, THREAD_HOLDER = range(len(Pulse._fields))
+HOLDER, STEPS, HANDLED, HOUSEKEEPING, THREAD_HOLDER, READS, HOST_WORK = range(len(Pulse._fields))
 PULSE_BYTES: Final = 8 * len(Pulse._fields)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from blockhost.sdk.calling import HasRun, open_run
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded
+from blockhost.sdk.host_work import host_work
 from blockhost.sdk.labels import BlockType
 from blockhost.sdk.schema import BlockInput, BlockSchema
 from blockhost.sdk.values.class_cache import class_cache
@@ -77,7 +78,8 @@ class BlockRun:
         if pin == "error":
             raise ErrorYielded(error_text(value))
         if self._block.block_type is _STANDARD:
-            _, value, _ = self.output_check()((pin, value))
+            with host_work():
+                _, value, _ = self.output_check()((pin, value))
         return value
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -63,7 +64,7 @@ class PoolDriver:
 
     def submit(self, run: SupervisedRun) -> None:
         memory = self._owner.settings.memory
-        if memory and len(run.message) + len(run.raw_input) > memory // _COPIES_OF_AN_INPUT:
+        if memory and run.size > memory // _COPIES_OF_AN_INPUT:
             message = f"the input is too large to read within --worker-memory ({memory:,} bytes)"
             self.pool.stop(run, Failure(ErrorCode.RESOURCE_LIMIT, message))
         else:
@@ -80,6 +81,10 @@ class PoolDriver:
     def give_up(self, run: SupervisedRun, reason: Failure) -> None:
         self.pool.give_up(run, reason)
         self._obey()
+
+    def began_at(self, run: SupervisedRun) -> float | None:
+        """Returns when a worker took the run up, by `time.monotonic`, or None if none has."""
+        return self._links[run.worker].began_at(run) if run.worker else None
 
     def acknowledge(self, run: SupervisedRun, size: int) -> None:
         if run.worker:
@@ -112,11 +117,11 @@ class PoolDriver:
     def _start(self, command: Any) -> None:
         worker, run = command.worker, command.run
         may_wait = run.lane == SINGLE_LANE and worker.occupancy is not Occupancy.EXCLUSIVE
-        self._links[worker].start(run, hold=may_wait and self._gathering.holds(run))
+        self._links[worker].start(run, hold=may_wait and self._gathering.holds(worker, run.ticket))
 
     def _end(self, command: Any) -> None:
         run = command.run
-        run.message = run.raw_input = b""
+        run.drop_input()
         run.listener.on_end(command.failure, command.block_started, command.usage)
 
     def _fork(self, command: commands.Fork) -> None:
@@ -143,9 +148,9 @@ class PoolDriver:
             return
         match command:
             case commands.Cancel(_, ticket):
-                link.send(messages.CancelRun(), ticket)
-            case commands.Load(_, block, in_thread):
-                link.send(messages.ImportBlock(block.number, block.module, block.name, in_thread))
+                link.cancel(ticket)
+            case commands.Import(_, block):
+                link.send(messages.ImportBlock(block.number, block.module, block.name))
             case commands.Recall(worker):
                 self.pool.recalled(worker, link.take_back_tickets())
             case commands.Kill():
@@ -181,4 +186,4 @@ class PoolDriver:
         self._obey()
         if not self._owner.on_tick(self):
             self._timer.cancel()
-            self._interval = 0.0
+            self._interval = math.inf

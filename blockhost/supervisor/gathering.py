@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from blockhost.supervisor.scheduling.states import RunState
+from blockhost.supervisor.scheduling.states import WorkerState
 
 _HOLD_SECONDS = 0.002
 # Runs that arrive further apart than this are not saturating the front.
@@ -24,19 +24,20 @@ class Gathering:
         self._flush = flush
         self._loop = asyncio.get_running_loop()
         self._holding = False
-        self._last: RunState | None = None
+        self._last_worker: WorkerState | None = None
+        self._last_ticket = 0
         self._last_at = self._rest_until = 0.0
         self._wasted = 0
 
-    def holds(self, run: RunState) -> bool:
+    def holds(self, worker: WorkerState, ticket: int) -> bool:
         """Returns whether the run should wait before it is sent. If so, `flush` will be called."""
         now = monotonic()
         if not self._holding and now - self._last_at < _GAP_SECONDS and now > self._rest_until:
             # One caller who sends each call after the last has ended is never held.
-            self._holding = self._last is not None and not self._last.ended
+            self._holding = bool(self._last_worker and self._last_ticket in self._last_worker.runs)
             if self._holding:
                 self._loop.call_later(_HOLD_SECONDS, self._release)
-        self._last, self._last_at = run, now
+        self._last_worker, self._last_ticket, self._last_at = worker, ticket, now
         return self._holding
 
     def _release(self) -> None:

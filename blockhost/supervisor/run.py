@@ -2,10 +2,12 @@
 
 from typing import Protocol
 
-from blockhost.ipc.messages import StartRun, encode
+from blockhost.ipc.messages import StartRun
 from blockhost.model.outcome import Failure
 from blockhost.model.run import LogLine
 from blockhost.supervisor.scheduling.states import BlockState, RunState
+
+_LARGE_INPUT = 256 * 1024
 
 
 class RunListener(Protocol):
@@ -34,7 +36,15 @@ class SupervisedRun(RunState):
     ) -> None:
         """The input is in `start` or in `raw_input`, and the other is empty."""
         super().__init__(block, start.lane)
-        self.message = encode(start)
+        self.start = start
         self.raw_input = raw_input
         self.secrets = secrets
         self.listener = listener
+        self.size = len(start.input) + len(raw_input)
+        if self.size >= _LARGE_INPUT:
+            self.recalls_left = 1
+
+    def drop_input(self) -> None:
+        """Frees the input, once the run can no longer be sent to another worker."""
+        self.start.input, self.start.credentials_json, self.raw_input = "", "", b""
+        self.size = 0

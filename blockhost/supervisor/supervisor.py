@@ -76,8 +76,9 @@ class Supervisor:
 
     def on_tick(self, driver: PoolDriver) -> bool:
         pool = driver.pool
-        if driver is self._newest and self.healthy == pool.fleet.is_broken:
-            self.healthy = not self.healthy
+        healthy = not pool.fleet.is_broken
+        if driver is self._newest and healthy != self.healthy:
+            self.healthy = healthy
             self._on_health()
         # An old pool with nothing to do is let go. It wakes if a batch gives it another item.
         in_use = driver is self._newest or pool.is_busy or bool(pool.fleet.workers)

@@ -1,4 +1,4 @@
-"""The front's end of one worker: its pipes, its tickets and its pulse."""
+"""The front's end of one worker: its pipes, its tickets and its shared memory."""
 
 import asyncio
 import contextlib
@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any, Protocol, cast
 
 from blockhost.ipc import messages
+from blockhost.ipc.board import BOARD_BYTES, Board
 from blockhost.ipc.control import WorkerFds
 from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
 from blockhost.ipc.pulse import PULSE_BYTES, Pulse, close_pulse, open_pulse
 from blockhost.ipc.records import RecordWriter
-from blockhost.ipc.tickets import TicketIssuer
+from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
 from blockhost.model.redaction import publishable
 from blockhost.model.run import LogLine
 from blockhost.process import descriptors
@@ -56,7 +57,14 @@ class WorkerLink:
         self._observer = observer
         self._log = WorkerLog(self._runs, lambda line: observer.on_stray_line(line, worker.pid))
         self._loop = asyncio.get_running_loop()
-        self._sent = self._steps = 0
+        self._sent = 0
+        self._last_pulse = Pulse()
+        # Places on the board are taken from the end, so that few of its pages are ever touched.
+        self._free_places = list(range(2 * MAX_RUNS_IN_A_WORKER - 2, -1, -2))
+        self._just_cancelled: list[int] = []
+        self._cancelled: list[int] = []
+        self._watched: list[int] = []
+        """The tickets of the runs for which it matters whether they have begun."""
         self._memory_checked = 0.0
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
             self.child = fork(self._open(ours, theirs))
@@ -66,7 +74,7 @@ class WorkerLink:
         self._loop.add_reader(self._output, self._read_output)
 
     def _open(self, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> WorkerFds:
-        """Makes the pipes and the page. Each stack is told to close the ends of its side."""
+        """Makes the pipes and the shared memory. Each stack will close the ends of its side."""
 
         def pipe(reads: contextlib.ExitStack, writes: contextlib.ExitStack) -> tuple[int, int]:
             reader, writer = os.pipe()
@@ -82,10 +90,14 @@ class WorkerLink:
         theirs.callback(os.close, pulse)
         self._pulse = open_pulse(pulse)
         ours.callback(close_pulse, self._pulse)
+        board = descriptors.shared_file(BOARD_BYTES)
+        theirs.callback(os.close, board)
+        self._board = Board(board)
+        ours.callback(self._board.close)
         os.set_blocking(self._output, False)
         descriptors.widen_pipe(self._commands)
         descriptors.widen_pipe(self._events)
-        return WorkerFds(output, commands, events, single.reader, batch.reader, pulse)
+        return WorkerFds(output, commands, events, single.reader, batch.reader, pulse, board)
 
     def close(self) -> None:
         self._reader.close()
@@ -106,17 +118,29 @@ class WorkerLink:
         """Issues the run's ticket and sends the run. With `hold`, both wait for `flush`."""
         if run.secrets:
             self._log.credential_secrets.add(run.secrets)
+        run.start.place = place = self._free_places.pop()
+        self._board.post(place, run.ticket)
         self._lanes[run.lane].issue(run.ticket)
+        if run.recalls_left <= 1:
+            self._watched.append(run.ticket)
         self._sent += 1
         if run.raw_input:
             self._writer.send(messages.INPUT, run.ticket, run.raw_input, hold=hold)
-        self._writer.send(StartRun.kind, run.ticket, run.message, hold=hold)
+        self._writer.send(StartRun.kind, run.ticket, messages.encode(run.start), hold=hold)
+
+    def cancel(self, ticket: int) -> None:
+        if run := self._runs.get(ticket):
+            self._board.withdraw(run.start.place)
+            self._just_cancelled.append(ticket)
+            self.send(messages.CancelRun(), ticket)
 
     def flush(self) -> None:
         self._writer.flush()
 
     def take_back_tickets(self) -> list[int]:
-        return [ticket for lane in self._lanes for ticket in lane.take_back()]
+        tickets = [ticket for lane in self._lanes for ticket in lane.take_back()]
+        self._free_places += [self._runs[ticket].start.place for ticket in tickets]
+        return tickets
 
     def _flush_tickets(self) -> None:
         for lane in self._lanes:
@@ -124,14 +148,39 @@ class WorkerLink:
 
     # About the worker.
 
+    def began_at(self, run: SupervisedRun) -> float | None:
+        return self._board.began_at(run.start.place)
+
     def sample(self, watch_memory: bool) -> Sample:
-        pulse = Pulse(*self._pulse)
-        has_work = pulse.holder or pulse.handled < self._sent
-        matters = has_work and pulse.steps == self._steps
-        self._steps = pulse.steps
+        before, pulse = self._last_pulse, Pulse(*self._pulse)
+        self._last_pulse = pulse
+        matters = (pulse.holder and pulse.steps == before.steps) or (
+            self._sent > pulse.handled == before.handled
+        )
         if watch_memory and time.monotonic() - self._memory_checked > _MEMORY_CHECK_SECONDS:
             matters, self._memory_checked = True, time.monotonic()
-        return Sample(pulse, self._sent, process_state(self._worker.pid) if matters else None)
+        process = process_state(self._worker.pid) if matters else None
+        return Sample(pulse, self._sent, process, self._withdrawn(), self._has_pinned_run())
+
+    def _withdrawn(self) -> set[int]:
+        """Returns the runs that were cancelled a whole tick ago, and whose block was not called."""
+        cancelled = [ticket for ticket in self._cancelled if ticket in self._runs]
+        self._cancelled, self._just_cancelled = cancelled + self._just_cancelled, []
+        return set(filter(self._is_uncalled, cancelled))
+
+    def _is_uncalled(self, ticket: int) -> bool:
+        return not self._board.was_called(self._runs[ticket].start.place)
+
+    def _has_pinned_run(self) -> bool:
+        """Returns whether an unclaimed run must stay here, and frees claimed runs' inputs."""
+        unclaimed = []
+        for run in filter(None, map(self._runs.get, self._watched)):
+            if self.began_at(run):
+                run.drop_input()
+            else:
+                unclaimed.append(run)
+        self._watched = [run.ticket for run in unclaimed]
+        return any(run.recalls_left <= 0 for run in unclaimed)
 
     def read_remains(self) -> None:
         """Reads what a dead worker left in its pipes, up to a bound: an orphan may still write."""
@@ -142,7 +191,8 @@ class WorkerLink:
 
     def describe_death(self, status: int) -> Exit:
         pulse = Pulse(*self._pulse)
-        return Exit(status, pulse, self.take_back_tickets(), list(self._log.last_lines))
+        uncalled = set(filter(self._is_uncalled, self._runs))
+        return Exit(status, pulse, self.take_back_tickets(), uncalled, list(self._log.last_lines))
 
     # From the worker.
 
@@ -166,6 +216,7 @@ class WorkerLink:
                 run.listener.on_output(payloads, kind == OUTPUT)
             return
         if kind == DONE:
+            self._free_places.append(self._runs[ticket].start.place)
             self._pool.finished(self._worker, ticket, None, True, payloads[0])
         else:
             for payload in payloads:
@@ -180,7 +231,10 @@ class WorkerLink:
             case messages.Failed(failure, block_started, usage):
                 # The engine knew only this run's secrets, and a block may have kept another's.
                 failure = publishable(failure, log.credential_secrets.redactor)
+                self._free_places.append(self._runs[ticket].start.place)
                 pool.finished(worker, ticket, failure, block_started, usage)
+            case messages.Held(seconds):
+                pool.held(worker, ticket, seconds)
             case messages.SecretInputs(values):
                 self._runs[ticket].secret_inputs = values
                 log.secret_inputs.add(values)

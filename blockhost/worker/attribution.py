@@ -1,24 +1,16 @@
-"""Notes whose code a worker is running, where the front can read it.
+"""Finds out which run a piece of code belongs to, also in the threads and processes it starts."""
 
-A worker that is stuck or dead can say nothing, so it writes the holder of its event loop to
-shared memory before each callback. asyncio has no public hook for that; `Handle._run` has been
-the one place through which callbacks and task steps pass since Python 3.4. It is also why
-workers use asyncio's own loop rather than uvloop.
-"""
-
-import asyncio
 import contextvars
 import functools
-import gc
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from blockhost.ipc.pulse import HOLDER, HOUSEKEEPING, STEPS, THREAD_HOLDER
+from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS
+from blockhost.ipc.pulse import THREAD_HOLDER
 from blockhost.model.redaction import Redactor
 from blockhost.process import table
 
@@ -26,10 +18,11 @@ from blockhost.process import table
 class Owner:
     """Stands for one run in all that it has set going: its callbacks, threads and processes."""
 
-    __slots__ = ("children", "redactor", "ticket")
+    __slots__ = ("children", "hold_to_report", "redactor", "ticket")
 
     def __init__(self, ticket: int) -> None:
         self.ticket = ticket
+        self.hold_to_report = SHORTEST_HOLD_SECONDS
         self.children: tuple[int, ...] = ()
         """The ids of the last processes that it started."""
         self.redactor: Redactor | None = None
@@ -57,28 +50,9 @@ def in_own_thread() -> bool:
     return "run" in vars(threading.current_thread())
 
 
-def install(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
-    _watch_callbacks(pulse, loop)
+def install(pulse: memoryview) -> None:
     _watch_threads(pulse)
     _watch_processes()
-    _watch_housekeeping(pulse)
-
-
-def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
-    run = asyncio.Handle._run
-
-    def watched(handle: Any) -> None:
-        if handle._loop is not loop:  # A block's own loop, in a thread.
-            return run(handle)
-        owner = handle._context.get(current)
-        pulse[HOLDER] = owner.ticket if owner else 0
-        pulse[STEPS] += 1
-        try:
-            run(handle)
-        finally:
-            pulse[HOLDER] = 0
-
-    asyncio.Handle._run = watched  # type: ignore[method-assign,assignment]
 
 
 def _watch_threads(pulse: memoryview) -> None:
@@ -123,20 +97,3 @@ def _watch_processes() -> None:
 
     subprocess.Popen.__init__ = start_watched  # type: ignore[method-assign,assignment]
     os.fork = lambda: note(fork())
-
-
-def _watch_housekeeping(pulse: memoryview) -> None:
-    """Counts imports and garbage collections, which hold the loop through no fault of a block."""
-
-    class ImportCounter:
-        @staticmethod
-        def find_spec(*_: object) -> None:
-            pulse[HOUSEKEEPING] += 2
-
-    def count_collection(phase: str, info: dict[str, int]) -> None:
-        # Young collections are quick, and so frequent that counting them would hide any stall.
-        if info["generation"] == 2:
-            pulse[HOUSEKEEPING] += 1
-
-    sys.meta_path.insert(0, ImportCounter)
-    gc.callbacks.append(count_collection)

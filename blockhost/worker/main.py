@@ -7,7 +7,6 @@ import inspect
 import json
 import os
 import sys
-import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,14 +14,16 @@ from typing import Any
 from blockhost.discovery import importer
 from blockhost.engine.execution import Arguments
 from blockhost.ipc import messages
+from blockhost.ipc.board import Board
 from blockhost.ipc.control import WorkerFds
 from blockhost.ipc.messages import ImportBlock, Imported, Ready, Setup, StartRun
-from blockhost.ipc.pulse import HANDLED, HOLDER, open_pulse
+from blockhost.ipc.pulse import HANDLED, HOLDER, READS, open_pulse
 from blockhost.ipc.records import RecordReader
 from blockhost.ipc.tickets import BATCH_LANE, BLOCK_MASK, TicketClaimer
 from blockhost.model.redaction import secrets_of
 from blockhost.process import allocator, exits, memory, otel_variables
-from blockhost.worker import attribution
+from blockhost.sdk import host_work
+from blockhost.worker import attribution, loop_watch
 from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.capture import Capture
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
@@ -73,6 +74,7 @@ class _Worker:
         self._loop = loop
         self._fds = fds
         self._pulse = open_pulse(fds.pulse)
+        self._board = Board(fds.board)
         self._uplink = Uplink(fds.events)
         self._reader = RecordReader(fds.commands, self._receive)
         self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
@@ -86,6 +88,8 @@ class _Worker:
         loop.add_reader(fds.commands, self._read)
 
     def _read(self) -> None:
+        self._pulse[READS] += 1
+        host_work.marks[host_work.ENGINE] = 1  # Putting a large input together takes time.
         try:
             self._reader.read()
         except BlockingIOError:
@@ -124,7 +128,8 @@ class _Worker:
     def _set_up(self, setup: Setup) -> None:
         self._policy = setup.policy
         self._capture = Capture(self._uplink, setup.log_level)
-        attribution.install(self._pulse, self._loop)
+        loop_watch.install(self._pulse, self._loop, self._uplink)
+        attribution.install(self._pulse)
         os.register_at_fork(after_in_child=self._disown)
         importer.install(setup.roots, setup.sources)
         if setup.tracing:
@@ -149,12 +154,13 @@ class _Worker:
     # Importing blocks.
 
     def _plan_import(self, request: ImportBlock) -> None:
-        if request.in_thread:
-            threading.Thread(target=self._import, args=(request,), daemon=True).start()
-        else:
-            # The import happens with no loop running, because a module may call `asyncio.run`.
-            self._imports.append(request)
-            self._loop.stop()
+        """Stops the loop, so that the import happens as it did in discovery.
+
+        That is in the main thread, to which objects such as SQLite connections are tied, and with
+        no loop running, because a module may call `asyncio.run`.
+        """
+        self._imports.append(request)
+        self._loop.stop()
 
     def import_pending(self) -> None:
         while self._imports:
@@ -174,7 +180,9 @@ class _Worker:
 
     def _accept(self, ticket: int, start: StartRun) -> None:
         text, self._next_input = self._next_input or start.input, None
-        run = self._runs[ticket] = WorkerRun(ticket, self._uplink, self._policy)
+        run = self._runs[ticket] = WorkerRun(
+            ticket, start.place, self._board, self._uplink, self._policy
+        )
         run.had_large_value = len(text) >= LARGE_BYTES
         if start.lane == BATCH_LANE:
             self._batch_turns.add((run, start, text))

@@ -7,6 +7,7 @@ from time import monotonic
 
 from blockhost.engine.execution import Arguments, Execution
 from blockhost.ipc import frames, messages
+from blockhost.ipc.board import Board
 from blockhost.ipc.messages import WINDOW_BYTES, Damage, Damaged, Failed, SecretInputs
 from blockhost.ipc.records import HEADER
 from blockhost.ipc.tickets import TICKET
@@ -36,15 +37,19 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
 class WorkerRun(Execution):
     had_large_value = False
 
-    def __init__(self, ticket: int, uplink: Uplink, policy: Policy) -> None:
+    def __init__(
+        self, ticket: int, place: int, board: Board, uplink: Uplink, policy: Policy
+    ) -> None:
         super().__init__(policy)
         self.owner = Owner(ticket)
         self.task: asyncio.Task[None] | None = None
         self._ticket = ticket
+        self._place = place
+        self._board = board
         self._uplink = uplink
         self._send = uplink.send_record
         self._packed_ticket = TICKET.pack(ticket)
-        self._untaken = 0
+        self._unacknowledged = 0
         self._room: asyncio.Future[None] | None = None
         self._turn_ends = 0.0
 
@@ -54,17 +59,23 @@ class WorkerRun(Execution):
             self.task.cancel()
 
     def acknowledge(self, taken: int) -> None:
-        self._untaken = max(0, self._untaken - taken)
-        if self._room and not self._room.done() and self._untaken < WINDOW_BYTES:
+        self._unacknowledged = max(0, self._unacknowledged - taken)
+        if self._room and not self._room.done() and self._unacknowledged < WINDOW_BYTES:
             self._room.set_result(None)
 
     async def perform(self, block: type[Block], arguments: Arguments) -> None:
-        self._turn_ends = monotonic() + _TURN_SECONDS
+        if not self._board.note_claim(self._place, self._ticket):
+            self.cancelled = True
         await self.execute(block, arguments)
         if self.cancelled:
             self._stop_leftover_work()
         elif self.out_of_memory:
             self._uplink.send(Damaged(Damage.OUT_OF_MEMORY), self._ticket)
+
+    def may_start(self) -> bool:
+        if not self._board.note_call(self._place, self._ticket):
+            self.cancelled = True
+        return not self.cancelled
 
     def report(self) -> None:
         usage = frames.usage(self.usage)
@@ -96,9 +107,14 @@ class WorkerRun(Execution):
             return self._send_large(name, encoded, redacted)
         record = self._packed_ticket + _between(name, size, redacted) + encoded
         self._send(record)
-        self._untaken = untaken = self._untaken + len(record) - _NOT_FORWARDED
-        if untaken >= WINDOW_BYTES or monotonic() > self._turn_ends:
+        self._unacknowledged = waiting = self._unacknowledged + len(record) - _NOT_FORWARDED
+        if waiting >= WINDOW_BYTES:
             return self._pause()
+        if (now := monotonic()) > self._turn_ends:
+            if self._turn_ends:
+                return self._pause()
+            # The first turn begins with the first output, so a run with only a few never pauses.
+            self._turn_ends = now + _TURN_SECONDS
         return None
 
     async def _send_large(self, name: str, encoded: bytes, redacted: bool) -> None:
@@ -108,7 +124,7 @@ class WorkerRun(Execution):
             head = frames.output_head(name, len(piece), partial, redacted)
             kind = messages.PIECE if partial else messages.OUTPUT
             self._uplink.send_large(kind, self._ticket, head, piece)
-            self._untaken += len(head) + len(piece)
+            self._unacknowledged += len(head) + len(piece)
             self.usage.output_count += not partial
             await self._pause()
 
@@ -118,7 +134,7 @@ class WorkerRun(Execution):
         interruptions = 0
         while True:
             try:
-                if self._untaken >= WINDOW_BYTES:
+                if self._unacknowledged >= WINDOW_BYTES:
                     self._room = asyncio.get_running_loop().create_future()
                     await self._room
                 else:

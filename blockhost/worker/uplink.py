@@ -8,6 +8,7 @@ from select import PIPE_BUF
 
 from blockhost.ipc.messages import Message, encode
 from blockhost.ipc.records import HEADER
+from blockhost.sdk.host_work import host_work
 
 
 class Uplink:
@@ -47,10 +48,11 @@ class Uplink:
         """Writes one record. Whatever is sent from within that follows it."""
         self._writing = True
         try:
-            for part in parts:
-                data = memoryview(part)
-                while data:
-                    data = data[os.write(self._fd, data) :]
+            with host_work():
+                for part in parts:
+                    data = memoryview(part)
+                    while data:
+                        data = data[os.write(self._fd, data) :]
         except BaseException:
             # The front would take all later records for the rest of this one.
             with contextlib.suppress(OSError):

@@ -260,7 +260,8 @@ def test_a_slow_neighbour_is_not_killed_for_another_runs_timeout(gate, journal):
         assert result.code == "DONE"
         assert sum(frame.HasField("heartbeat") for frame in result.frames) >= 3
         wait_for(lambda: lines(journal) == ["began", "cleaned"])
-        assert made_exclusive(host) == {"Hog"}
+        assert 'block \\"Hog\\" blocked its worker' in host.log()
+        assert made_exclusive(host) == set()
 
 
 @pytest.mark.parametrize("fault", ["hoard", "hoard shared", "native allocation"])

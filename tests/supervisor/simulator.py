@@ -68,7 +68,7 @@ class Simulator:
         }
         self.processes = {}
         self.runs, self.ends, self.begins = [], {}, Counter()
-        self.log, self.forks = [], 0
+        self.log, self.forks, self.sends = [], 0, Counter()
         self.pool = Pool(self.settings, list(self.blocks.values()), self.clock)
         self.obey()
 
@@ -84,12 +84,13 @@ class Simulator:
                 self.processes[worker] = Process(worker)
             case commands.Kill():
                 process.killed = True
-            case commands.Load(_, block):
+            case commands.Import(_, block):
                 assert process.ready and not process.importing and block not in process.blocks
                 process.importing = block
             case commands.Start(_, run):
                 assert not process.killed and run.block in process.blocks
                 process.unclaimed[run.ticket] = run
+                self.sends[run] += 1
             case commands.Cancel(_, ticket):
                 process.cancelled.add(ticket)
             case commands.Recall(worker):
@@ -130,8 +131,14 @@ class Simulator:
 
     def begin_next(self, process):
         ticket = next(iter(process.unclaimed))
-        run = process.running[ticket] = process.unclaimed.pop(ticket)
+        run = process.unclaimed.pop(ticket)
+        if ticket in process.cancelled:  # The board tells the worker, however busy it has been.
+            self.pool.finished(process.state, ticket, TIMEOUT, False, b"")
+            self.obey()
+            return run
+        process.running[ticket] = run
         self.begins[run] += 1
+        assert run not in self.ends and not run.stop_reason, "a run began after its end or cancel"
         assert self.begins[run] == 1, "a run began twice"
         return run
 
@@ -146,20 +153,28 @@ class Simulator:
         self.obey()
         self.finish(run)
 
-    def stall(self, run):
+    def stall(self, run, host_work=0):
         """The run holds its worker's event loop until `recover`."""
         process = self.process_of(run)
         process.stuck = True
-        process.pulse = process.pulse._replace(holder=run.ticket, steps=process.pulse.steps + 1)
+        process.pulse = process.pulse._replace(
+            holder=run.ticket, steps=process.pulse.steps + 1, host_work=host_work
+        )
+
+    def hold(self, run, seconds):
+        """The worker reports that the run has held its event loop for this long."""
+        self.pool.held(run.worker, run.ticket, seconds)
+        self.obey()
 
     def recover(self, process):
-        process.stuck, process.pulse = False, process.pulse._replace(holder=0)
+        process.stuck, process.pulse = False, process.pulse._replace(holder=0, host_work=0)
 
     def die(self, process, status=-9):
         self.pool.disconnected(process.state)
         self.obey()
         del self.processes[process.state]
-        self.pool.exited(process.state, Exit(status, process.pulse, list(process.unclaimed)))
+        unclaimed = list(process.unclaimed)
+        self.pool.exited(process.state, Exit(status, process.pulse, unclaimed, unclaimed))
         self.obey()
 
     # Time.
@@ -168,9 +183,13 @@ class Simulator:
         """Shows the pool its workers. The caller has moved the clock."""
         samples = {}
         for worker, process in self.processes.items():
-            if not process.stuck:
-                process.pulse = process.pulse._replace(steps=process.pulse.steps + 1)
-            samples[worker] = Sample(process.pulse, process.pulse.handled + len(process.unclaimed))
+            if not (process.stuck or process.importing):
+                pulse = process.pulse
+                process.pulse = pulse._replace(steps=pulse.steps + 1, reads=pulse.reads + 1)
+            sent = process.pulse.handled + len(process.unclaimed)
+            withdrawn = process.cancelled & process.unclaimed.keys()
+            pinned = any(run.recalls_left <= 0 for run in process.unclaimed.values())
+            samples[worker] = Sample(process.pulse, sent, None, withdrawn, pinned)
         self.pool.tick(samples, elapsed)
         self.obey()
 

@@ -22,12 +22,57 @@ def test_runs_that_a_stalled_worker_has_not_begun_move_to_another(sim):
     assert sim.begins[waiting] and waiting.worker is not stalling.worker
 
 
-def test_a_long_stall_makes_the_block_exclusive_and_a_short_one_does_not(sim):
-    sim.stall(run := sim.begin("A"))
-    sim.wait(0.2)
-    assert not run.block.exclusive
-    sim.wait(0.2)
-    assert run.block.exclusive
+def test_a_run_is_recalled_only_so_often_and_then_waits_where_it_is():
+    sim = Simulator(max_workers=1)
+    neighbour = sim.begin("A")
+    process, run = sim.process_of(neighbour), sim.submit("A")
+    for _ in range(10):
+        sim.stall(neighbour)
+        sim.wait(0.1)
+        sim.recover(process)
+        sim.tick()
+    sim.settle()
+    assert (sim.sends[run], sim.begins[run]) == (6, 1)
+
+
+def test_receiving_a_large_input_is_no_reason_to_send_it_again(sim):
+    process = sim.process_of(run := sim.submit("A"))
+    process.stuck, process.pulse = True, process.pulse._replace(host_work=1)
+    sim.wait(5)
+    assert (sim.sends[run], run.worker) == (1, process.state)
+    assert sim.begin("B").worker is not process.state
+
+
+def test_a_cancelled_run_that_cannot_be_recalled_ends_at_once_and_never_begins(sim):
+    sim.stall(stalling := sim.begin("A"))
+    run = sim.submit("B")
+    run.recalls_left = 0
+    sim.stop(run)
+    sim.wait(0.04)
+    assert sim.outcome(run) == ("TIMEOUT", False)
+    sim.recover(sim.process_of(stalling))
+    sim.settle()
+    assert not sim.begins[run]
+
+
+def test_a_cancel_during_the_hosts_own_work_gets_its_answer_and_spares_the_worker(sim):
+    neighbour, large = sim.begin("B"), sim.begin("A")
+    sim.stall(large, host_work=1)
+    sim.stop(large)
+    sim.wait(10)
+    assert (sim.outcome(large), sim.outcome(neighbour)) == (("TIMEOUT", True), None)
+    sim.wait(11)
+    assert sim.outcome(neighbour) == ("WORKER_LOST", True)
+
+
+def test_forks_that_fail_together_count_as_one_failure():
+    sim = Simulator(workers=4)
+    for worker in list(sim.processes):
+        del sim.processes[worker]
+        sim.pool.fork_failed(worker, "too many open files")
+    assert not sim.pool.fleet.is_broken
+    sim.wait(0.1)
+    assert len(sim.processes) == 4
 
 
 def test_a_run_that_ignores_its_cancel_is_killed_after_the_grace_and_named(sim):
@@ -123,11 +168,12 @@ def test_a_damaged_worker_takes_no_more_runs_and_ends_after_its_last(sim):
     assert sim.processes[worker].killed
 
 
-def test_the_only_worker_serves_on_until_it_can_be_replaced():
+@pytest.mark.parametrize("damage", Damage)
+def test_the_only_worker_serves_on_until_it_can_be_replaced(damage):
     sim = Simulator(max_workers=1)
     long = sim.begin("A")
     worker = long.worker
-    sim.damage(sim.begin("A"), Damage.WORK_LEFT_RUNNING)
+    sim.damage(sim.begin("B"), damage)
     later = sim.begin("A")
     assert later.worker is worker
     sim.finish(later)

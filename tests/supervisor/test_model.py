@@ -1,4 +1,4 @@
-"""Random histories of arrivals, cancels, stalls, deaths and reloads, played against a pool.
+"""Random histories of arrivals, cancels, holds, stalls, deaths and reloads, played against a pool.
 
 The simulator checks that no run ends or begins twice. The rest of the promises are here.
 """
@@ -95,6 +95,12 @@ class Histories(RuleBasedStateMachine):
         for sim, run in pick(self.running(), number):
             sim.stall(run)
 
+    @rule(number=picks, seconds=st.sampled_from([0.004, 0.03, 1.0]))
+    def hold(self, number, seconds):
+        for sim, run in pick(self.running(), number):
+            for sibling in [other for _, other in self.running() if other.block is run.block]:
+                sim.hold(sibling, seconds)
+
     @rule(number=picks)
     def recover(self, number):
         for sim, process in pick(self.processes(lambda process: process.stuck), number):
@@ -116,7 +122,8 @@ class Histories(RuleBasedStateMachine):
     def the_pool_knows_where_each_run_is(self):
         for sim in self.pools:
             assert sim.pool.fleet.workers == list(sim.processes)
-            assert len(sim.processes) <= sim.settings.max_workers
+            assert len(sim.processes) <= sim.settings.max_workers + 1  # One may cover an import.
+            assert max(sim.sends.values(), default=0) <= 11
             for worker, process in sim.processes.items():
                 assert worker.runs == process.unclaimed | process.running
 

@@ -90,3 +90,83 @@ def test_a_superseded_pool_finishes_its_runs_and_wakes_for_a_late_item():
     sim.wait(1)
     assert not sim.processes
     assert sim.begin().worker
+
+
+def test_a_superseded_pool_waits_for_the_slow_import_of_an_exclusive_block():
+    sim = Simulator(exclusive=["A"])
+    sim.pool.supersede()
+    sim.wait(1)
+    run = sim.submit("A")
+    for process in list(sim.processes.values()):
+        sim.become_ready(process)
+    while not any(process.importing for process in sim.processes.values()):
+        sim.become_ready([*sim.processes.values()][-1])
+    for _ in range(100):
+        sim.clock.now += 0.02
+        sim.tick()
+    assert not any(process.killed for process in sim.processes.values())
+    sim.settle()
+    assert sim.begins[run]
+
+
+def teach(sim, name, seconds):
+    """Lets the pool learn how long the block's runs hold the loop."""
+    for _ in range(3):
+        sim.hold(run := sim.begin(name), seconds)
+        sim.finish(run)
+
+
+def test_runs_that_hold_the_loop_wait_in_the_front_while_the_pool_grows():
+    sim = Simulator(workers=2, max_workers=16)
+    sim.load("B")
+    teach(sim, "A", 0.03)
+    for _ in range(400):
+        sim.submit("A")
+    sim.settle()
+    assert [len(process.running) for process in sim.processes.values()] == [1] * 16
+    assert sim.submit("B").worker
+
+
+def test_they_are_not_limited_in_number_once_their_holds_are_over():
+    sim = Simulator(max_workers=1)
+    teach(sim, "A", 0.01)
+    runs = [sim.submit("A") for _ in range(100)]
+    sim.wait(1.1)
+    assert [sim.begins[run] for run in runs] == [1] * 100
+
+
+def test_the_first_burst_is_shared_anew_once_its_holds_are_known():
+    sim = Simulator(max_workers=8)
+    sim.load("A")
+    *_, last = [sim.submit("A") for _ in range(100)]
+    process = sim.process_of(last)
+    for _ in range(3):
+        sim.hold(run := sim.begin_next(process), 0.03)
+        sim.finish(run)
+    assert (len(process.unclaimed), len(sim.processes)) == (1, 2)
+
+
+def test_one_long_hold_is_ignored_and_holds_that_stop_are_forgotten():
+    sim = Simulator()
+    sim.hold(run := sim.begin("A"), 5)
+    assert run.block.hold == 0
+    teach(sim, "A", 0.03)
+    assert run.block.hold == 0.03
+    sim.load("A", "A", "A")
+    assert run.block.hold == 0
+
+
+def test_a_slow_import_in_a_full_pool_is_covered_by_one_more_worker():
+    sim = Simulator(max_workers=1)
+    long = sim.begin("A")
+    importing = sim.process_of(long)
+    importing.stuck = True
+    slow, served = sim.submit("B"), sim.submit("A")
+    sim.stop(long)
+    sim.wait(5)
+    assert (sim.begins[served], len(sim.processes), importing.killed) == (1, 2, False)
+    sim.finish(served)
+    sim.recover(importing)
+    sim.finish(long)
+    sim.wait(0.1)
+    assert (sim.begins[slow], list(sim.processes.values())) == (1, [importing])

@@ -19,6 +19,7 @@ from blockhost.sdk.files.media_types import (
     is_web_url,
     parse_data_uri,
 )
+from blockhost.sdk.host_work import host_work
 from blockhost.sdk.http.client import Requests
 from blockhost.sdk.settings import max_file_bytes
 
@@ -117,6 +118,7 @@ def _find(folder: Path, name: str) -> str:
     )
 
 
+@host_work()
 def _store_data_uri(folder: Path, uri: str) -> str:
     if (parsed := parse_data_uri(uri)) is None:
         raise ValueError("Invalid data URI: it must have the form data:TYPE;base64,PAYLOAD")
@@ -163,6 +165,7 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.stat().st_size == len(content) and path.read_bytes() == content
 
 
+@host_work()
 def _as_data_uri(folder: Path, name: str) -> MediaFileType:
     path = _inside(folder, name)
     _check_file_size(path.stat().st_size)

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_origin
 
+from blockhost.sdk.host_work import host_work
+
 if TYPE_CHECKING:
     import aiohttp
 
@@ -61,6 +63,7 @@ class Response(_Head):
         super().__init__(raw)
         self.content = content
 
+    @host_work()
     def text(self, encoding: str | None = None) -> str:
         """Decodes the body in its declared charset, or else UTF-8. Invalid bytes are replaced."""
         try:
@@ -84,7 +87,8 @@ class Response(_Head):
         A value that is not a `target_type` is a TypeError. Other keywords are ignored.
         """
         try:
-            value = json.loads(self.text(encoding))
+            with host_work():
+                value = json.loads(self.text(encoding))
         except json.JSONDecodeError:
             if fallback is _UNSET:
                 raise

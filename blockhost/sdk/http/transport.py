@@ -14,6 +14,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.payload import LookupError as UnknownPayload
 
 from blockhost.model.urls import URL, port_of, wire_form
+from blockhost.sdk.host_work import host_work
 from blockhost.sdk.http.address_guard import allow_list, validate_url_host
 from blockhost.sdk.http.request import Request
 
@@ -40,7 +41,8 @@ async def encode_body(data: Any, json: Any, files: Any) -> tuple[bytes | None, s
     if files:
         payload = _multipart(data, files)()
     elif json is not None:
-        payload = aiohttp.JsonPayload(json)
+        with host_work():
+            payload = aiohttp.JsonPayload(json)
     elif data is None:
         return None, None
     elif isinstance(data, aiohttp.FormData):

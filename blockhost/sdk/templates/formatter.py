@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+from blockhost.sdk.host_work import host_work
 from blockhost.sdk.lazy_import import import_in_thread
 
 
@@ -37,7 +38,11 @@ class TextFormatter:
         try:
             # In a thread, a slow template does not hold up the worker's other runs.
             return await asyncio.to_thread(
-                render, template, {**(values or {}), **kwargs}, deadline, *self._settings
+                host_work()(render),
+                template,
+                {**(values or {}), **kwargs},
+                deadline,
+                *self._settings,
             )
         finally:
             deadline.expire()  # This stops the thread if the run was cancelled.

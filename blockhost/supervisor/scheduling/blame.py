@@ -1,7 +1,7 @@
 """Says whose fault a worker's death was, and words the failures of the runs that it took along."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -45,7 +45,9 @@ class Exit(NamedTuple):
     """Its exit status, or minus the signal that ended it."""
     pulse: Pulse
     unclaimed: Sequence[int] = ()
-    """The tickets of the runs that it had not begun."""
+    """The tickets of the runs that it had not claimed."""
+    uncalled: Collection[int] = ()
+    """The tickets of the runs whose block it had not called."""
     last_lines: Sequence[tuple[int, str]] = ()
     """The end of its standard error. Each line has the ticket of the run that wrote it, or 0."""
 

@@ -27,12 +27,11 @@ class Kill(Command, frozen=True):
     worker: WorkerState
 
 
-class Load(Command, frozen=True):
+class Import(Command, frozen=True):
     """Have the worker import the block. Answer with `imported`."""
 
     worker: WorkerState
     block: BlockState
-    in_thread: bool
 
 
 class Start(Command, frozen=True):
@@ -43,6 +42,8 @@ class Start(Command, frozen=True):
 
 
 class Cancel(Command, frozen=True):
+    """Withdraw the run on the board at once, and tell the worker to cancel it."""
+
     worker: WorkerState
     ticket: int
 

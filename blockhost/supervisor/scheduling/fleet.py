@@ -14,7 +14,7 @@ _START_SECONDS = 60.0
 _FAILED_STARTS_TO_GIVE_UP = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 # After a reload, an idle worker with the old code waits this long for the next item of a batch.
-_OUTDATED_IDLE_SECONDS = 0.5
+_SUPERSEDED_IDLE_SECONDS = 0.5
 
 
 class Fleet:
@@ -58,7 +58,7 @@ class Fleet:
         others = (other for other in self.workers if other is not worker and not other.is_leaving)
         return len(self.workers) < self.maximum or any(others)
 
-    def grow(self, wanted: int = 0) -> None:
+    def grow(self, wanted: int = 0, *, beyond_maximum: int = 0) -> None:
         """Starts workers until the minimum is met and `wanted` of them are on their way."""
         now = self._clock()
         if now < self._next_start:
@@ -66,7 +66,7 @@ class Fleet:
         staying = [worker for worker in self.workers if not worker.is_leaving]
         starting = sum(worker.phase is Phase.STARTING for worker in staying)
         count = max(self.minimum - len(staying), wanted - starting)
-        for _ in range(min(count, self.maximum - len(self.workers))):
+        for _ in range(min(count, self.maximum + beyond_maximum - len(self.workers))):
             self.workers.append(worker := WorkerState(now))
             self._commands.append(Fork(worker))
 
@@ -80,19 +80,18 @@ class Fleet:
         if worker.apply(Event.KILL):
             self._commands.append(Kill(worker))
 
-    def wind_down(self) -> None:
+    def supersede(self) -> None:
         """From now on keeps workers only while runs need them."""
-        self.minimum, self._idle_seconds = 0, _OUTDATED_IDLE_SECONDS
+        self.minimum, self._idle_seconds = 0, _SUPERSEDED_IDLE_SECONDS
 
-    def tend(self) -> None:
+    def tend(self, runs_wait: bool) -> None:
         """Gives up on workers that do not start, retires idle extras, and replaces the missing."""
         now = self._clock()
         for worker in self.workers:
             if worker.phase is Phase.STARTING and now - worker.born > _START_SECONDS:
                 self.kill(worker)
-            elif worker.phase is Phase.SERVING and (
-                self._failed_at < worker.born + SETTLED_SECONDS < now
-            ):
+            settled_since_failure = worker.born + SETTLED_SECONDS > self._failed_at
+            if worker.phase is Phase.SERVING and self.has_settled(worker) and settled_since_failure:
                 self._failed_starts = 0
         staying = [worker for worker in self.workers if not worker.is_leaving]
         idle = [
@@ -100,9 +99,18 @@ class Fleet:
             for worker in reversed(staying)
             if worker.is_open and worker.is_idle and now - worker.last_used > self._idle_seconds
         ]
-        for worker in idle[: max(0, len(staying) - self.minimum)]:
+        # While runs wait, an idle worker may be the one that is kept for shared runs.
+        for worker in () if runs_wait else idle[: max(0, len(staying) - self.minimum)]:
             self.retire(worker)
+        if len(staying) > self.maximum and not any(worker.importing for worker in staying):
+            self.retire(staying[-1])  # It was started to serve during an import.
         self.grow()
+
+    def note_failed_fork(self, worker: WorkerState, problem: str) -> None:
+        self.workers.remove(worker)
+        # Forks that were asked for together fail for one reason, and count as one failure.
+        if self._clock() >= self._next_start:
+            self.note_failed_start(f"could not be started: {problem}")
 
     def note_failed_start(self, problem: str) -> None:
         """Holds the next start back, for longer with each failure in a row."""

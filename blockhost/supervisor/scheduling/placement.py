@@ -3,14 +3,26 @@
 from collections.abc import Callable
 
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
-from blockhost.supervisor.scheduling.commands import Commands, Load, Start
+from blockhost.supervisor.scheduling.commands import Commands, Import, Start
 from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.queues import Queues, head
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState, Import, RunState, WorkerState
+from blockhost.supervisor.scheduling.states import (
+    BlockState,
+    ImportInProgress,
+    RunState,
+    WorkerState,
+)
 from blockhost.supervisor.scheduling.table import Event, Occupancy
 
 _RESERVATION_SECONDS = 1.0
+# A worker takes a run that will hold its loop only if it is booked for less than this. It is one
+# tick, so that a worker does not fall idle between two of them.
+_BOOKING_SECONDS = 0.02
+# The pool grows by one worker for each stretch of this length that waiting runs will hold a loop.
+_BACKLOG_SECONDS = 0.1
+# An import that takes longer than this must not keep the blocks of its worker from being served.
+_SLOW_IMPORT_SECONDS = 0.25
 
 
 class Placement:
@@ -19,7 +31,7 @@ class Placement:
     ) -> None:
         self.waiting = Queues()
         self.stalling: set[BlockState] = set()
-        """The blocks that are stalling a worker right now. Their other runs would do the same."""
+        """The blocks that are stalling several workers right now, as their next runs would too."""
         self._settings = settings
         self._fleet = fleet
         self._clock = clock
@@ -58,15 +70,19 @@ class Placement:
 
     def _candidates(self, exclusive: bool) -> list[WorkerState]:
         """Returns the open workers that a run of this kind may use."""
-        return [worker for worker in self._fleet.workers if worker.is_open][
-            self._kept * exclusive :
-        ]
+        workers = [worker for worker in self._fleet.workers if worker.is_open]
+        return workers[self._kept :] if exclusive else workers
 
     # Choosing a worker.
 
     def _place(self, run: RunState) -> bool:
-        choose = self._take_idle_worker if self._is_exclusive(run) else self._least_busy_worker
-        worker = choose(run.block)
+        block = run.block
+        if self._is_exclusive(run):
+            worker = self._take_idle_worker(block)
+        elif block.hold:
+            worker = self._book_worker(run)
+        else:
+            worker = self._least_busy_worker(block)
         if worker is None:
             return False
         run.worker = worker
@@ -82,6 +98,27 @@ class Placement:
                 return worker
         return None
 
+    def _book_worker(self, run: RunState) -> WorkerState | None:
+        """Books time on the loop that will be free first, unless all are booked well ahead.
+
+        Runs that hold the loop thus wait here and not in a worker, where they would delay every
+        run behind them and could not move to a new worker.
+        """
+        now, block = self._clock(), run.block
+        able = [
+            worker
+            for worker in self._candidates(exclusive=False)
+            if _can_take(worker, block) and worker.booked_until - now < _BOOKING_SECONDS
+        ]
+        if not able:
+            return None
+        # Of equals, the oldest workers go first, so that extra ones fall idle.
+        oldest = able[: self._settings.workers]
+        worker = min(able, key=lambda w: (max(w.booked_until, now), w not in oldest, len(w.runs)))
+        worker.booked_until = max(worker.booked_until, now) + block.hold
+        worker.last_booking = run.ticket
+        return worker
+
     def _least_busy_worker(self, block: BlockState) -> WorkerState | None:
         """Chooses among the oldest workers that have the block, so that extra ones fall idle."""
         best, least, seen = None, MAX_RUNS_IN_A_WORKER, 0
@@ -96,20 +133,22 @@ class Placement:
                 if seen == self._settings.workers:
                     return best
         if best:  # The block is in demand, and fewer workers have it than could share it.
-            self._import_on_idle_workers(block, False, 1, in_thread=False)
+            self._import_on_idle_workers(block, False, 1)
         return best
 
     # Preparing workers.
 
     def _provide(self) -> None:
         """Gets workers ready for the waiting runs, by an import or by growing the pool."""
-        needs: dict[tuple[BlockState, bool], int] = {}
+        backlogs: dict[tuple[BlockState, bool], int] = {}
         for (block, _), queue in self.waiting.items():
-            exclusive = self._is_exclusive(head(queue))
-            before = needs.get((block, exclusive), 0)
-            needs[block, exclusive] = before + len(queue) if exclusive else 1
-        unmet = {need: self._import_on_idle_workers(*need, count) for need, count in needs.items()}
-        only_exclusive = all(exclusive for _, exclusive in needs)
+            need = (block, self._is_exclusive(head(queue)))
+            backlogs[need] = backlogs.get(need, 0) + len(queue)
+        unmet = {
+            need: self._import_on_idle_workers(*need, self._workers_for(*need, runs))
+            for need, runs in backlogs.items()
+        }
+        only_exclusive = all(exclusive for _, exclusive in backlogs)
         wanted = sum(unmet.values())
         if wanted and only_exclusive and not self._candidates(exclusive=False):
             wanted += self._kept
@@ -117,42 +156,58 @@ class Placement:
         if self._fleet.is_full:
             for (block, exclusive), count in unmet.items():
                 if count and not exclusive:
-                    self._import_on_busy_worker(block)
+                    self._provide_in_full_pool(block)
                 elif count and only_exclusive:  # Otherwise shared runs need that worker too.
                     self._reserve()
 
-    def _import_on_idle_workers(
-        self, block: BlockState, exclusive: bool, count: int, *, in_thread: bool | None = None
-    ) -> int:
+    def _workers_for(self, block: BlockState, exclusive: bool, runs: int) -> int:
+        """Returns how many more workers should have the block, for this many waiting runs."""
+        if exclusive:
+            return runs
+        if not block.hold:
+            return 1
+        # More imports at once than there are CPUs would only slow the front and each other down.
+        for_backlog = min(int(runs * block.hold / _BACKLOG_SECONDS), self._settings.workers)
+        return max(for_backlog, not self._is_served(block))
+
+    def _is_served(self, block: BlockState) -> bool:
+        return any(_can_take(worker, block) for worker in self._candidates(exclusive=False))
+
+    def _import_on_idle_workers(self, block: BlockState, exclusive: bool, count: int) -> int:
         """Has `count` workers importing the block if it can, and returns how many are missing.
 
         An import goes to an idle worker because a slow one holds up nobody there.
         """
-        if in_thread is None:
-            in_thread = self._fleet.maximum == 1 and not self._settings.all_exclusive
         count -= sum(1 for w in self._fleet.workers if w.importing and w.importing.block is block)
         for worker in self._candidates(exclusive) if count > 0 else ():
             if count and worker.is_idle and block not in worker.blocks:
-                self._import(worker, block, in_thread)
+                self._import(worker, block)
                 count -= 1
         return max(count, 0)
 
-    def _import_on_busy_worker(self, block: BlockState) -> None:
-        able = [w for w in self._candidates(False) if not w.importing and block not in w.blocks]
-        if able:
-            self._import(min(able, key=_run_count), block, in_thread=True)
+    def _provide_in_full_pool(self, block: BlockState) -> None:
+        if self._is_served(block):
+            return
+        if able := [w for w in self._candidates(exclusive=False) if block not in w.blocks]:
+            # That worker's runs wait for the import. Importing in a thread would spare them, but
+            # would tie the module's objects to the wrong thread for good.
+            self._import(min(able, key=_run_count), block)
+            return
+        slow = self._clock() - _SLOW_IMPORT_SECONDS
+        importing = [w for w in self._fleet.workers if w.importing and w.importing.since < slow]
+        if any(block in worker.blocks for worker in importing):
+            self._fleet.grow(1, beyond_maximum=1)
 
-    def _import(self, worker: WorkerState, block: BlockState, in_thread: bool) -> None:
+    def _import(self, worker: WorkerState, block: BlockState) -> None:
         worker.last_used = self._clock()
-        worker.importing = Import(block, worker.last_used)
-        if not in_thread:
-            worker.apply(Event.IMPORT)
-        self._commands.append(Load(worker, block, in_thread))
+        worker.importing = ImportInProgress(block, worker.last_used)
+        worker.apply(Event.IMPORT)
+        self._commands.append(Import(worker, block))
 
     def _reserve(self) -> None:
         """Stops giving runs to the least busy worker, so that an exclusive run gets its turn."""
         taken = (Occupancy.EXCLUSIVE, Occupancy.RESERVED)
-        able = [worker for worker in self._candidates(exclusive=True) if not worker.importing]
+        able = self._candidates(exclusive=True)
         if able and not any(worker.occupancy in taken for worker in self._fleet.workers):
             self._reserved, self._reserved_at = min(able, key=_run_count), self._clock()
             self._reserved.apply(Event.RESERVE)
@@ -162,6 +217,10 @@ class Placement:
         # Its runs may never end, so the shared runs that wait for it get a turn now and then.
         patient = all(exclusive) or self._clock() - self._reserved_at < _RESERVATION_SECONDS
         return bool(worker.runs) and any(exclusive) and patient
+
+
+def _can_take(worker: WorkerState, block: BlockState) -> bool:
+    return block in worker.blocks and len(worker.runs) < MAX_RUNS_IN_A_WORKER
 
 
 def _run_count(worker: WorkerState) -> int:

@@ -6,7 +6,7 @@ of its worker, every submitted run ends exactly once, through `_end`.
 
 import itertools
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
 from blockhost.ipc.messages import Damage
@@ -16,15 +16,23 @@ from blockhost.process.exits import describe_exit
 from blockhost.supervisor.scheduling import blame
 from blockhost.supervisor.scheduling.blame import Exit, Fault, Verdict
 from blockhost.supervisor.scheduling.commands import Cancel, Commands, End, Kill, Log, Recall
+from blockhost.supervisor.scheduling.conduct import Conduct
 from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.placement import Placement
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
 from blockhost.supervisor.scheduling.table import Event, ExitCause, Occupancy, Phase
-from blockhost.supervisor.scheduling.watchdog import Sample, Watchdog
+from blockhost.supervisor.scheduling.watchdog import (
+    LONG_STALL_SECONDS,
+    STALL_SECONDS,
+    Sample,
+    Watchdog,
+)
 
 # A run is given up once this many workers have died before beginning it.
 _MAX_LOST_WORKERS = 5
+# A block's first stall in a worker may be its set-up, and counts only once it lasts this long.
+_SET_UP_SECONDS = 2.0
 _DAMAGE_TEXTS = {
     Damage.OUT_OF_MEMORY: Fault.OUT_OF_MEMORY.value,
     Damage.WORK_LEFT_RUNNING: "was cancelled after it had started a thread or a process",
@@ -42,6 +50,7 @@ class Pool:
         self._blocks = blocks
         self._clock = clock
         self._placement = Placement(settings, self.fleet, clock, self.commands)
+        self._conduct = Conduct(clock, self.commands)
         self._waiting = self._placement.waiting
         self._watchdogs: dict[WorkerState, Watchdog] = {}
         self._start_problems: dict[WorkerState, str] = {}
@@ -81,7 +90,7 @@ class Pool:
 
     def supersede(self) -> None:
         """A reload has made a newer pool. This one serves only the runs that it has admitted."""
-        self.fleet.wind_down()
+        self.fleet.supersede()
 
     # Events from a worker.
 
@@ -110,11 +119,30 @@ class Pool:
         self, worker: WorkerState, ticket: int, failure: Failure | None, started: bool, usage: bytes
     ) -> None:
         worker.runs_finished += 1
-        self._end(self._release(worker, ticket), failure, started, usage)
-        if worker.exit_cause:
+        run = self._release(worker, ticket)
+        self._end(run, failure, started, usage)
+        block = run.block
+        if block.holds and not run.has_held:
+            block.hold = block.holds.note(ticket, 0.0)
+        if self._conduct.records and started and not (run.has_stalled or run.stop_reason):
+            self._conduct.note_clean_run(block)
+        if worker.exit_cause:  # It is damaged or draining, and this may have been its last run.
             self._retire_if_possible(worker)
         if self._waiting or worker.occupancy is Occupancy.RESERVED:
             self._placement.dispatch()
+
+    def held(self, worker: WorkerState, ticket: int, seconds: float) -> None:
+        """The run with this ticket has held the event loop this long. It may have ended since."""
+        block = self._block_of(ticket)
+        if run := worker.runs.get(ticket):
+            run.has_held = True
+        before, block.hold = block.hold, block.holds.note(ticket, seconds)
+        if block.hold and not before:
+            # Its runs were handed out as if they took no time. Those not begun are shared anew.
+            for other in self.fleet.workers:
+                ours = [run for run in other.runs.values() if run.block is block]
+                if len(ours) > 1 and all(run.recalls_left > 0 for run in other.runs.values()):
+                    self.commands.append(Recall(other))
 
     def damaged(self, worker: WorkerState, ticket: int, damage: Damage) -> None:
         """The run with this ticket, which is about to finish, has made the worker unfit to keep."""
@@ -124,8 +152,8 @@ class Pool:
         )
         worker.apply(Event.DAMAGE)
         if damage is Damage.OUT_OF_MEMORY:
-            self._make_exclusive(block, text)
-        elif len(worker.runs) > 1 and not self.fleet.can_spare(worker):
+            self._conduct.note_lost_worker(block, text)
+        if len(worker.runs) > 1 and not self.fleet.can_spare(worker):
             return
         self.fleet.retire(worker)
         self.commands.append(Recall(worker))
@@ -135,14 +163,16 @@ class Pool:
 
     def recalled(self, worker: WorkerState, tickets: Sequence[int]) -> None:
         """These runs had not begun, and now cannot begin on this worker."""
-        self._put_back([self._release(worker, ticket) for ticket in tickets])
+        runs = [self._release(worker, ticket) for ticket in tickets]
+        for run in runs:
+            run.recalls_left -= 1
+        self._put_back(runs)
         if worker.phase is Phase.DRAINING:
             self.fleet.retire(worker)
         self._placement.dispatch()
 
     def fork_failed(self, worker: WorkerState, problem: str) -> None:
-        self.fleet.workers.remove(worker)
-        self.fleet.note_failed_start(f"could not be started: {problem}")
+        self.fleet.note_failed_fork(worker, problem)
 
     def disconnected(self, worker: WorkerState) -> None:
         """The worker's pipe has closed or holds nonsense. Usually it is dead, but not always."""
@@ -158,7 +188,7 @@ class Pool:
         unbegun = [self._release(worker, ticket) for ticket in exit.unclaimed]
         for ticket in list(worker.runs):
             failure = self._lost_run(ticket, exit, verdict)
-            self._end(self._release(worker, ticket), failure, block_started=True)
+            self._end(self._release(worker, ticket), failure, ticket not in exit.uncalled)
         for run in unbegun:
             run.lost_workers += 1
             if run.lost_workers >= _MAX_LOST_WORKERS:
@@ -171,11 +201,16 @@ class Pool:
 
     def tick(self, samples: Mapping[WorkerState, Sample], elapsed: float) -> None:
         """Time has passed. `elapsed` leaves out any time in which the front itself did not run."""
-        self._placement.stalling = set()
+        stalls: Counter[BlockState] = Counter()
         for worker, watchdog in self._watchdogs.items():
             if worker.phase is not Phase.DYING:
                 self._watch(worker, watchdog, samples[worker], elapsed)
-        self.fleet.tend()
+                if watchdog.blamed_for >= STALL_SECONDS and (suspect := watchdog.suspect()):
+                    stalls[self._block_of(suspect)] += 1
+                self._count_stall(worker, watchdog)
+        self._placement.stalling = {block for block, count in stalls.items() if count > 1}
+        self._conduct.review()
+        self.fleet.tend(runs_wait=bool(self._waiting))
         if self.fleet.is_broken:
             problem = bounded(f"no worker is available: {self.fleet.start_problem}")
             self._fail_waiting(Failure(ErrorCode.WORKER_LOST, problem, retryable=True))
@@ -187,26 +222,31 @@ class Pool:
         self, worker: WorkerState, watchdog: Watchdog, sample: Sample, elapsed: float
     ) -> None:
         for run in watchdog.observe(sample, self._clock(), elapsed):
-            self._end(run, None, block_started=True)
+            self._end(run, None, block_started=run.ticket not in sample.withdrawn)
         worker.apply(Event.STALL if watchdog.is_unresponsive else Event.RECOVER)
         if watchdog.verdict:
             self.fleet.kill(worker)
-        if watchdog.is_stalled:
+        elif watchdog.is_behind and worker.runs and not sample.pinned:
             self.commands.append(Recall(worker))
-            if suspect := watchdog.suspect():
-                self._placement.stalling.add(block := self._block_of(suspect))
-                if watchdog.is_long_stall:
-                    self._make_exclusive(block, "stalled its worker")
+
+    def _count_stall(self, worker: WorkerState, watchdog: Watchdog) -> None:
+        """Counts a long stall against its block, once."""
+        if watchdog.blamed_for < LONG_STALL_SECONDS or not (suspect := watchdog.suspect()):
+            return
+        block = self._block_of(suspect)
+        if run := worker.runs.get(suspect):
+            run.has_stalled = True
+        steps = watchdog.pulse.steps
+        first = worker.first_stalls.setdefault(block, steps) == steps
+        if steps != worker.counted_stall:
+            counts = not first or watchdog.blamed_for >= _SET_UP_SECONDS
+            self._conduct.note_stall(block, watchdog.blamed_for, counts)
+            if counts:
+                worker.counted_stall = steps
 
     def _retire_if_possible(self, worker: WorkerState) -> None:
         if worker.phase is Phase.DRAINING or not worker.runs or self.fleet.can_spare(worker):
             self.fleet.retire(worker)
-
-    def _make_exclusive(self, block: BlockState, reason: str) -> None:
-        if not block.exclusive:
-            block.exclusive = True
-            message = f'block "{block.name}" {reason}; from now on its runs are exclusive'
-            self._log(logging.WARNING, message)
 
     # Dead workers.
 
@@ -230,7 +270,7 @@ class Pool:
         self._log(level, f"worker {worker.pid} {describe_exit(exit.status)}")
         if verdict.culprit:
             reason = verdict.fault.describe(self._settings)
-            self._make_exclusive(self._block_of(verdict.culprit), reason)
+            self._conduct.note_lost_worker(self._block_of(verdict.culprit), reason)
         return verdict
 
     def _lost_run(self, ticket: int, exit: Exit, verdict: Verdict) -> Failure:
@@ -260,6 +300,8 @@ class Pool:
     def _release(self, worker: WorkerState, ticket: int) -> RunState:
         run = worker.runs.pop(ticket)
         run.worker = None
+        if ticket == worker.last_booking:
+            worker.booked_until = 0.0
         if not worker.runs:
             worker.last_used = self._clock()
             if worker.occupancy is Occupancy.EXCLUSIVE:

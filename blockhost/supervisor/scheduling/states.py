@@ -1,21 +1,26 @@
 """What a pool remembers about each block, run and worker."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from blockhost.model.outcome import Failure
+from blockhost.supervisor.scheduling.holds import Holds
 from blockhost.supervisor.scheduling.table import Event, Occupancy, Phase, State, after
 
 
-@dataclass(eq=False, slots=True)
 class BlockState:
-    number: int
-    name: str
-    module: str
-    exclusive: bool
-    """Each run has a worker to itself: by choice, or because the block stalled or killed one."""
-    import_deaths: int = 0
-    """How many workers in a row have died while they imported it."""
+    def __init__(self, number: int, name: str, module: str, always_exclusive: bool) -> None:
+        self.number = number
+        self.name = name
+        self.module = module
+        self.always_exclusive = always_exclusive
+        """Its author or the operator has chosen that each run has a worker to itself."""
+        self.exclusive = always_exclusive
+        """Each run has a worker to itself, by that choice or for the block's conduct."""
+        self.hold = 0.0
+        """How long a run typically holds the event loop at a time, or 0 if that is negligible."""
+        self.holds = Holds()
+        self.import_deaths = 0
+        """How many workers in a row have died while they imported it."""
 
 
 class RunState:
@@ -27,13 +32,16 @@ class RunState:
     stop_reason: Failure | None = None
     lost_workers = 0
     """How many workers have died before they began it."""
+    recalls_left = 5
+    """How many more times it may be taken back from a living worker and sent to another."""
+    has_held = has_stalled = False
 
     def __init__(self, block: BlockState, lane: int) -> None:
         self.block = block
         self.lane = lane
 
 
-class Import(NamedTuple):
+class ImportInProgress(NamedTuple):
     block: BlockState
     since: float
 
@@ -46,7 +54,14 @@ class WorkerState:
         """By ticket. Some may not have begun."""
         self.blocks: set[BlockState] = set()
         """Those that it has imported."""
-        self.importing: Import | None = None
+        self.importing: ImportInProgress | None = None
+        self.first_stalls: dict[BlockState, int] = {}
+        """Each block's first long stall here. A stall is named by the pulse's count of steps."""
+        self.counted_stall = -1
+        self.booked_until = 0.0
+        """When its event loop should be free again, judged by the holds of the runs given to it."""
+        self.last_booking = 0
+        """The ticket of the last of those runs. Once that has left, the loop is free."""
         self.runs_given = self.runs_finished = 0
         self._enter(State())
 

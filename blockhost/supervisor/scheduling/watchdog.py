@@ -1,5 +1,6 @@
 """Reads one worker's vital signs for stalls, ignored cancellations and too much memory."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,13 +10,15 @@ from blockhost.process.table import ProcessState
 from blockhost.supervisor.scheduling.blame import Fault, Verdict
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import RunState, WorkerState
-from blockhost.supervisor.scheduling.table import Occupancy
 
 # After this long in one callback, a worker gets no new runs and gives back those not begun.
 STALL_SECONDS = 0.05
 # After this long, the stall counts against the block. Shorter ones are common in well-behaved
 # code, such as building a TLS context, and an exclusive block has at most --max-workers runs.
 LONG_STALL_SECONDS = 0.25
+# Our own work on a large value may take seconds, and cannot be interrupted. It uses up the grace
+# of a cancelled run this much more slowly, but a block's serializer may hang inside it.
+_HOST_WORK_RATE = 0.1
 # Resident memory includes the interpreter's code, which the worker's own limit leaves out.
 _CODE_BYTES = 32 * 2**20
 
@@ -28,6 +31,10 @@ class Sample(NamedTuple):
     """How many messages the front has sent to it."""
     process: ProcessState | None = None
     """Reading this costs time, so it is there only when it matters and the system can tell."""
+    withdrawn: Collection[int] = ()
+    """The tickets of cancelled runs whose block has not been called, and now never will be."""
+    pinned: bool = False
+    """It has an unclaimed run that must not be sent again."""
 
 
 @dataclass
@@ -47,8 +54,10 @@ class Watchdog:
         self._settings = settings
         self._stopping: dict[RunState, _Stopping] = {}
         self._stalled_for = 0.0
-        self._blamed_for = 0.0
-        """The part of the stall since the last import or garbage collection."""
+        self.blamed_for = 0.0
+        """The part of the stall that a block is to blame for."""
+        self._deaf_for = 0.0
+        """How long messages have waited for it, as behind many callbacks that are each short."""
         self._cpu_seconds: float | None = None
         self._suspended = False
         """A signal such as SIGSTOP has stopped the process."""
@@ -58,14 +67,19 @@ class Watchdog:
         return self._stalled_for >= STALL_SECONDS
 
     @property
-    def is_long_stall(self) -> bool:
-        return self._blamed_for >= LONG_STALL_SECONDS
+    def is_behind(self) -> bool:
+        """Whether the runs that it has not begun would begin sooner on another worker."""
+        if not self._deaf_for or max(self._deaf_for, self._stalled_for) < STALL_SECONDS:
+            return False
+        # Our own work with no run on the loop is the receipt of an input, which must not restart.
+        return bool(self.pulse.holder or not self.pulse.host_work or self._suspended)
 
     @property
     def is_unresponsive(self) -> bool:
-        """Whether the worker is stalled, or is slow to stop a cancelled run."""
+        """Whether it is stalled, behind with its messages, or slow to stop a cancelled run."""
         waits = (stopping.waited for stopping in self._stopping.values())
-        return self.is_stalled or any(waited > LONG_STALL_SECONDS for waited in waits)
+        slow_to_stop = any(waited > LONG_STALL_SECONDS for waited in waits)
+        return self.is_stalled or self._deaf_for >= STALL_SECONDS or slow_to_stop
 
     def expect_end(self, run: RunState) -> None:
         self._stopping[run] = _Stopping()
@@ -84,23 +98,28 @@ class Watchdog:
     def observe(self, sample: Sample, now: float, elapsed: float) -> list[RunState]:
         """Takes a sample. Returns the cancelled runs whose callers should wait no longer."""
         self._measure_stall(sample, elapsed)
-        overdue = self._press_stopping_runs(elapsed)
+        overdue = self._press_stopping_runs(sample.withdrawn, elapsed)
         self.verdict = self.verdict or self._find_fault(sample, now)
         return overdue
 
     def _measure_stall(self, sample: Sample, elapsed: float) -> None:
         before, pulse = self.pulse, sample.pulse
         self.pulse = pulse
-        has_work = pulse.holder or pulse.handled < sample.sent
-        importing = self._worker.occupancy is Occupancy.IMPORTING
-        if pulse.steps != before.steps or not has_work or importing:
-            self._stalled_for = self._blamed_for = 0.0
-            self._cpu_seconds, self._suspended = None, False
-            return
-        held = self._time_held(sample.process, elapsed)
-        self._stalled_for += held
-        housekeeping = pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2
-        self._blamed_for = 0.0 if housekeeping else self._blamed_for + held
+        has_mail = pulse.handled < sample.sent
+        is_stuck = bool(pulse.holder or has_mail) and pulse.steps == before.steps
+        is_deaf = has_mail and (pulse.handled, pulse.reads) == (before.handled, before.reads)
+        if self._worker.importing:
+            is_stuck = False
+        if is_stuck or is_deaf:
+            held = self._time_held(sample.process, elapsed)
+        else:
+            held, self._cpu_seconds, self._suspended = 0.0, None, False
+        self._stalled_for = self._stalled_for + held if is_stuck else 0.0
+        self._deaf_for = self._deaf_for + held if is_deaf else 0.0
+        if not is_stuck or pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2:
+            self.blamed_for = 0.0
+        elif not pulse.host_work:
+            self.blamed_for += held
 
     def _time_held(self, process: ProcessState | None, elapsed: float) -> float:
         """Leaves out the time spent waiting for a CPU, since a busy machine is no block's fault."""
@@ -112,19 +131,20 @@ class Watchdog:
             return elapsed
         return 0.0 if before is None else min(elapsed, process.cpu_seconds - before)
 
-    def _press_stopping_runs(self, elapsed: float) -> list[RunState]:
+    def _press_stopping_runs(self, withdrawn: Collection[int], elapsed: float) -> list[RunState]:
         worker, grace = self._worker, self._settings.kill_grace
         self._stopping = {run: s for run, s in self._stopping.items() if run.worker is worker}
         holder = self.suspect() if self._stalled_for else self.pulse.holder
-        neighbours_turn = holder in worker.runs and not self._suspended
+        others_turn = (holder in worker.runs or worker.importing) and not self._suspended
+        rate = _HOST_WORK_RATE if self.pulse.host_work and not self._suspended else 1.0
         overdue = []
         for run, stopping in self._stopping.items():
             stopping.waited += elapsed
-            if holder == run.ticket or not neighbours_turn:
-                stopping.own_time += elapsed
+            if holder == run.ticket or not others_turn:
+                stopping.own_time += elapsed * rate
             if stopping.own_time > grace:
                 self.verdict = self.verdict or self._blame_for_not_stopping(run, holder)
-            elif stopping.waited > grace:
+            elif stopping.waited > grace or run.ticket in withdrawn:
                 # Its neighbours may only be slow, so they are not killed. The caller gets an
                 # answer now, and the run gets its cancellation when the worker is free again.
                 overdue.append(run)
@@ -139,7 +159,8 @@ class Watchdog:
         worker, settings = self._worker, self._settings
         if worker.importing and now - worker.importing.since > settings.import_timeout:
             return Verdict(0, Fault.SLOW_IMPORT)
-        if not worker.runs and self._stalled_for > settings.kill_grace:
+        grace = settings.kill_grace / (_HOST_WORK_RATE if self.pulse.host_work else 1.0)
+        if not worker.runs and self._stalled_for > grace:
             return Verdict(self.suspect(), Fault.OUTLIVED_RUN)
         # The worker limits its own memory, but that limit does not count shared mappings.
         resident = sample.process.resident_bytes if sample.process else 0

@@ -88,17 +88,10 @@ def _import_cause(error: ImportError, module: str, file: Path) -> str | None:
         return _missing_block_module(module, file)
     if reason := explain_missing(module):
         return reason
-    message = (
+    return (
         f"needs the Python package that provides {module!r}, which is not installed "
         f"for {sys.executable}"
     )
-    sibling = file.with_name(module)
-    if module != file.stem and (sibling.is_dir() or file.with_name(f"{module}.py").exists()):
-        message += (
-            f". To import the module beside this file, write `from . import {module}` "
-            f"or `from .{module} import NAME`"
-        )
-    return message
 
 
 def _wanted_name(error: ImportError) -> str | None:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from blockhost.compat import finder as compat
 from blockhost.compat import lookup
+from blockhost.discovery import children, plain_names
 from blockhost.discovery.import_cycles import is_import_cycle
 from blockhost.model.catalog import LoadFailure, Source
 from blockhost.model.module_names import BASE, PACKAGE, in_package, is_init, module_of
@@ -41,8 +42,10 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     """Makes `backend.*` importable. The context `watcher(key)` is open while a module executes.
 
     With no roots, only the names that blockhost provides can be imported. A second call replaces
-    the first.
+    the first. The processes that multiprocessing or joblib start from here get the same code.
     """
+    if any(isinstance(found, _Finder) for found in sys.meta_path):
+        children.retire_kept_children()
     sys.meta_path[:] = [found for found in sys.meta_path if not isinstance(found, _Finder)]
     for name in [name for name in sys.modules if in_package(name)]:
         del sys.modules[name]
@@ -53,6 +56,14 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     sys.meta_path.insert(0, finder)
     AutoRegistry.search_with(finder.import_provider)
     lookup.search_with(_served_blocks)
+    plain_names.install(finder.tops, sources)
+    children.prepare_children_with(lambda: (_install_copy, (roots, sources, finder.read_later)))
+
+
+def _install_copy(roots: list[str], sources: dict[str, Source], later: dict[Path, bytes]) -> None:
+    """Gives a child process the code that its parent has."""
+    install(roots, sources)
+    _installed().read_later.update(later)
 
 
 def installed_sources() -> dict[str, Source]:
@@ -115,6 +126,8 @@ class _Finder:
         self.watcher = watcher
         self.tops = list(dict.fromkeys(package_folder(root) for root in roots))
         self.init_errors: dict[str, BaseException] = {}
+        self.read_later: dict[Path, bytes] = {}
+        """The text of each imported file that is not among the sources."""
         self._walked = [Path(root) for root in roots]
         self._folders: dict[str, dict[str, None]] = {}
         for key, source in sources.items():
@@ -183,7 +196,9 @@ class _Finder:
         for root in self._walked:
             if root in file.parents and not any(map(is_passed_over, file.relative_to(root).parts)):
                 raise ImportError(f"{file} was not among the files that were loaded", name=name)
-        return file.read_bytes()
+        if file not in self.read_later:
+            self.read_later[file] = file.read_bytes()
+        return self.read_later[file]
 
 
 class _Loader(SourceFileLoader):

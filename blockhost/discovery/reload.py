@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from blockhost.model.catalog import Catalog, Source
-from blockhost.model.module_names import PACKAGE, is_init
-from blockhost.model.static_imports import imported_names
+from blockhost.model.static_imports import dependencies
 
 Sources = dict[str, Source]
 
@@ -45,7 +44,7 @@ def _with_known_faults(sources: Sources, before: Sources) -> Sources:
     result = {}
     for key, source in sorted(sources.items()):
         fatal = before[key].fatal if changed and key in before else None
-        if fatal and _dependencies({key}, sources) & changed:
+        if fatal and dependencies({key}, sources) & changed:
             fatal = None
         result[key] = Source(source.path, source.text, source.is_package, source.listed, fatal)
     return result
@@ -58,11 +57,11 @@ def _suspects(current: Catalog, previous: Catalog) -> set[str]:
     broken = {key for key in changed & now.keys() if now[key].broken or now[key].fatal}
     regressed = {key for key in broken if key in before and not before[key].broken}
     # These files have an error of their own, and not one that comes from a file they import.
-    innermost = {key for key in regressed if not _dependencies({key}, now) & regressed - {key}}
+    innermost = {key for key in regressed if not dependencies({key}, now) & regressed - {key}}
     lost = _lost(current, previous)
     clashing = {source.path for source in now.values() if source.has_duplicate}
     rivals = {key for key in changed & now.keys() if lost & clashing and now[key].path in clashing}
-    imported = _dependencies({key for key in before if before[key].path in lost}, now) & changed
+    imported = dependencies({key for key in before if before[key].path in lost}, now) & changed
     return innermost or regressed or rivals or imported
 
 
@@ -78,19 +77,3 @@ def _lost(current: Catalog, previous: Catalog) -> set[str]:
         if block.name not in present
         and (block.path in newly_failed or failed & {(block.path, ""), (block.path, block.name)})
     }
-
-
-def _dependencies(keys: set[str], sources: Sources) -> set[str]:
-    """Returns these modules and all that they import, whether those exist or not."""
-    found, pending = set(keys), list(keys)
-    while pending:
-        key = pending.pop()
-        source = sources.get(key)
-        names = set(imported_names(key, source.text, source.is_package) if source else ())
-        if PACKAGE in names:
-            # The imports of a top-level `__init__.py` are not followed, because their failure
-            # cannot make another file fail.
-            found.update(filter(is_init, sources))
-        pending += names - found
-        found |= names
-    return found

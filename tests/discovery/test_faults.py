@@ -27,7 +27,6 @@ FAULTS = {
     "recursion": ("f = lambda: f(); f()", "RecursionError"),
     "package": ("import no_such_vendor.client", "package that provides 'no_such_vendor'"),
     "own_name": ("from own_name import Client", "package that provides 'own_name'"),
-    "sibling": ("import good", "write `from . import good`"),
     "no_module": ("from .nowhere import x", "no path has nowhere.py"),
     "own_base": ("from ._base import Mine", "always comes from blockhost"),
 }

@@ -11,6 +11,17 @@ Values. Every value travels as JSON text, so that nothing is rounded:
 large integers. A field whose schema has "contentEncoding": "base64" is
 padded standard base64 in both directions. JSON may nest 128 levels deep.
 
+Files. A value whose schema is {"type": "string", "format": "blockhost-file"}
+stands for a file, whose bytes travel apart from the JSON. As an input it is
+one of these, and anything else is ERROR_CODE_INVALID_INPUT:
+
+  a reference    FileInfo.ref from PutFile, or an output of an earlier run
+  a data URI     such as "data:text/plain;base64,aGk=", for small files
+  an HTTP URL    which the host fetches, if its address guard allows it
+  a file:// URL  of a file on the host, below one of its --file-root folders
+
+As an output it is always a reference, which GetFile reads.
+
 Authentication. If the host has a token, send the metadata
 "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 Server reflection is on.
@@ -29,6 +40,7 @@ trailer "blockhost-accepted: false" and one of these statuses:
 After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
 also comes from a host that dies. Retrying may run the block a second time.
 Every other failure is an error frame on a stream that ends with status OK.
+The calls for files list their own refusals, which carry the same trailer.
 """
 
 import builtins
@@ -341,6 +353,10 @@ class Block(google.protobuf.message.Message):
     """JSON Schema 2020-12 for RunRequest.input_json. References are inlined,
     except where a model is recursive. A credentials property counts as given
     when RunRequest.credentials names it.
+
+    A file is {"type": "string", "format": "blockhost-file"}, here and in the
+    output schema. It may stand at any depth: in "items", "properties",
+    "additionalProperties" or "anyOf". See "Files" at the top of this file.
     """
     output_schema_json: builtins.str
     """JSON Schema 2020-12 with one property for each pin, which describes one
@@ -1183,3 +1199,175 @@ class CredentialInfo(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["id", b"id", "provider", b"provider", "scopes", b"scopes", "title", b"title", "type", b"type"]) -> None: ...
 
 global___CredentialInfo = CredentialInfo
+
+@typing.final
+class FileInfo(google.protobuf.message.Message):
+    """A stored file. It never changes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    SHA256_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    """The value to use for a file in RunRequest.input_json. It is opaque, cannot be
+    guessed, and has at most 128 ASCII letters, digits, "-" and "_". Any caller
+    that knows it can read the file.
+    """
+    name: builtins.str
+    """A label, such as "report.pdf". It is never empty and never a path: it may
+    hold "/" or "..", so make it safe before you save a file under it.
+    """
+    media_type: builtins.str
+    """Such as "application/pdf". Never empty."""
+    size: builtins.int
+    """In bytes."""
+    sha256: builtins.str
+    """The SHA-256 of the bytes, as 64 lowercase hexadecimal digits."""
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+        name: builtins.str = ...,
+        media_type: builtins.str = ...,
+        size: builtins.int = ...,
+        sha256: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["media_type", b"media_type", "name", b"name", "ref", b"ref", "sha256", b"sha256", "size", b"size"]) -> None: ...
+
+global___FileInfo = FileInfo
+
+@typing.final
+class PutFileRequest(google.protobuf.message.Message):
+    """A piece of an upload. Only `data` is read from messages after the first."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """A label of at most 1024 bytes, without control characters. Empty means "file"."""
+    media_type: builtins.str
+    """Such as "text/csv; charset=utf-8", in at most 255 ASCII characters. If it is
+    empty, the host goes by the extension of the name, and failing that uses
+    "application/octet-stream".
+    """
+    data: builtins.bytes
+    """The next bytes of the file, in any message. It may be empty. Pieces of 256 KiB
+    to 1 MiB work best.
+    """
+    size: builtins.int
+    """The length of the whole file, if you know it. The host then refuses a file
+    that is too large at once, and one that turns out to have another length.
+    """
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        media_type: builtins.str = ...,
+        data: builtins.bytes = ...,
+        size: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_size", b"_size", "size", b"size"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_size", b"_size", "data", b"data", "media_type", b"media_type", "name", b"name", "size", b"size"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_size", b"_size"]) -> typing.Literal["size"] | None: ...
+
+global___PutFileRequest = PutFileRequest
+
+@typing.final
+class PutFileResponse(google.protobuf.message.Message):
+    """The file is stored."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: builtins.int
+    @property
+    def file(self) -> global___FileInfo:
+        """Always set."""
+
+    def __init__(
+        self,
+        *,
+        file: global___FileInfo | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["file", b"file"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["file", b"file"]) -> None: ...
+
+global___PutFileResponse = PutFileResponse
+
+@typing.final
+class GetFileRequest(google.protobuf.message.Message):
+    """Names the file to read."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    """FileInfo.ref, or the value of an output that is a file."""
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ref", b"ref"]) -> None: ...
+
+global___GetFileRequest = GetFileRequest
+
+@typing.final
+class GetFileResponse(google.protobuf.message.Message):
+    """A piece of a download. There is always at least one, even for an empty file."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    data: builtins.bytes
+    """The next bytes of the file, in any message. It may be empty."""
+    @property
+    def file(self) -> global___FileInfo:
+        """Set in the first message only."""
+
+    def __init__(
+        self,
+        *,
+        file: global___FileInfo | None = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["file", b"file"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "file", b"file"]) -> None: ...
+
+global___GetFileResponse = GetFileResponse
+
+@typing.final
+class DeleteFileRequest(google.protobuf.message.Message):
+    """Names the file to remove."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    """FileInfo.ref, or the value of an output that is a file."""
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ref", b"ref"]) -> None: ...
+
+global___DeleteFileRequest = DeleteFileRequest
+
+@typing.final
+class DeleteFileResponse(google.protobuf.message.Message):
+    """The file is gone."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DeleteFileResponse = DeleteFileResponse

@@ -61,6 +61,21 @@ class BlockServiceStub(object):
                 request_serializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.SerializeToString,
                 response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.FromString,
                 _registered_method=True)
+        self.PutFile = channel.stream_unary(
+                '/blockhost.v1.BlockService/PutFile',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.PutFileRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.PutFileResponse.FromString,
+                _registered_method=True)
+        self.GetFile = channel.unary_stream(
+                '/blockhost.v1.BlockService/GetFile',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.GetFileRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.GetFileResponse.FromString,
+                _registered_method=True)
+        self.DeleteFile = channel.unary_unary(
+                '/blockhost.v1.BlockService/DeleteFile',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteFileRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteFileResponse.FromString,
+                _registered_method=True)
 
 
 class BlockServiceServicer(object):
@@ -117,6 +132,47 @@ class BlockServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutFile(self, request_iterator, context):
+        """Stores a file and returns its reference. Send one message or more, then close
+        the stream. If you cannot read your file to its end, cancel the call instead,
+        because closing says that the file is whole. An upload that is cancelled, cut
+        off or refused leaves nothing behind. A refusal can come at any point, and a
+        send then fails: read the call's status to learn why.
+
+        INVALID_ARGUMENT    no message, a bad name or media type, or data that is
+        not as long as `size` said
+        RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
+        quota or disk is full
+        UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+
+        A file expires some time after its last use (an hour by default), but never
+        while a run holds it. Storing it, GetFile and a run all count as uses. Unless
+        hosts share a store, only this host knows the file, and only until it stops.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFile(self, request, context):
+        """Reads a stored file. The file is whole only if the status is OK. A client that
+        stops reading pauses the stream. It is refused with NOT_FOUND if the reference
+        is unknown, expired or deleted, and with UNAVAILABLE if the store is
+        unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
+        and with DATA_LOSS if the stored bytes are damaged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteFile(self, request, context):
+        """Removes a stored file before it expires. Runs that already hold the file can
+        still read it. The refusals are those of GetFile, so deleting a file for the
+        second time gives NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BlockServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -144,6 +200,21 @@ def add_BlockServiceServicer_to_server(servicer, server):
                     servicer.ListCredentials,
                     request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.FromString,
                     response_serializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.SerializeToString,
+            ),
+            'PutFile': grpc.stream_unary_rpc_method_handler(
+                    servicer.PutFile,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.PutFileRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.PutFileResponse.SerializeToString,
+            ),
+            'GetFile': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetFile,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.GetFileRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.GetFileResponse.SerializeToString,
+            ),
+            'DeleteFile': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteFile,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteFileRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteFileResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -283,6 +354,87 @@ class BlockService(object):
             '/blockhost.v1.BlockService/ListCredentials',
             blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.SerializeToString,
             blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutFile(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/blockhost.v1.BlockService/PutFile',
+            blockhost_dot_v1_dot_blockhost__pb2.PutFileRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.PutFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/blockhost.v1.BlockService/GetFile',
+            blockhost_dot_v1_dot_blockhost__pb2.GetFileRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.GetFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/blockhost.v1.BlockService/DeleteFile',
+            blockhost_dot_v1_dot_blockhost__pb2.DeleteFileRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.DeleteFileResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,17 @@ Values. Every value travels as JSON text, so that nothing is rounded:
 large integers. A field whose schema has "contentEncoding": "base64" is
 padded standard base64 in both directions. JSON may nest 128 levels deep.
 
+Files. A value whose schema is {"type": "string", "format": "blockhost-file"}
+stands for a file, whose bytes travel apart from the JSON. As an input it is
+one of these, and anything else is ERROR_CODE_INVALID_INPUT:
+
+  a reference    FileInfo.ref from PutFile, or an output of an earlier run
+  a data URI     such as "data:text/plain;base64,aGk=", for small files
+  an HTTP URL    which the host fetches, if its address guard allows it
+  a file:// URL  of a file on the host, below one of its --file-root folders
+
+As an output it is always a reference, which GetFile reads.
+
 Authentication. If the host has a token, send the metadata
 "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 Server reflection is on.
@@ -29,6 +40,7 @@ trailer "blockhost-accepted: false" and one of these statuses:
 After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
 also comes from a host that dies. Retrying may run the block a second time.
 Every other failure is an error frame on a stream that ends with status OK.
+The calls for files list their own refusals, which carry the same trailer.
 """
 
 import abc
@@ -97,6 +109,47 @@ class BlockServiceStub:
     ]
     """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
 
+    PutFile: grpc.StreamUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.PutFileRequest,
+        blockhost.v1.blockhost_pb2.PutFileResponse,
+    ]
+    """Stores a file and returns its reference. Send one message or more, then close
+    the stream. If you cannot read your file to its end, cancel the call instead,
+    because closing says that the file is whole. An upload that is cancelled, cut
+    off or refused leaves nothing behind. A refusal can come at any point, and a
+    send then fails: read the call's status to learn why.
+
+      INVALID_ARGUMENT    no message, a bad name or media type, or data that is
+                          not as long as `size` said
+      RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
+                          quota or disk is full
+      UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+
+    A file expires some time after its last use (an hour by default), but never
+    while a run holds it. Storing it, GetFile and a run all count as uses. Unless
+    hosts share a store, only this host knows the file, and only until it stops.
+    """
+
+    GetFile: grpc.UnaryStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.GetFileRequest,
+        blockhost.v1.blockhost_pb2.GetFileResponse,
+    ]
+    """Reads a stored file. The file is whole only if the status is OK. A client that
+    stops reading pauses the stream. It is refused with NOT_FOUND if the reference
+    is unknown, expired or deleted, and with UNAVAILABLE if the store is
+    unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
+    and with DATA_LOSS if the stored bytes are damaged.
+    """
+
+    DeleteFile: grpc.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.DeleteFileRequest,
+        blockhost.v1.blockhost_pb2.DeleteFileResponse,
+    ]
+    """Removes a stored file before it expires. Runs that already hold the file can
+    still read it. The refusals are those of GetFile, so deleting a file for the
+    second time gives NOT_FOUND.
+    """
+
 class BlockServiceAsyncStub:
     """Lists and runs the blocks of one host. No response exceeds 4 MiB, the default
     limit of gRPC clients.
@@ -147,6 +200,47 @@ class BlockServiceAsyncStub:
         blockhost.v1.blockhost_pb2.ListCredentialsResponse,
     ]
     """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+
+    PutFile: grpc.aio.StreamUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.PutFileRequest,
+        blockhost.v1.blockhost_pb2.PutFileResponse,
+    ]
+    """Stores a file and returns its reference. Send one message or more, then close
+    the stream. If you cannot read your file to its end, cancel the call instead,
+    because closing says that the file is whole. An upload that is cancelled, cut
+    off or refused leaves nothing behind. A refusal can come at any point, and a
+    send then fails: read the call's status to learn why.
+
+      INVALID_ARGUMENT    no message, a bad name or media type, or data that is
+                          not as long as `size` said
+      RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
+                          quota or disk is full
+      UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+
+    A file expires some time after its last use (an hour by default), but never
+    while a run holds it. Storing it, GetFile and a run all count as uses. Unless
+    hosts share a store, only this host knows the file, and only until it stops.
+    """
+
+    GetFile: grpc.aio.UnaryStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.GetFileRequest,
+        blockhost.v1.blockhost_pb2.GetFileResponse,
+    ]
+    """Reads a stored file. The file is whole only if the status is OK. A client that
+    stops reading pauses the stream. It is refused with NOT_FOUND if the reference
+    is unknown, expired or deleted, and with UNAVAILABLE if the store is
+    unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
+    and with DATA_LOSS if the stored bytes are damaged.
+    """
+
+    DeleteFile: grpc.aio.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.DeleteFileRequest,
+        blockhost.v1.blockhost_pb2.DeleteFileResponse,
+    ]
+    """Removes a stored file before it expires. Runs that already hold the file can
+    still read it. The refusals are those of GetFile, so deleting a file for the
+    second time gives NOT_FOUND.
+    """
 
 class BlockServiceServicer(metaclass=abc.ABCMeta):
     """Lists and runs the blocks of one host. No response exceeds 4 MiB, the default
@@ -208,5 +302,52 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.ListCredentialsResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.ListCredentialsResponse]]:
         """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+
+    @abc.abstractmethod
+    def PutFile(
+        self,
+        request_iterator: _MaybeAsyncIterator[blockhost.v1.blockhost_pb2.PutFileRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.PutFileResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.PutFileResponse]]:
+        """Stores a file and returns its reference. Send one message or more, then close
+        the stream. If you cannot read your file to its end, cancel the call instead,
+        because closing says that the file is whole. An upload that is cancelled, cut
+        off or refused leaves nothing behind. A refusal can come at any point, and a
+        send then fails: read the call's status to learn why.
+
+          INVALID_ARGUMENT    no message, a bad name or media type, or data that is
+                              not as long as `size` said
+          RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
+                              quota or disk is full
+          UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+
+        A file expires some time after its last use (an hour by default), but never
+        while a run holds it. Storing it, GetFile and a run all count as uses. Unless
+        hosts share a store, only this host knows the file, and only until it stops.
+        """
+
+    @abc.abstractmethod
+    def GetFile(
+        self,
+        request: blockhost.v1.blockhost_pb2.GetFileRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[blockhost.v1.blockhost_pb2.GetFileResponse], collections.abc.AsyncIterator[blockhost.v1.blockhost_pb2.GetFileResponse]]:
+        """Reads a stored file. The file is whole only if the status is OK. A client that
+        stops reading pauses the stream. It is refused with NOT_FOUND if the reference
+        is unknown, expired or deleted, and with UNAVAILABLE if the store is
+        unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
+        and with DATA_LOSS if the stored bytes are damaged.
+        """
+
+    @abc.abstractmethod
+    def DeleteFile(
+        self,
+        request: blockhost.v1.blockhost_pb2.DeleteFileRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.DeleteFileResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.DeleteFileResponse]]:
+        """Removes a stored file before it expires. Runs that already hold the file can
+        still read it. The refusals are those of GetFile, so deleting a file for the
+        second time gives NOT_FOUND.
+        """
 
 def add_BlockServiceServicer_to_server(servicer: BlockServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

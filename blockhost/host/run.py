@@ -15,7 +15,7 @@ from blockhost.ipc.messages import WINDOW_BYTES, StartRun
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
 from blockhost.model.catalog import BlockDescription
 from blockhost.model.ids import new_id_stem
-from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage
+from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure, RunFailed, Usage
 from blockhost.model.run import Input, LogLine, RunSpec
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.run import SupervisedRun
@@ -146,7 +146,7 @@ class Run:
             self._report.audit(logging.WARNING, "credential refused", error.audit)
         elif not isinstance(error, RunFailed):
             logging.getLogger("blockhost").error("could not begin a run", exc_info=error)
-            error = RunFailed(Failure(ErrorCode.INTERNAL, "the host failed; see its log"))
+            error = RunFailed(HOST_FAILED)
         self.stop(error.failure)
 
     # Stopping.
@@ -244,7 +244,18 @@ class Run:
         if not self._closed:
             if usage is None:
                 usage = frames.usage(Usage(seconds, self._report.outputs))
-            final = frames.error(failure, block_started, usage) if failure else frames.done(usage)
-            self._call.sink.on_final(self, final)
+            try:
+                self._send_final(failure, block_started, usage)
+            except Exception:
+                logging.getLogger("blockhost").exception("could not send a final frame")
+                self._send_final(failure := HOST_FAILED, block_started, usage)
         # A batch has a line of its own, so its items that succeed are only detail.
-        self._report.end(failure, seconds, logging.INFO if self.index is None else logging.DEBUG)
+        level = logging.INFO if self.index is None else logging.DEBUG
+        try:
+            self._report.end(failure, seconds, level)
+        except Exception:
+            logging.getLogger("blockhost").exception("could not record the end of a run")
+
+    def _send_final(self, failure: Failure | None, block_started: bool, usage: bytes) -> None:
+        final = frames.error(failure, block_started, usage) if failure else frames.done(usage)
+        self._call.sink.on_final(self, final)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from blockhost.host.logs import Log
@@ -40,6 +39,6 @@ class Telemetry:
         if line.level >= self.log.level:
             self.log.write(line.level, line.text, {"logger": line.source, "worker": pid})
 
-    def on_span(self, span: dict[str, Any], redact: Callable[[str], str]) -> None:
+    def on_span(self, span: dict[str, Any]) -> None:
         if self.tracing:
-            self.tracing.export(span, redact)
+            self.tracing.export(span)

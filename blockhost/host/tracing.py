@@ -3,7 +3,7 @@
 `tracing_setup` imports this module only when the standard variables ask for traces.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry import propagate, trace
@@ -50,9 +50,8 @@ class Tracing:
         span = self._tracer.start_span(f"run {block.name}", parent, SpanKind.SERVER, attributes)
         return RunSpan(span)
 
-    def export(self, data: dict[str, Any], redact: Callable[[str], str]) -> None:
-        """Redacts and exports a span that a block made, as `worker.spans` encoded it."""
-        data = _redacted(data, redact)
+    def export(self, data: dict[str, Any]) -> None:
+        """Exports a span that a block made, as `worker.spans` encoded it. It is redacted."""
         trace_id, (code, description) = data["trace_id"], data["status"]
         span = ReadableSpan(
             name=data["name"],
@@ -87,13 +86,3 @@ def _exporter(over_grpc: bool) -> SpanExporter:
 
 def _context(trace_id: int, span_id: int) -> SpanContext:
     return SpanContext(trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))
-
-
-def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
-    if isinstance(value, str):
-        return redact(value)
-    if isinstance(value, dict):
-        return {redact(key): _redacted(item, redact) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(item, redact) for item in value]
-    return value

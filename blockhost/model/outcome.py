@@ -51,6 +51,9 @@ class Usage:
     provider_cost_type: str = ""
 
 
+HOST_FAILED = Failure(ErrorCode.INTERNAL, "the host failed; see its log")
+
+
 class RunFailed(Exception):
     """Ends a run with a failure that is already worded."""
 

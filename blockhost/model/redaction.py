@@ -6,11 +6,15 @@ import functools
 import html
 import json
 import re
-from collections.abc import Iterator, Mapping
+import sys
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from blockhost.model.outcome import MAX_MESSAGE_BYTES, Failure, bounded
+from blockhost.model.substring_index import KEY_BYTES, SubstringIndex
 from blockhost.model.violations import MAX_VIOLATIONS
 
 MASK = "[REDACTED]"
@@ -18,10 +22,17 @@ MASK = "[REDACTED]"
 MIN_SECRET_LENGTH = 8
 
 _MAX_PATTERN_PARTS = 64
+# Up to this many secrets, searching for each is quicker than using an index.
+_FEW_SECRETS = 16
+_MOST_CHARACTERS_FOR_A_BYTE = 6
+_LENGTH = attrgetter("length")
+_LINE = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
 # Characters that no JSON, repr or URL encoder changes.
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
 _PARTS = re.compile(rf"{_PLAIN.pattern}|\\+|.", re.DOTALL)
+# Every escaped spelling has one of these.
+_ESCAPE = re.compile(r"[\\%&+]")
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
@@ -36,25 +47,56 @@ def secrets_of(credential: Mapping[str, Any]) -> Iterator[str]:
             yield value
 
 
-class Redactor:
-    """Replaces a fixed set of secrets by `MASK`."""
+def texts_to_hide(secret: str) -> Iterator[str]:
+    """Yields the secret and its lines. Logs are handled by the line, and a PEM key has many."""
+    yield secret
+    for match in _LINE.finditer(secret):
+        line = match[0].strip()
+        if len(line) >= MIN_SECRET_LENGTH and line != secret:
+            yield line
 
-    def __init__(self, secrets: tuple[str, ...]) -> None:
-        # Logs are handled by the line, so each line of a PEM key is a secret too.
-        lines = {
-            line.strip()
-            for secret in secrets
-            for line in secret.splitlines()
-            if len(line.strip()) >= MIN_SECRET_LENGTH
-        }
-        # The longest comes first, or a secret that contains another would stay half visible.
-        ordered = sorted({*secrets, *lines}, key=len, reverse=True)
-        self._secrets = [_known(text) if len(text) <= 4096 else _Secret(text) for text in ordered]
-        self._shortest = min(map(len, ordered), default=0)
-        self._longest_spelling = 6 * max((len(s.data) for s in self._secrets), default=0)
-        self._needles = [
-            needle.encode() for secret in self._secrets for needle in (secret.needle, *secret.cores)
-        ]
+
+class Redactor:
+    """Replaces secrets by `MASK`."""
+
+    def __init__(self, secrets: tuple[str, ...] = ()) -> None:
+        self._secrets: dict[str, _Secret] = {}
+        self._uses: Counter[str] = Counter()
+        self._index = SubstringIndex[_Secret]()
+        self._unindexed: set[_Secret] = set()
+        """Secrets whose escaped spellings have too little in common for the index."""
+        self._shortest = sys.maxsize
+        for secret in secrets:
+            for text in texts_to_hide(secret):
+                self.add(text)
+
+    def add(self, text: str) -> None:
+        """Hides one of `texts_to_hide` until it is discarded as often as it was added."""
+        self._uses[text] += 1
+        if text in self._secrets:
+            return
+        secret = self._secrets[text] = _known(text) if len(text) <= 4096 else _Secret(text)
+        self._shortest = min(self._shortest, len(text))
+        # A worker makes a redactor for each run, so a few secrets must not pay for an index.
+        if self._index:
+            self._enter(secret)
+        elif len(self._secrets) > _FEW_SECRETS:
+            for each in self._secrets.values():
+                self._enter(each)
+
+    def discard(self, text: str) -> None:
+        self._uses[text] -= 1
+        if not self._uses[text]:
+            del self._uses[text]
+            secret = self._secrets.pop(text)
+            self._index.discard(secret)
+            self._unindexed.discard(secret)
+
+    def _enter(self, secret: "_Secret") -> None:
+        clues = [secret.data, secret.data[:KEY_BYTES], *secret.needles]
+        self._index.add(secret, [clue for clue in clues if len(clue) >= KEY_BYTES])
+        if len(secret.needle) < KEY_BYTES:
+            self._unindexed.add(secret)
 
     def text(self, text: str, *, cut: bool = False) -> str:
         """Returns the text without secrets.
@@ -62,9 +104,31 @@ class Redactor:
         Set `cut` if the text has been truncated. Its end is then dropped, because it may be the
         first part of a secret.
         """
-        for secret in self._secrets:
+        for secret in self._candidates(text):
             text = secret.remove(text)
-        return text[: max(0, len(text) - self._longest_spelling)] if cut else text
+        return self._without_end(text) if cut else text
+
+    def text_in_steps(self, text: str, *, cut: bool = False) -> Generator[None, None, str]:
+        """Does the same as `text`, and yields after each secret so that the caller can pause."""
+        for secret in self._candidates(text):
+            text = secret.remove(text)
+            yield
+        return self._without_end(text) if cut else text
+
+    def _candidates(self, text: str) -> "list[_Secret]":
+        """Returns the secrets that the text may contain.
+
+        The longest comes first, or a secret that contains another would stay half visible.
+        """
+        found: Iterable[_Secret] = self._secrets.values()
+        if self._index:
+            found = self._index.search(text.encode("utf-8", "surrogatepass"))
+            found |= {secret for secret in self._unindexed if secret.needle in text}
+        return sorted(found, key=_LENGTH, reverse=True)
+
+    def _without_end(self, text: str) -> str:
+        longest = max((len(secret.data) for secret in self._secrets.values()), default=0)
+        return text[: max(0, len(text) - _MOST_CHARACTERS_FOR_A_BYTE * longest)]
 
     def json(self, encoded: bytes) -> bytes:
         """Redacts a JSON text's strings and keys. Returns the same object if it has no secret."""
@@ -74,7 +138,10 @@ class Redactor:
         return encoded if clean == encoded else clean
 
     def _suspect(self, encoded: bytes) -> bool:
-        return any(map(encoded.__contains__, self._needles))
+        found: Iterable[_Secret] = self._secrets.values()
+        if self._index:
+            found = self._index.search(encoded) | self._unindexed
+        return any(needle in encoded for secret in found for needle in secret.needles)
 
     def _string(self, match: re.Match[bytes]) -> bytes:
         if not self._suspect(match[0]):
@@ -108,10 +175,12 @@ def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
 class _Secret:
     def __init__(self, text: str) -> None:
         self._text = text
+        self.length = len(text)
         self.data = text.encode("utf-8", "surrogatepass")
         # Every escaped spelling contains this part, so a quick search for it rules most text out.
         self.needle: str = max(_PLAIN.findall(text), key=len, default="")
         self.cores = _base64_cores(self.data) if len(text) >= MIN_SECRET_LENGTH else []
+        self.needles = [needle.encode() for needle in (self.needle, *self.cores)]
 
     @functools.cached_property
     def _escaped(self) -> re.Pattern[str] | list[str]:
@@ -129,7 +198,7 @@ class _Secret:
     def remove(self, text: str) -> str:
         if self.needle in text:
             text = text.replace(self._text, MASK)
-            if self.needle != self._text:
+            if self.needle != self._text and self.needle in text and _ESCAPE.search(text):
                 text = self._remove_escaped(text)
         if "..." in text and self._text[:MIN_SECRET_LENGTH] in text:
             text = "...".join(map(self._remove_start, text.split("...")))

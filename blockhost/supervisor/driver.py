@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from blockhost.ipc import messages
 from blockhost.ipc.tickets import SINGLE_LANE
-from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure
 from blockhost.supervisor.children import Children, Follower
 from blockhost.supervisor.gathering import Gathering
 from blockhost.supervisor.run import SupervisedRun
@@ -94,7 +94,7 @@ class PoolDriver:
         """Lets go of the workers, after logging their last output. The zygote ends them."""
         self._timer.cancel()
         self._obeying = True  # No command is carried out any more.
-        for link in self._links.values():
+        for link in list(self._links.values()):
             link.read_remains()
             link.close()
         self._links.clear()
@@ -110,7 +110,12 @@ class PoolDriver:
         try:
             while queue:
                 command = queue.popleft()
-                handlers.get(type(command), self._instruct)(command)
+                try:
+                    handlers.get(type(command), self._instruct)(command)
+                except Exception:
+                    log.exception("the host failed to carry out %s", type(command).__name__)
+                    if isinstance(command, commands.Start):
+                        self.pool.give_up(command.run, HOST_FAILED)
         finally:
             self._obeying = False
 
@@ -135,7 +140,7 @@ class PoolDriver:
         fork = functools.partial(owner.children.fork, follower)
         try:
             link = WorkerLink(worker, self.pool, self._obey, owner.observer, fork)
-        except OSError as error:
+        except Exception as error:
             self.pool.fork_failed(worker, str(error))
             return
         self._links[worker] = link
@@ -163,8 +168,10 @@ class PoolDriver:
     # What happens.
 
     def _on_exited(self, worker: WorkerState, status: int) -> None:
+        self._links[worker].read_remains(functools.partial(self._bury, worker, status))
+
+    def _bury(self, worker: WorkerState, status: int) -> None:
         link = self._links[worker]
-        link.read_remains()
         self.pool.exited(worker, link.describe_death(status))
         del self._links[worker]
         link.close()
@@ -177,6 +184,15 @@ class PoolDriver:
         self._timer = self._loop.call_later(interval, self._tick)
 
     def _tick(self) -> None:
+        try:
+            self._look_at_workers()
+        except Exception:
+            log.exception("the host failed while it checked its workers")
+            self._timer.cancel()
+            self._plan_tick(_IDLE_TICK_SECONDS)
+            self._obey()
+
+    def _look_at_workers(self) -> None:
         # Time in which the front itself did not run says nothing about the workers.
         elapsed = min(time.monotonic() - self._planned_at, 2 * self._interval)
         self._plan_tick(_BUSY_TICK_SECONDS if self.pool.is_busy else _IDLE_TICK_SECONDS)

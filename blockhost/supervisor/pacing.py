@@ -1,10 +1,20 @@
-"""Reads a worker's records as they come, or by the millisecond while they pour in."""
+"""Reads a worker's two pipes at a pace that the front can afford.
+
+While the front is behind with what it has read, it reads no more. The pipes then fill, and the
+worker waits.
+"""
 
 import asyncio
+import logging
+import os
 from collections.abc import Callable
 from time import monotonic
+from typing import Protocol
 
 from blockhost.ipc.records import RecordReader
+from blockhost.supervisor.backlog import Backlog, Steps
+
+log = logging.getLogger("blockhost.worker")
 
 # Once a worker sends this many records in a millisecond, the front stops watching its pipe and
 # reads it once a millisecond. The worker then writes without waking anyone. Without this, a
@@ -12,52 +22,124 @@ from blockhost.ipc.records import RecordReader
 _HOT_RECORDS, _HOT_SECONDS = 24, 0.001
 # This many reads take more than a pipe holds. There is a bound because the writer may go on.
 _CATCH_UP_READS = 32
+_OUTPUT_BYTES, _LAST_OUTPUT_READS = 65536, 4
+_CLOSING_SECONDS = 0.2
+
+
+class Receiver(Protocol):
+    def on_records(self, kind: int, ticket: int, payloads: list[bytes]) -> Steps: ...
+
+    def on_raw_output(self, data: bytes) -> Steps:
+        """Takes what was written to descriptors 1 and 2. Empty data means that it has ended."""
+
+    def on_disconnect(self) -> None:
+        """Is called once if the pipe of records closes."""
 
 
 class PacedReader:
-    def __init__(
-        self, fd: int, handle: Callable[[int, int, list[bytes]], None], on_end: Callable[[], None]
-    ) -> None:
-        """`on_end` is called once if the pipe closes, or holds something that is no record."""
-        self._fd = fd
-        self._reader = RecordReader(fd, handle)
-        self._on_end = on_end
+    def __init__(self, events: int, output: int, receiver: Receiver) -> None:
+        self._events, self._output = events, output
+        self._receiver = receiver
+        self._reader = RecordReader(events, self._queue_records)
+        self._backlog = Backlog(self._unwatch, self._go_on)
         self._loop = asyncio.get_running_loop()
         self._window_ends, self._records = 0.0, 0
-        self._resume: asyncio.TimerHandle | None = None
-        self._closed = False
-        self._loop.add_reader(fd, self._on_readable)
+        self._next_look: asyncio.TimerHandle | None = None
+        self._events_open = self._output_open = True
+        self._caught_up_at = float("-inf")
+        self._watch()
 
-    def catch_up(self) -> None:
-        """Reads all that has been written so far."""
-        for _ in range(_CATCH_UP_READS):
-            if not self._read():
-                return
+    def held_back_within(self, seconds: float) -> bool:
+        """Returns whether the pipes were left unread at any time in the last `seconds`."""
+        return self._backlog.is_behind or monotonic() - self._caught_up_at < seconds
+
+    def read_remains(self, then: Callable[[], None] | None) -> None:
+        """Handles what a dead worker left in its pipes, up to a bound: an orphan may still write.
+
+        `then` is called afterwards. Without it, this returns only when the work is done or has
+        taken too long.
+        """
+        self._catch_up()
+        for _ in range(_LAST_OUTPUT_READS):
+            self._read_output()
+        self._stop_reading()
+        self._backlog.tasks.append(self._receiver.on_raw_output(b""))
+        if then:
+            self._backlog.tasks.append(_call(then))
+            self._backlog.work()
+        else:
+            self._backlog.work_for(_CLOSING_SECONDS)
+
+    def _stop_reading(self) -> None:
+        self._unwatch()
+        self._events_open = self._output_open = False
 
     def close(self) -> None:
-        self._closed = True
-        self._loop.remove_reader(self._fd)
-        if self._resume:
-            self._resume.cancel()
+        self._stop_reading()
+        self._backlog.close()
 
-    def _on_readable(self) -> None:
+    def _watch(self) -> None:
+        if self._events_open:
+            self._loop.add_reader(self._events, self._on_events)
+        if self._output_open:
+            self._loop.add_reader(self._output, self._on_output)
+
+    def _unwatch(self) -> None:
+        if self._events_open:
+            self._loop.remove_reader(self._events)
+        if self._output_open:
+            self._loop.remove_reader(self._output)
+        if self._next_look:
+            self._next_look.cancel()
+
+    def _go_on(self) -> None:
+        self._caught_up_at = monotonic()
+        self._watch()
+        self._on_output()  # Otherwise a flood of records could keep this pipe unread for ever.
+
+    def _on_events(self) -> None:
         now = monotonic()
         if now > self._window_ends:
             self._window_ends, self._records = now + _HOT_SECONDS, 0
-        if self._read() and self._records >= _HOT_RECORDS:
-            self._loop.remove_reader(self._fd)
-            self._resume = self._loop.call_later(_HOT_SECONDS, self._look_again)
+        if self._read_events() and self._records >= _HOT_RECORDS:
+            self._loop.remove_reader(self._events)
+            self._next_look = self._loop.call_later(_HOT_SECONDS, self._look_again)
+        self._backlog.work()
 
     def _look_again(self) -> None:
         self._records = 0
-        if self._read() and self._records >= _HOT_RECORDS:
-            self._resume = self._loop.call_later(_HOT_SECONDS, self._look_again)
-        elif not self._closed:
-            self._loop.add_reader(self._fd, self._on_readable)
+        if self._read_events() and self._records >= _HOT_RECORDS:
+            self._next_look = self._loop.call_later(_HOT_SECONDS, self._look_again)
+        elif self._events_open:
+            self._loop.add_reader(self._events, self._on_events)
+        self._backlog.work()
 
-    def _read(self) -> bool:
+    def _on_output(self) -> None:
+        self._read_output()
+        self._backlog.work()
+
+    def _read_output(self) -> None:
+        if not self._output_open:
+            return
+        try:
+            data = os.read(self._output, _OUTPUT_BYTES)
+        except BlockingIOError:
+            return
+        if data:
+            self._catch_up()  # The message that names a secret input may be in the other pipe.
+            self._backlog.tasks.append(self._receiver.on_raw_output(data))
+        else:
+            self._output_open = False
+            self._loop.remove_reader(self._output)
+
+    def _catch_up(self) -> None:
+        for _ in range(_CATCH_UP_READS):
+            if not self._read_events():
+                return
+
+    def _read_events(self) -> bool:
         """Reads once, and returns whether there was anything to read."""
-        if self._closed:
+        if not self._events_open:
             return False
         try:
             self._records += self._reader.read()
@@ -65,9 +147,17 @@ class PacedReader:
             return False
         except Exception as error:
             if not isinstance(error, EOFError):
-                message = "a worker's pipe held something that is no record"
-                self._loop.call_exception_handler({"message": message, "exception": error})
-            self.close()
-            self._on_end()
+                log.exception("could not read a worker's pipe")
+            self._events_open = False
+            self._loop.remove_reader(self._events)
+            self._backlog.tasks.append(_call(self._receiver.on_disconnect))
             return False
         return True
+
+    def _queue_records(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
+        self._backlog.tasks.append(self._receiver.on_records(kind, ticket, payloads))
+
+
+def _call(action: Callable[[], None]) -> Steps:
+    action()
+    yield

@@ -1,7 +1,7 @@
 """The front's end of one worker: its pipes, its tickets and its shared memory."""
 
-import asyncio
 import contextlib
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -14,10 +14,11 @@ from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
 from blockhost.ipc.pulse import PULSE_BYTES, Pulse, close_pulse, open_pulse
 from blockhost.ipc.records import RecordWriter
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
-from blockhost.model.redaction import publishable
+from blockhost.model.outcome import HOST_FAILED, Failure
 from blockhost.model.run import LogLine
 from blockhost.process import descriptors
 from blockhost.process.table import process_state
+from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.pacing import PacedReader
 from blockhost.supervisor.run import SupervisedRun
 from blockhost.supervisor.scheduling.blame import Exit
@@ -26,7 +27,11 @@ from blockhost.supervisor.scheduling.states import WorkerState
 from blockhost.supervisor.scheduling.watchdog import Sample
 from blockhost.supervisor.worker_log import WorkerLog
 
+log = logging.getLogger("blockhost.worker")
+
 _MEMORY_CHECK_SECONDS = 0.1
+# This is longer than the time between two samples.
+_HELD_BACK_SECONDS = 0.05
 
 
 class Observer(Protocol):
@@ -35,7 +40,7 @@ class Observer(Protocol):
     def on_stray_line(self, line: LogLine, pid: int) -> None:
         """Takes a line that belongs to no run, or to one that has ended."""
 
-    def on_span(self, span: dict[str, Any], redact: Callable[[str], str]) -> None: ...
+    def on_span(self, span: dict[str, Any]) -> None: ...
 
 
 class WorkerLink:
@@ -56,7 +61,7 @@ class WorkerLink:
         self._on_event = on_event
         self._observer = observer
         self._log = WorkerLog(self._runs, lambda line: observer.on_stray_line(line, worker.pid))
-        self._loop = asyncio.get_running_loop()
+        self._is_garbled = False
         self._sent = 0
         self._last_pulse = Pulse()
         # Places on the board are taken from the end, so that few of its pages are ever touched.
@@ -70,8 +75,7 @@ class WorkerLink:
             self.child = fork(self._open(ours, theirs))
             self._opened = ours.pop_all()
         self._writer = RecordWriter(self._commands, self._flush_tickets)
-        self._reader = PacedReader(self._events, self._receive, self._on_disconnect)
-        self._loop.add_reader(self._output, self._read_output)
+        self._reader = PacedReader(self._events, self._output, self)
 
     def _open(self, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> WorkerFds:
         """Makes the pipes and the shared memory. Each stack will close the ends of its side."""
@@ -102,7 +106,6 @@ class WorkerLink:
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
-        self._loop.remove_reader(self._output)
         self._opened.close()
 
     # To the worker.
@@ -160,7 +163,9 @@ class WorkerLink:
         if watch_memory and time.monotonic() - self._memory_checked > _MEMORY_CHECK_SECONDS:
             matters, self._memory_checked = True, time.monotonic()
         process = process_state(self._worker.pid) if matters else None
-        return Sample(pulse, self._sent, process, self._withdrawn(), self._has_pinned_run())
+        held_back = self._reader.held_back_within(_HELD_BACK_SECONDS)
+        withdrawn, pinned = self._withdrawn(), self._has_pinned_run()
+        return Sample(pulse, self._sent, process, withdrawn, pinned, held_back)
 
     def _withdrawn(self) -> set[int]:
         """Returns the runs that were cancelled a whole tick ago, and whose block was not called."""
@@ -182,12 +187,9 @@ class WorkerLink:
         self._watched = [run.ticket for run in unclaimed]
         return any(run.recalls_left <= 0 for run in unclaimed)
 
-    def read_remains(self) -> None:
-        """Reads what a dead worker left in its pipes, up to a bound: an orphan may still write."""
-        self._reader.catch_up()
-        for _ in range(4):
-            self._read_output()
-        self._log.feed(b"")
+    def read_remains(self, then: Callable[[], None] | None = None) -> None:
+        """Handles what a dead worker left in its pipes. With `then`, that may end later."""
+        self._reader.read_remains(then)
 
     def describe_death(self, status: int) -> Exit:
         pulse = Pulse(*self._pulse)
@@ -196,54 +198,81 @@ class WorkerLink:
 
     # From the worker.
 
-    def _read_output(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            if data := os.read(self._output, 65536):
-                # The message that names a secret input may still be in the other pipe.
-                self._reader.catch_up()
-                self._log.feed(data)
-            else:
-                self._loop.remove_reader(self._output)
+    def on_raw_output(self, data: bytes) -> Steps:
+        return self._log.feed(data)
 
-    def _on_disconnect(self) -> None:
+    def on_disconnect(self) -> None:
         self._pool.disconnected(self._worker)
         self._on_event()
 
-    def _receive(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
-        if kind in (OUTPUT, PIECE):
-            run = self._runs[ticket]
-            if not run.ended:
-                run.listener.on_output(payloads, kind == OUTPUT)
+    def on_records(self, kind: int, ticket: int, payloads: list[bytes]) -> Steps:
+        if self._is_garbled:
             return
-        if kind == DONE:
-            self._free_places.append(self._runs[ticket].start.place)
-            self._pool.finished(self._worker, ticket, None, True, payloads[0])
+        if kind in (OUTPUT, PIECE):
+            self._pass_on(self._runs[ticket], payloads, kind == OUTPUT)
+        elif kind == DONE:
+            self._finish(ticket, None, True, payloads[0])
+            self._on_event()
         else:
             for payload in payloads:
-                self._handle(ticket, messages.decode(kind, payload))
-        self._on_event()
+                if (message := self._decode(kind, payload)) is None:
+                    return
+                try:
+                    yield from self._handle(ticket, message)
+                except Exception:
+                    log.exception("the host failed while it handled a message from a worker")
+                self._on_event()
+                yield
 
-    def _handle(self, ticket: int, message: Message) -> None:
+    def _finish(self, ticket: int, failure: Failure | None, started: bool, usage: bytes) -> None:
+        self._free_places.append(self._runs[ticket].start.place)
+        self._pool.finished(self._worker, ticket, failure, started, usage)
+
+    def _pass_on(self, run: SupervisedRun, frames: list[bytes], whole: bool) -> None:
+        # After a fault, later outputs are dropped so that the caller sees no gap.
+        if run.ended or run.stop_reason is HOST_FAILED:
+            return
+        try:
+            run.listener.on_output(frames, whole)
+        except Exception:
+            log.exception("the host failed while it passed on an output")
+            self._pool.stop(run, HOST_FAILED)
+            self._on_event()
+
+    def _decode(self, kind: int, payload: bytes) -> Message | None:
+        """Returns the message. If there is none, the worker cannot be trusted and is ended."""
+        try:
+            return cast(Message, messages.decode(kind, payload))
+        except Exception:
+            log.error("the pipe of worker %d held something that is no record", self._worker.pid)
+            self._is_garbled = True
+            self.on_disconnect()
+            return None
+
+    def _handle(self, ticket: int, message: Message) -> Steps:
         worker, pool, log = self._worker, self._pool, self._log
         match message:
             case messages.Logged():
-                log.record(ticket, message)
+                yield from log.record(ticket, message)
             case messages.Failed(failure, block_started, usage):
-                # The engine knew only this run's secrets, and a block may have kept another's.
-                failure = publishable(failure, log.credential_secrets.redactor)
-                self._free_places.append(self._runs[ticket].start.place)
-                pool.finished(worker, ticket, failure, block_started, usage)
+                try:
+                    clean = yield from log.failure(failure)
+                except Exception:
+                    self._finish(ticket, HOST_FAILED, block_started, usage)
+                    raise
+                self._finish(ticket, clean, block_started, usage)
             case messages.Held(seconds):
-                pool.held(worker, ticket, seconds)
+                if not self._reader.held_back_within(seconds):
+                    pool.held(worker, ticket, seconds)
             case messages.SecretInputs(values):
                 self._runs[ticket].secret_inputs = values
                 log.secret_inputs.add(values)
             case messages.SpanEnded(span):
-                self._observer.on_span(span, log.redact)
+                self._observer.on_span((yield from log.redact(span)))
             case messages.Ready(problem):
                 pool.ready(worker, problem)
             case messages.Imported(problem):
-                pool.imported(worker, log.redact(problem))
+                pool.imported(worker, (yield from log.redact(problem)))
             case messages.Damaged(damage):
                 pool.damaged(worker, ticket, damage)
             case _:

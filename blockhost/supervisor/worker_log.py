@@ -1,51 +1,77 @@
-"""Redacts and bounds a worker's text on its way to the host's log and to callers."""
+"""Redacts and bounds a worker's text on its way to the host's log and to callers.
+
+A block decides how much work that is, so each method is a generator that a `Backlog` can pause.
+"""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
+from typing import Any
 
 from blockhost.ipc.messages import MAX_LINE, Logged
-from blockhost.model.outcome import bounded
-from blockhost.model.redaction import Redactor
+from blockhost.model.outcome import Failure, bounded
+from blockhost.model.redaction import Redactor, publishable, texts_to_hide
 from blockhost.model.run import LogLine
+from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.run import SupervisedRun
 
 MAX_LOG_BYTES = 16 * 1024
 _LAST_LINES = 40
-# Each secret that is remembered costs a search of every line.
-_REMEMBERED_RUNS = 128
+# Fewer secret inputs are remembered because a caller decides how large they are.
+_REMEMBERED_CREDENTIALS, _REMEMBERED_INPUTS = 2048, 128
 
 _Runs = Mapping[int, SupervisedRun]
+_Secrets = tuple[str, ...]
 
 
 class _RecentSecrets:
-    """The secrets of a worker's current runs and of its last few, since a block may keep one."""
+    """The secrets of a worker's current runs and of its recent ones, since a block may keep one."""
 
-    def __init__(self, runs: _Runs, of: Callable[[SupervisedRun], tuple[str, ...]]) -> None:
-        self._runs, self._of = runs, of
-        self._groups: dict[tuple[str, ...], None] = {}
-        self._redactor: Redactor | None = None
+    def __init__(self, runs: _Runs, of: Callable[[SupervisedRun], _Secrets], most: int) -> None:
+        self._runs, self._of, self._most = runs, of, most
+        self._groups: dict[_Secrets, None] = {}
+        """In the order of their last use."""
+        self._redactor = Redactor()
+        self._changes: dict[_Secrets, bool] = {}
+        """What to add to the redactor (true) or to drop from it, once there is text to redact."""
 
-    def add(self, secrets: tuple[str, ...]) -> None:
-        if secrets not in self._groups:
-            if len(self._groups) >= _REMEMBERED_RUNS + len(self._runs):
+    def add(self, secrets: _Secrets) -> None:
+        if secrets in self._groups:
+            del self._groups[secrets]
+        else:
+            if len(self._groups) >= self._most + len(self._runs):
                 in_use = set(map(self._of, self._runs.values()))
-                del self._groups[next(old for old in self._groups if old not in in_use)]
-            self._groups[secrets] = None
-            self._redactor = None
+                oldest = next(old for old in self._groups if old not in in_use)
+                del self._groups[oldest]
+                self._note_change(oldest, False)
+            self._note_change(secrets, True)
+        self._groups[secrets] = None
 
-    @property
-    def redactor(self) -> Redactor:
-        if self._redactor is None:
-            self._redactor = Redactor(tuple(text for group in self._groups for text in group))
-        return self._redactor
+    def _note_change(self, secrets: _Secrets, wanted: bool) -> None:
+        if self._changes.pop(secrets, None) is None:  # Otherwise the two changes cancel out.
+            self._changes[secrets] = wanted
+
+    def redact(self, text: str, cut: bool = False) -> Generator[None, None, str]:
+        if not self._groups:
+            return text
+        while self._changes:
+            secrets, wanted = self._changes.popitem()
+            change = self._redactor.add if wanted else self._redactor.discard
+            for secret in secrets:
+                for part in texts_to_hide(secret):
+                    change(part)
+                    yield
+        return (yield from self._redactor.text_in_steps(text, cut=cut))
 
 
 class WorkerLog:
     def __init__(self, runs: _Runs, write_stray: Callable[[LogLine], None]) -> None:
-        self.credential_secrets = _RecentSecrets(runs, lambda run: run.secrets)
-        self.secret_inputs = _RecentSecrets(runs, lambda run: run.secret_inputs)
+        self.credential_secrets = _RecentSecrets(
+            runs, lambda run: run.secrets, _REMEMBERED_CREDENTIALS
+        )
+        self.secret_inputs = _RecentSecrets(runs, lambda run: run.secret_inputs, _REMEMBERED_INPUTS)
         """These are hidden only in text that has no certain owner. A caller chooses them, so
         they must not garble another run's lines. The worker hides them in their own run's."""
         self.last_lines: deque[tuple[int, str]] = deque(maxlen=_LAST_LINES)
@@ -54,25 +80,54 @@ class WorkerLog:
         self._write_stray = write_stray
         self._unfinished = b""
 
-    def redact(self, text: str) -> str:
-        return self.secret_inputs.redactor.text(self.credential_secrets.redactor.text(text))
+    def redact(self, value: Any) -> Generator[None, None, Any]:
+        """Returns a text, or plain data that holds texts, without any secret that is known."""
+        yield
+        if isinstance(value, str):
+            value = yield from self.credential_secrets.redact(value)
+            return (yield from self.secret_inputs.redact(value))
+        if isinstance(value, dict):
+            return dict((yield from self.redact(list(value.items()))))
+        if not isinstance(value, list | tuple):
+            return value
+        items = []
+        for item in value:
+            items.append((yield from self.redact(item)))
+        return items
 
-    def record(self, ticket: int, logged: Logged) -> None:
-        redactor, run, cut = self.credential_secrets.redactor, self._runs.get(ticket), logged.cut
-        text = redactor.text(logged.text, cut=cut)
+    def failure(self, failure: Failure) -> Generator[None, None, Failure]:
+        """Returns the failure without credentials. A block may have kept those of another run."""
+        redact, violations = self.credential_secrets.redact, []
+        for at, why in failure.violations:
+            violations.append(((yield from redact(at)), (yield from redact(why))))
+            yield
+        clean = replace(
+            failure,
+            message=(yield from redact(failure.message)),
+            exception_type=(yield from redact(failure.exception_type)),
+            violations=violations,
+            traceback=(yield from redact(failure.traceback)),
+        )
+        return publishable(clean, None)
+
+    def record(self, ticket: int, logged: Logged) -> Steps:
+        redact, run, cut = self.credential_secrets.redact, self._runs.get(ticket), logged.cut
+        text = yield from redact(logged.text, cut)
         # A thread or task that outlives its run may be working for any other.
         if logged.shared or run is None:
-            text = self.secret_inputs.redactor.text(text, cut=cut)
-        text = bounded(text + " [...]" * cut, MAX_LOG_BYTES)
-        line = LogLine(logged.level, text, logged.time, bounded(redactor.text(logged.source), 256))
-        if logged.source in ("stderr", "raw"):
+            text = yield from self.secret_inputs.redact(text, cut)
+        text, source = bounded(text + " [...]" * cut, MAX_LOG_BYTES), logged.source
+        if source in ("stderr", "raw"):
             self.last_lines.append((ticket, text))
+        elif source != "stdout":
+            source = bounded((yield from redact(source[:MAX_LINE], len(source) > MAX_LINE)), 256)
+        line = LogLine(logged.level, text, logged.time, source)
         if run and not run.ended:
             run.listener.on_log(line)
         else:
             self._write_stray(line)
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes) -> Steps:
         """Takes what was written straight to descriptors 1 and 2. Empty data ends the last line."""
         *lines, rest = (self._unfinished + data).split(b"\n")
         if rest and not data:
@@ -80,5 +135,6 @@ class WorkerLog:
         self._unfinished = rest[:MAX_LINE]
         now = time.time()
         for line in filter(None, lines):
-            text = line[:MAX_LINE].decode(errors="replace")
-            self.record(0, Logged(logging.WARNING, text, len(line) >= MAX_LINE, now, "raw", True))
+            text, cut = line[:MAX_LINE].decode(errors="replace"), len(line) >= MAX_LINE
+            yield from self.record(0, Logged(logging.WARNING, text, cut, now, "raw", True))
+            yield

@@ -13,7 +13,7 @@ from blockhost.sdk.host_work import host_work
 
 class Uplink:
     """Writes each record at once, so that it is delivered even if the block then hangs or
-    crashes. The front always reads, so a write blocks only briefly."""
+    crashes. A write blocks while the front is behind with this worker's text."""
 
     def __init__(self, fd: int) -> None:
         self._fd = fd

@@ -35,6 +35,8 @@ class Sample(NamedTuple):
     """The tickets of cancelled runs whose block has not been called, and now never will be."""
     pinned: bool = False
     """It has an unclaimed run that must not be sent again."""
+    held_back: bool = False
+    """The front is behind with its text, so it may be waiting on a full pipe."""
 
 
 @dataclass
@@ -98,7 +100,7 @@ class Watchdog:
     def observe(self, sample: Sample, now: float, elapsed: float) -> list[RunState]:
         """Takes a sample. Returns the cancelled runs whose callers should wait no longer."""
         self._measure_stall(sample, elapsed)
-        overdue = self._press_stopping_runs(sample.withdrawn, elapsed)
+        overdue = self._press_stopping_runs(sample, elapsed)
         self.verdict = self.verdict or self._find_fault(sample, now)
         return overdue
 
@@ -111,7 +113,7 @@ class Watchdog:
         if self._worker.importing:
             is_stuck = False
         if is_stuck or is_deaf:
-            held = self._time_held(sample.process, elapsed)
+            held = self._time_held(sample, elapsed)
         else:
             held, self._cpu_seconds, self._suspended = 0.0, None, False
         self._stalled_for = self._stalled_for + held if is_stuck else 0.0
@@ -121,17 +123,17 @@ class Watchdog:
         elif not pulse.host_work:
             self.blamed_for += held
 
-    def _time_held(self, process: ProcessState | None, elapsed: float) -> float:
-        """Leaves out the time spent waiting for a CPU, since a busy machine is no block's fault."""
-        if process is None:
-            return elapsed
+    def _time_held(self, sample: Sample, elapsed: float) -> float:
+        """Leaves out the time spent waiting for a CPU or the front, which is no block's fault."""
+        if (process := sample.process) is None:
+            return 0.0 if sample.held_back else elapsed
         before, self._cpu_seconds = self._cpu_seconds, process.cpu_seconds
         self._suspended = process.stopped
-        if not process.runnable:
+        if process.stopped or not (process.runnable or sample.held_back):
             return elapsed
         return 0.0 if before is None else min(elapsed, process.cpu_seconds - before)
 
-    def _press_stopping_runs(self, withdrawn: Collection[int], elapsed: float) -> list[RunState]:
+    def _press_stopping_runs(self, sample: Sample, elapsed: float) -> list[RunState]:
         worker, grace = self._worker, self._settings.kill_grace
         self._stopping = {run: s for run, s in self._stopping.items() if run.worker is worker}
         holder = self.suspect() if self._stalled_for else self.pulse.holder
@@ -141,10 +143,12 @@ class Watchdog:
         for run, stopping in self._stopping.items():
             stopping.waited += elapsed
             if holder == run.ticket or not others_turn:
-                stopping.own_time += elapsed * rate
+                # The report that it has stopped may lie among what the front has not read yet.
+                is_unread = sample.held_back and holder != run.ticket
+                stopping.own_time += elapsed * (_HOST_WORK_RATE if is_unread else rate)
             if stopping.own_time > grace:
                 self.verdict = self.verdict or self._blame_for_not_stopping(run, holder)
-            elif stopping.waited > grace or run.ticket in withdrawn:
+            elif stopping.waited > grace or run.ticket in sample.withdrawn:
                 # Its neighbours may only be slow, so they are not killed. The caller gets an
                 # answer now, and the run gets its cancellation when the worker is free again.
                 overdue.append(run)

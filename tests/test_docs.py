@@ -32,7 +32,7 @@ def host():
         yield started
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/configuration.md"])
 def test_transcripts(page, host, tmp_path):
     transcripts = fenced(page, "console")
     assert transcripts

@@ -20,6 +20,7 @@ from blockhost.cli.parameters import (
     combine,
     is_flag,
     option,
+    read_config,
 )
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class BlockLocation:
     allow_host: Sequence[str]
     enable_provider: Sequence[str]
     import_timeout: float
+    config: Path | None
 
     def with_paths(self, paths: Sequence[str]) -> "BlockLocation":
         """Returns a copy that uses the command's PATH arguments, which win over variables."""
@@ -141,13 +143,15 @@ class BlockLocation:
         """Returns the flags that a command suggested in a hint needs, to find the same blocks."""
         if self.connection.connect:
             return f" --connect {shlex.quote(self.connection.connect)}"
-        return "".join(f" --blocks {shlex.quote(path)}" for path in self.blocks)
+        config = f" --config {shlex.quote(str(self.config))}" if self.config else ""
+        return "".join(f" --blocks {shlex.quote(path)}" for path in self.blocks) + config
 
     def _serve_args(self) -> list[str]:
         repeated = {
             "--pass-env": self.pass_env,
             "--allow-host": self.allow_host,
             "--enable-provider": self.enable_provider,
+            "--config": [str(self.config)] if self.config else [],
         }
         flags = [f"{flag}={value}" for flag, values in repeated.items() for value in values]
         return [*flags, f"--import-timeout={self.import_timeout:f}", "--", *self.blocks]
@@ -155,6 +159,7 @@ class BlockLocation:
     def _discover(self) -> "Registry":
         from blockhost.supervisor.zygote_link import ZygoteLink
 
+        read_config(self.config)
         environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
         with contextlib.closing(ZygoteLink(environment, preload=())) as zygote:
             from blockhost.host.registry import Registry
@@ -167,9 +172,9 @@ def location_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def collect(**flags: Any) -> Any:
-        if is_flag("blocks") and is_flag("connect"):
-            raise ConfigError("both --blocks and --connect were given", "choose one")
-        if is_flag("blocks"):
+        for local in filter(is_flag, ("blocks", "config")):
+            if is_flag("connect"):
+                raise ConfigError(f"both --{local} and --connect were given", "choose one")
             flags["connect"] = None
         flags["connection"] = Connection(**_take(Connection, flags))
         location = BlockLocation(**_take(BlockLocation, flags))

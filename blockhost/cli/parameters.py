@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from blockhost._errors import ConfigError
+from blockhost.model.config_file import ConfigFile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -99,6 +100,20 @@ def print_json(result: object) -> None:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
+config_option = option(
+    "--config", "A TOML file of settings that flags cannot express.", type=FILE, metavar="FILE"
+)
+
+
+def read_config(path: Path | None) -> ConfigFile:
+    """Returns what the file of `--config` says. Without a file, every table is empty."""
+    if path is None:
+        return ConfigFile()
+    from blockhost.cli.config.file import read
+
+    return read(path)
+
+
 block_options = combine(
     option(
         "--pass-env",
@@ -124,6 +139,7 @@ block_options = combine(
         type=DURATION,
         default="30s",
     ),
+    config_option,
 )
 """The options for loading blocks. `block_environment` takes the first three."""
 

@@ -16,6 +16,7 @@ from blockhost.cli.parameters import (
     block_options,
     combine,
     option,
+    read_config,
 )
 from blockhost.cli.vault.options import open_live_vault, vault_options
 from blockhost.server.addresses import DEFAULT_ADDRESS, Address
@@ -135,6 +136,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     workers = flags["workers"] or min(usable_cpus(), _MAX_DEFAULT_WORKERS, ceiling)
     admin = flags["admin_listen"]
     renamed = {
+        "file": read_config(flags.pop("config")),
         "require_approval": not flags.pop("no_require_approval"),
         "worker_idle_seconds": flags.pop("worker_idle"),
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.host.settings import HostSettings
+from blockhost.model.config_file import ConfigFile
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
 from blockhost.supervisor.scheduling.settings import PoolSettings
@@ -18,6 +19,7 @@ _RATE_NAMES = (*TOKEN_KINDS, "flat")
 @dataclass(frozen=True)
 class Config:
     paths: tuple[str, ...]
+    file: ConfigFile
     listen: tuple[Address, ...]
     admin_listen: Address | None
     socket_mode: int

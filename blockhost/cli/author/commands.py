@@ -20,6 +20,7 @@ from blockhost.cli.parameters import (
     combine,
     json_option,
     print_json,
+    read_config,
 )
 
 if TYPE_CHECKING:
@@ -132,6 +133,7 @@ def _loaded(
     allow_host: Sequence[str],
     enable_provider: Sequence[str],
     import_timeout: float,
+    config: Path | None,
 ) -> Iterator["Catalog"]:
     """Loads the selected blocks and yields their catalogue.
 
@@ -143,6 +145,7 @@ def _loaded(
     from blockhost.authoring.selection import select
     from blockhost.discovery.discover import discover
 
+    read_config(config)
     environment = block_environment(pass_env or ["*"], allow_host, enable_provider)
     own = dict(os.environ)
     try:

@@ -1,0 +1,24 @@
+"""What the file of `--config` says, as plain data. Every path in it is absolute."""
+
+from dataclasses import dataclass, field
+
+DEFAULT_ENVIRONMENT = "default"
+
+
+@dataclass(frozen=True)
+class EnvironmentSpec:
+    """Some blocks, and the Python that they run on. By default that is the host's own."""
+
+    name: str
+    paths: tuple[str, ...]
+    requirements: str = ""
+    """The requirements file to build a virtual environment from."""
+    python: str = ""
+    """An interpreter's path or command. With `requirements`, it may be a version instead."""
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """Each field is one table of the file, and maps the names in it to their entries."""
+
+    environments: dict[str, EnvironmentSpec] = field(default_factory=dict)

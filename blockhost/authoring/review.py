@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from blockhost.authoring.findings import Finding
 from blockhost.authoring.visits import visit
 from blockhost.model.catalog import BlockDescription, Catalog
+from blockhost.model.static_imports import dependencies, imported_roots
 from blockhost.model.text import printable
 
 if TYPE_CHECKING:
@@ -28,13 +29,31 @@ def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
     return sorted(findings)
 
 
+def api_imports(catalog: Catalog) -> dict[str, set[str]]:
+    """Returns which of `backend` and `blockhost` each block imports, itself or through a file."""
+    sources = catalog.sources
+    return {
+        block.name: {
+            root
+            for key in dependencies({block.module}, sources) & sources.keys()
+            for root in imported_roots(sources[key].text) & {"backend", "blockhost"}
+        }
+        for block in catalog.blocks
+    }
+
+
 async def _apply_rules(block: "Block", description: BlockDescription) -> list[Finding]:
     # Only the child imports these, because they load pydantic.
-    from blockhost.authoring import autogpt_rules, code_rules, declaration_rules
+    from blockhost.authoring import autogpt_rules, code_rules, declaration_rules, provider_rules
     from blockhost.authoring.subject import Subject
 
     subject = Subject(block, description)
-    rules = (*declaration_rules.RULES, *code_rules.RULES, *autogpt_rules.RULES)
+    rules = (
+        *declaration_rules.RULES,
+        *code_rules.RULES,
+        *provider_rules.RULES,
+        *autogpt_rules.RULES,
+    )
     return [
         replace(found, path=printable(found.path), message=printable(found.message))
         for rule in rules

@@ -64,12 +64,16 @@ def show(location: BlockLocation, block: str, as_json: bool) -> None:
         click.echo()
         headers = ("Credential", "Need", "Providers", "Types", "Scopes")
         _table(headers, map(_credential, found.credential_fields), "")
+    if found.HasField("webhook"):
+        click.echo()
+        _table(("Webhook", "Value"), [row for row in plain(found.webhook).items() if row[1]], "")
 
 
 def _traits(block: "pb.Block") -> list[str]:
     traits = {
         "disabled": block.disabled,
         "needs approval": block.is_sensitive_action,
+        "trigger": block.HasField("webhook"),
         "credentials": bool(block.credential_fields),
     }
     return [name for name, holds in traits.items() if holds]

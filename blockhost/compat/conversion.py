@@ -1,5 +1,6 @@
 """`convert`: AutoGPT's lenient conversions, except those that would invent a value."""
 
+import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -71,6 +72,9 @@ def _convert_members(container: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _to_str(value: Any) -> str:
+    if isinstance(value, list | dict):
+        # AutoGPT writes these as the standard library does, with spaces and in ASCII.
+        return json.dumps(loads(dumps(value)))
     return value if isinstance(value, str) else dumps(value)
 
 
@@ -100,16 +104,17 @@ def _members(value: Any) -> list[Any]:
 
 
 def _to_list(value: Any) -> list[Any]:
-    if isinstance(value, str) and isinstance(parsed := loads(value, fallback=None), list):
-        return parsed
+    if isinstance(value, str):
+        parsed = loads(value.strip(), fallback=None)
+        return parsed if isinstance(parsed, list) else [value.strip()]
     return _members(value)
 
 
 def _to_dict(value: Any) -> dict[Any, Any]:
-    parsed = loads(value, fallback=None) if isinstance(value, str) else value
+    parsed = loads(value, fallback=value) if isinstance(value, str) else value
     if isinstance(parsed, dict):
         return parsed
-    return dict(enumerate(value)) if isinstance(value, list | tuple) else {"value": value}
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else {"value": parsed}
 
 
 def _to_tuple(value: Any) -> tuple[Any, ...]:

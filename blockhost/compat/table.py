@@ -44,6 +44,7 @@ _BASE = {
         EmptySchema""",
     ),
     **_from("sdk.webhook_config", "BlockManualWebhookConfig BlockWebhookConfig"),
+    **_from("sdk.time_limit", "DEFAULT_BLOCK_EXECUTION_TIMEOUT_SECONDS"),
     **_COSTS,
     # AutoGPT's module imports these, so blocks can take them from it.
     **_only(
@@ -98,6 +99,12 @@ MODULES: dict[str, Names] = {
     "backend.data.execution": _from("sdk.context", "ExecutionContext UserContext"),
     "backend.data.integrations": _WEBHOOKS,
     "backend.data.model": _MODEL,
+    "backend.integrations.ayrshare": _from(
+        "compat.ayrshare", "AyrshareClient PostIds PostResponse SocialPlatform"
+    ),
+    "backend.integrations.creds_manager": _from(
+        "compat.credentials_manager", "IntegrationCredentialsManager"
+    ),
     "backend.integrations.oauth.base": _OAUTH,
     "backend.integrations.oauth.todoist": _from("compat.vendors", "TodoistOAuthHandler"),
     "backend.integrations.oauth.twitter": _from("compat.vendors", "TwitterOAuthHandler"),
@@ -147,6 +154,9 @@ MODULES: dict[str, Names] = {
         "sdk.http.client",
         """ClientResponseError DEFAULT_USER_AGENT HTTPClientError HTTPServerError Requests Response
         URL parse_url resolve_and_check_blocked validate_url_host""",
+    ),
+    "backend.util.sandbox_files": _from(
+        "compat.sandbox_files", "SandboxFileOutput extract_and_store_sandbox_files"
     ),
     "backend.util.settings": {
         **_from("compat.settings", "AppEnvironment BehaveAs Config Settings"),

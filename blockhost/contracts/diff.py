@@ -91,10 +91,26 @@ def _block_changes(old: Contract, new: Contract) -> Iterator[Finding]:
         yield False, f"static_output is now {canonical(new.static_output)}"
     if old.costs != new.costs:
         yield False, "its costs changed"
+    yield from _webhook_changes(old, new)
     yield from _credential_changes(old, new)
     yield from _schema_changes("input", _inputs(old), _inputs(new))
     yield from _default_changes(_inputs(old), _inputs(new))
     yield from _schema_changes("pin", _pins(old), _pins(new))
+
+
+def _webhook_changes(old: Contract, new: Contract) -> Iterator[Finding]:
+    """Reports changes that invalidate the webhooks which callers have registered.
+
+    A block that becomes a trigger is reported by its type. An export of the first release has
+    triggers without a `webhook`, so nothing can be said about those.
+    """
+    if old.webhook and new.webhook:
+        for name, before in vars(old.webhook).items():
+            if (after := getattr(new.webhook, name)) != before:
+                change = f"from {canonical(before)} to {canonical(after)}"
+                yield True, f"its webhook's {name} changed {change}"
+    elif old.webhook and not new.block_type.startswith("WEBHOOK"):
+        yield True, "it is no longer a trigger"
 
 
 def _inputs(block: Contract) -> dict[str, Any]:

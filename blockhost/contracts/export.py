@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 
 from blockhost._errors import ConfigError
 from blockhost.contracts.shapes import Schema, canonical
-from blockhost.model.catalog import Cost
+from blockhost.model.catalog import Cost, Webhook
 from blockhost.model.flatten import subschemas
 
 FORMAT = "blockhost-catalog"
@@ -49,6 +49,8 @@ class Contract:
     static_output: bool = False
     costs: list[Cost] = field(default_factory=list)
     credential_fields: list[Credential] = field(default_factory=list)
+    webhook: Webhook | None = None
+    """Missing for a block that is no trigger, and in every export of the first release."""
     schema_digest: str
     input_schema: dict[str, Any]
     output_schema: dict[str, Any]
@@ -114,10 +116,15 @@ def _contract(block: Any) -> Contract:
             )
             for each in block.credential_fields
         ],
+        webhook=_webhook(block.webhook) if block.HasField("webhook") else None,
         schema_digest=block.schema_digest,
         input_schema=_in_order(json.loads(block.input_schema_json)),
         output_schema=_in_order(json.loads(block.output_schema_json)),
     )
+
+
+def _webhook(message: Any) -> Webhook:
+    return Webhook(*(getattr(message, each.name) for each in fields(Webhook)))
 
 
 def _sorted(mapping: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,7 +148,11 @@ def _numbers_first(value: Any) -> tuple[int, Any]:
 
 def dumps(export: Export) -> str:
     document = {"format": FORMAT, "version": VERSION, **vars(export)}
-    return json.dumps(document, default=vars, indent=2, ensure_ascii=False) + "\n"
+    return json.dumps(document, default=_set_fields, indent=2, ensure_ascii=False) + "\n"
+
+
+def _set_fields(item: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(item).items() if value is not None}
 
 
 def read(path: Path) -> Export:

@@ -8,12 +8,13 @@ from typing import Any
 
 from blockhost.discovery.classes import BlockClass
 from blockhost.discovery.explain import UnusableBlock
-from blockhost.model.catalog import BlockDescription, Cost, CredentialField
+from blockhost.model.catalog import BlockDescription, Cost, CredentialField, Webhook
 from blockhost.model.digest import schema_digest
 from blockhost.model.text import printable
 from blockhost.sdk.block import Block, BlockCategory
 from blockhost.sdk.pricing import costs_of
 from blockhost.sdk.schema import BlockSchema
+from blockhost.sdk.time_limit import time_limit
 from blockhost.sdk.values.encoding import to_jsonable
 from blockhost.sdk.values.wire_schema import input_schema, output_schema
 
@@ -48,6 +49,8 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
         module=module,
         path=path,
         line=line,
+        webhook=_webhook(block),
+        timeout=time_limit(block),
     )
     _check_size(description)
     return description
@@ -77,6 +80,19 @@ def _build(cls: BlockClass) -> Block[Any, Any]:
             "its categories must be members of BlockCategory, as in {BlockCategory.TEXT}"
         )
     return block
+
+
+def _webhook(block: Block[Any, Any]) -> Webhook | None:
+    config = block.webhook_config
+    if config is None:
+        return None
+    return Webhook(
+        provider=_text(config.provider),
+        webhook_type=_text(config.webhook_type),
+        resource_format=_text(getattr(config, "resource_format", "")),
+        event_filter_input=_text(config.event_filter_input),
+        event_format=_text(config.event_format),
+    )
 
 
 def credential_fields(schema: type[BlockSchema]) -> list[CredentialField]:

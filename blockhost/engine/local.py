@@ -13,6 +13,7 @@ from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.policy import Policy
 from blockhost.sdk.block import Block
+from blockhost.sdk.time_limit import time_limit
 
 T = TypeVar("T")
 
@@ -25,6 +26,8 @@ class LocalExecution(Execution):
 
     exception: BaseException | None = None
     """What the block raised."""
+    has_own_limit = False
+    """Whether the block's own time limit is the one that applies."""
 
     def __init__(self, take: Callable[[str, object, bytes, bool], None]) -> None:
         super().__init__(Policy())
@@ -41,7 +44,14 @@ class LocalExecution(Execution):
         error.__traceback__ = block_frames(error) or error.__traceback__
 
     async def drive(self, block: Block, arguments: Arguments, timeout: float | None) -> None:
-        """Performs the run with a timeout. On cancellation, the block's `finally` runs first."""
+        """Performs the run, within `timeout` and within the block's own limit.
+
+        On cancellation, the block's `finally` runs first.
+        """
+        message, own = "the run did not end in time", time_limit(block)
+        if own is not None and (timeout is None or own < timeout):
+            self.has_own_limit, timeout = True, own
+            message = f"the run did not finish within its execution_timeout_seconds of {own:g} s"
         task = asyncio.create_task(self.execute(lambda: block, arguments))
         try:
             await asyncio.wait([task], timeout=timeout)
@@ -54,7 +64,7 @@ class LocalExecution(Execution):
             raise self.exception
         # A block that never awaits cannot be interrupted, but it is late all the same.
         if timeout is not None and (self.cancelled or self.usage.wall_time > timeout):
-            self.failure = Failure(ErrorCode.TIMEOUT, "the run did not end in time", retryable=True)
+            self.failure = Failure(ErrorCode.TIMEOUT, message, retryable=True)
 
 
 def new_context(given: Mapping[str, Any] | None = None) -> RunContext:

@@ -37,6 +37,17 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Webhook:
+    """The events that start a trigger. The proto's message of this name describes the fields."""
+
+    provider: str
+    webhook_type: str
+    resource_format: str
+    event_filter_input: str
+    event_format: str
+
+
+@dataclass(frozen=True)
 class BlockDescription:
     """All that the front knows about one block."""
 
@@ -59,6 +70,9 @@ class BlockDescription:
     """The module that holds the block's class, whose name is `name`."""
     path: str
     line: int
+    webhook: Webhook | None = None
+    timeout: float | None = None
+    """The seconds that a run may take from the block's start, if the block sets a limit."""
 
 
 @dataclass(frozen=True)

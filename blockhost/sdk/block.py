@@ -83,6 +83,9 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
     exclusive: ClassVar[bool] = False
     """Whether each run has a worker to itself. Set it if `run` blocks without `await`."""
 
+    execution_timeout_seconds: float | None = None
+    """How long a run may take from the block's start before it ends with TIMEOUT."""
+
     token_rates: ClassVar[Mapping[str, Mapping[str, float]]] = {}
     """The credits per million tokens, by model and then by kind of token.
 

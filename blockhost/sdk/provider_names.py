@@ -1,13 +1,26 @@
 """The names of the services that credentials belong to."""
 
-from enum import StrEnum, auto
-from typing import Any, Self
+from enum import EnumType, StrEnum, auto
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic_core import core_schema
 
 
-class ProviderName(StrEnum):
-    """The well-known providers. `ProviderName("any-other")` works too."""
+class _OpenEnum(EnumType):
+    if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt member.
+
+        def __getattr__(cls, name):
+            if name.isupper() and not name.startswith("_"):
+                return cls(name.lower())
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+
+
+class ProviderName(StrEnum, metaclass=_OpenEnum):
+    """The well-known providers. `ProviderName("any-other")` works too.
+
+    So does `ProviderName.ANY_OTHER`, because AutoGPT keeps adding members, and a missing one would
+    fail every file that imports its user. `blockhost check` reports such a member.
+    """
 
     AIML_API = auto()
     ANTHROPIC = auto()

@@ -142,3 +142,28 @@ def test_the_starter_blocks_meet_the_checklist():
     done = command("blockhost", "check")
     assert done.returncode == 0
     assert "0 errors, 0 warnings" in done.stdout
+
+
+def test_autogpts_rules_are_printed_only_for_blocks_that_import_backend(tmp_path):
+    own = "from typing import Any\nfrom blockhost import *\n"
+    files = {"own.py": own + source("Own"), "_api.py": HEADER}
+    write(tmp_path, files | {"ported.py": "from ._api import *\n" + source("Ported")})
+    printed = command("blockhost", "check", tmp_path).stdout
+    assert printed.endswith("1 note\nAutoGPT would refuse Ported\n")
+    assert "Own" not in printed
+    report = json.loads(command("blockhost", "check", tmp_path, "--json").stdout)
+    assert report["autogpt_refuses"] == ["Own", "Ported"]
+
+
+def test_an_unknown_member_of_provider_name_loads_and_is_pointed_out(tmp_path):
+    parts = KEYED | {"inputs": KEYED["inputs"].replace('"github"', "PROVIDER")}
+    files = {
+        "_auth.py": HEADER + "PROVIDER = ProviderName.GITHBU",
+        "one.py": HEADER + "from ._auth import PROVIDER\n" + source("OneBlock", **parts),
+        "two.py": HEADER + "from . import _auth\n" + source("TwoBlock"),
+    }
+    write(tmp_path, files)
+    report = json.loads(command("blockhost", "check", tmp_path, "--json").stdout)
+    [found] = [finding for finding in report["findings"] if finding["level"] != "note"]
+    assert (report["blocks"], found["rule"], found["line"]) == (2, "provider", 5)
+    assert found["path"].endswith("_auth.py") and "ProviderName.GITHUB" in found["fix"]

@@ -21,12 +21,14 @@ from blockhost import (
     BlockSchemaOutput,
     ExecutionContext,
     HostScopedCredentials,
+    ProviderName,
     SchemaField,
     cost,
 )
 from blockhost.compat import tokens
 from blockhost.compat.chat_history import compress_context
 from blockhost.compat.conversion import ConversionError, convert
+from blockhost.compat.credentials_manager import IntegrationCredentialsManager
 from blockhost.compat.json_text import dumps
 from blockhost.compat.webhooks import update_webhook
 from blockhost.sdk.pricing import credits_for
@@ -213,6 +215,33 @@ def test_nan_as_an_output():
     assert dumps(float("nan")) == "null"
     with pytest.raises(BlockOutputError):
         encoded(float("nan"))
+
+
+def test_infinity_as_an_output():
+    with pytest.raises(BlockOutputError):
+        encoded(float("inf"))
+
+
+def test_unknown_providername_member():
+    assert (ProviderName.SLACK.value, ProviderName.SLACK.name) == ("slack", "SLACK")
+    assert ProviderName.GITHUB is ProviderName("github")
+    assert "slack" not in list(ProviderName)
+    assert not hasattr(ProviderName, "slack")
+
+
+async def test_credentials_manager():
+    assert await IntegrationCredentialsManager().store.get_creds_by_provider("ann", "mcp") == []
+
+
+def test_time_limit(tmp_path):
+    before = "from backend.blocks._base import DEFAULT_BLOCK_EXECUTION_TIMEOUT_SECONDS as USUAL\n"
+    files = {"free.py": block("Free")}
+    for name, limit in {"Limited": "USUAL", "Wrong": "'5'"}.items():
+        init = f"self.execution_timeout_seconds = {limit}"
+        files[f"{name}.py"] = block(name, before=before, init=init)
+    catalog = find(write(tmp_path, files))
+    assert [found.timeout for found in catalog.blocks] == [None, 1800]
+    assert "a number above 0" in failures(catalog)["Wrong.py"].message
 
 
 def test_timedelta_as_an_output():

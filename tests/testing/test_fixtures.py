@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import uuid
 from datetime import date
@@ -230,6 +231,7 @@ async def test_a_lone_unknown_mock_fails():
     "block",
     [
         fetching(MOCKS | {"send_webhook": print}),
+        fetching(MOCKS | {"fetch_page": print}),  # The method that it resembles is mocked too.
         echoing(1, 1, test_mock={"vendor.api.call": print}),
         echoing(1, 1, test_mock={"command": print}),  # A function in the module of Echo.
     ],
@@ -276,3 +278,20 @@ async def test_several_credentials_are_matched_by_name():
     with pytest.raises(TypeError, match="must be a dict by field name"):
         await execute_block_test(TwiceKeyed(**parts, test_credentials=KEY))
     assert "INVALID_INPUT" in await failure(TwiceKeyed(**parts))
+
+
+class Limited(Echo):
+    execution_timeout_seconds = 0.02
+
+    async def run(self, input_data, **kwargs):
+        await asyncio.Event().wait()
+        yield "value", 1
+
+
+@pytest.mark.parametrize(
+    ("timeout", "text"),
+    [(None, "seconds of 0.02 s"), (60, "seconds of 0.02 s"), (0.01, "timed out after 0.01 s")],
+)
+async def test_the_shorter_of_the_two_time_limits_ends_a_fixture(timeout, text):
+    verdict = await run_fixture(Limited(test_input={}, test_output=("value", 1)), timeout)
+    assert verdict.message.startswith("TIMEOUT: ") and verdict.message.endswith(text)

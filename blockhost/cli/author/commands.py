@@ -112,15 +112,15 @@ def check(fail_on: str, as_json: bool, **which: Any) -> None:
     """Hold blocks to the checklist, and say where and how to fix them.
 
     An error means that a block does not load or run, and a warning that it works but breaks the
-    checklist. Notes say which blocks AutoGPT would refuse. PATH names a folder or one .py file,
-    and defaults to the starter blocks.
+    checklist. For blocks that import `backend`, notes say what AutoGPT would refuse. PATH names a
+    folder or one .py file, and defaults to the starter blocks.
     """
     from blockhost.authoring.findings import LEVELS
     from blockhost.authoring.review import review
 
     with _loaded(**which) as catalog:
         findings = review(catalog, which["import_timeout"])
-    output.print_findings(findings, catalog, as_json)
+    output.print_findings(findings, catalog, as_json, notes_fail=fail_on == "note")
     failing = LEVELS[: LEVELS.index(fail_on) + 1]
     _finish(catalog, any(finding.level in failing for finding in findings))
 

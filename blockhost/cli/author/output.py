@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from blockhost.model.catalog import Catalog, LoadFailure
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "note": "cyan"}
-_OWN_IMPORT = re.compile(rb"(?m)^(from|import) blockhost\b")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -61,10 +60,19 @@ def print_outcomes(
     say("\n" + ", ".join(counts + [f"{len(failures)} not loaded"] * bool(failures)))
 
 
-def print_findings(findings: Sequence["Finding"], catalog: "Catalog", as_json: bool) -> None:
-    from blockhost.authoring.findings import AUTOGPT, LEVELS
+def print_findings(
+    findings: Sequence["Finding"], catalog: "Catalog", as_json: bool, notes_fail: bool
+) -> None:
+    """Prints the findings. AutoGPT's rules are left out for a block that does not use its names.
 
-    blocks = len(catalog.blocks)
+    They stay in JSON, and whenever a note fails the command.
+    """
+    from blockhost.authoring.findings import AUTOGPT, LEVELS
+    from blockhost.authoring.review import api_imports
+
+    blocks, apis = len(catalog.blocks), api_imports(catalog)
+    if not (as_json or notes_fail):
+        findings = [f for f in findings if f.rule != AUTOGPT or "backend" in apis[f.block]]
     refused = sorted({finding.block for finding in findings if finding.rule == AUTOGPT})
     if as_json:
         found = list(map(vars, findings))
@@ -80,7 +88,7 @@ def print_findings(findings: Sequence["Finding"], catalog: "Catalog", as_json: b
     say("\n" * bool(findings) + f"{_count(blocks, 'block')} checked: {counts}")
     if refused:
         say(f"AutoGPT would refuse {', '.join(refused)}")
-    if any(_OWN_IMPORT.search(source.text) for source in catalog.sources.values()):
+    if any(api >= {"backend", "blockhost"} for api in apis.values()):
         say("To run on AutoGPT, a block must import from backend.*, not from blockhost")
 
 

@@ -95,4 +95,5 @@ def block_message(block: BlockDescription) -> pb.Block:
         static_output=block.static_output,
         is_sensitive_action=block.is_sensitive_action,
         disabled=block.disabled,
+        webhook=pb.Webhook(**vars(block.webhook)) if block.webhook else None,
     )

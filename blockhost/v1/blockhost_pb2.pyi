@@ -339,6 +339,7 @@ class Block(google.protobuf.message.Message):
     IS_SENSITIVE_ACTION_FIELD_NUMBER: builtins.int
     DISABLED_FIELD_NUMBER: builtins.int
     WEBHOOK_FIELD_NUMBER: builtins.int
+    ENVIRONMENT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Chosen by the author and never changed. Usually a UUID."""
     name: builtins.str
@@ -373,6 +374,10 @@ class Block(google.protobuf.message.Message):
     """The block acts on the world, and Run needs `approved`."""
     disabled: builtins.bool
     """Run ends with ERROR_CODE_BLOCK_DISABLED."""
+    environment: builtins.str
+    """The name of the Python environment that runs the block. It is "default"
+    unless the host's configuration file defines others.
+    """
     @property
     def categories(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Such as "TEXT" or "DEVELOPER_TOOLS"."""
@@ -411,9 +416,10 @@ class Block(google.protobuf.message.Message):
         is_sensitive_action: builtins.bool = ...,
         disabled: builtins.bool = ...,
         webhook: global___Webhook | None = ...,
+        environment: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["webhook", b"webhook"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output", "webhook", b"webhook"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "environment", b"environment", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output", "webhook", b"webhook"]) -> None: ...
 
 global___Block = Block
 

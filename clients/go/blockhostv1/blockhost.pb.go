@@ -583,7 +583,10 @@ type Block struct {
 	// Run ends with ERROR_CODE_BLOCK_DISABLED.
 	Disabled bool `protobuf:"varint,14,opt,name=disabled,proto3" json:"disabled,omitempty"`
 	// Set if the block is a trigger, which an outside event starts.
-	Webhook       *Webhook `protobuf:"bytes,15,opt,name=webhook,proto3" json:"webhook,omitempty"`
+	Webhook *Webhook `protobuf:"bytes,15,opt,name=webhook,proto3" json:"webhook,omitempty"`
+	// The name of the Python environment that runs the block. It is "default"
+	// unless the host's configuration file defines others.
+	Environment   string `protobuf:"bytes,16,opt,name=environment,proto3" json:"environment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -721,6 +724,13 @@ func (x *Block) GetWebhook() *Webhook {
 		return x.Webhook
 	}
 	return nil
+}
+
+func (x *Block) GetEnvironment() string {
+	if x != nil {
+		return x.Environment
+	}
+	return ""
 }
 
 // The events that a trigger wants. The host neither registers nor receives
@@ -2783,7 +2793,7 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x0fGetBlockRequest\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\tR\x05block\"=\n" +
 	"\x10GetBlockResponse\x12)\n" +
-	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\xc7\x04\n" +
+	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\xe9\x04\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12 \n" +
@@ -2803,7 +2813,8 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\rstatic_output\x18\f \x01(\bR\fstaticOutput\x12.\n" +
 	"\x13is_sensitive_action\x18\r \x01(\bR\x11isSensitiveAction\x12\x1a\n" +
 	"\bdisabled\x18\x0e \x01(\bR\bdisabled\x12/\n" +
-	"\awebhook\x18\x0f \x01(\v2\x15.blockhost.v1.WebhookR\awebhook\"\xc2\x01\n" +
+	"\awebhook\x18\x0f \x01(\v2\x15.blockhost.v1.WebhookR\awebhook\x12 \n" +
+	"\venvironment\x18\x10 \x01(\tR\venvironment\"\xc2\x01\n" +
 	"\aWebhook\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12!\n" +
 	"\fwebhook_type\x18\x02 \x01(\tR\vwebhookType\x12'\n" +

@@ -116,6 +116,17 @@ def test_a_batch_keeps_order_and_one_bad_line_costs_only_itself(connect, tmp_pat
     assert (result.returncode, "1 of 3 runs failed" in result.stderr) == (1, True)
 
 
+def test_pasted_json_is_read_or_explained(connect):
+    fenced = cli("run", "Echo", "-", *connect, input='```json\n{"value": 1} // one\n```\n')
+    assert fenced.stdout == "value: 1\n"
+    array = cli("run", "Echo", "--batch", "-", *connect, input='[{"value": 1},\n {"value": 2}]')
+    assert [(x["line"], x["outputs"][0]["value"]) for x in json_lines(array.stdout)] == [
+        (1, 1),
+        (2, 2),
+    ]
+    assert "double quotes" in cli("run", "Echo", "{'value': 1}", *connect).stderr
+
+
 def test_a_long_batch_goes_as_several_calls(connect):
     text = "".join(f'{{"value": {n}}}\n' for n in range(10_500))
     lines = json_lines(cli("run", "Echo", "--batch", "-", *connect, input=text).stdout)

@@ -1,4 +1,4 @@
-"""`blockhost run --batch`: JSON Lines in, JSON Lines out."""
+"""`blockhost run --batch`: many inputs in, JSON Lines out."""
 
 import codecs
 import contextlib
@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from blockhost._errors import ConfigError, UserError
+from blockhost.cli.pasted import likely_mistake
+from blockhost.cli.run.batch_inputs import Line, inputs_of
 from blockhost.cli.run.results import batch_line
 
 if TYPE_CHECKING:
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
 
 # A long file is sent as several calls, each well inside the host's limits.
 _CALL_LINES, _CALL_CHARACTERS = 10_000, 2**20
-
-Line = tuple[int, str]
 
 
 @contextlib.contextmanager
@@ -41,21 +41,22 @@ def run_batch(
     client: "Client", block: str, file: TextIO, concurrency: int, options: "RunOptions"
 ) -> None:
     done = failed = 0
-    first_failure = ""
+    first_failure = advice = ""
     with _progress(block, file) as advance:
         for lines in _calls(file):
             items = client.batch(block, [t for _, t in lines], concurrency=concurrency, **options)
             for item in _in_order(items, advance):
-                number = lines[item.index][0]
+                number, text = lines[item.index]
                 print(batch_line(item, done + item.index, number), flush=True)
                 if item.error:
                     failed += 1
-                    first_failure = first_failure or f"line {number}: {item.error}"
+                    if not first_failure:
+                        first_failure, advice = f"line {number}: {item.error}", likely_mistake(text)
             done += len(lines)
     if failed:
         raise UserError(
             f"{failed:,} of {done:,} runs failed, the first on {first_failure}",
-            'see "error" in their results',
+            advice or 'see "error" in their results',
         )
     if not done:
         print("blockhost: warning: the batch has no inputs", file=sys.stderr)
@@ -64,11 +65,9 @@ def run_batch(
 def _calls(file: TextIO) -> Iterator[list[Line]]:
     lines: list[Line] = []
     size = 0
-    for number, text in enumerate(file, 1):
-        # Files that were joined with `cat` have a byte order mark in the middle.
-        if text := text.lstrip("\ufeff").strip():
-            lines.append((number, text))
-            size += len(text)
+    for number, text in inputs_of(file):
+        lines.append((number, text))
+        size += len(text)
         if len(lines) == _CALL_LINES or size >= _CALL_CHARACTERS:
             yield lines
             lines, size = [], 0

@@ -16,6 +16,7 @@ from blockhost._secret_files import decode_text
 from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.messages import plain
 from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
+from blockhost.cli.pasted import likely_mistake, unwrapped
 from blockhost.cli.run.results import error_object, output_fields
 from blockhost.cli.vault.options import vault_options
 
@@ -53,7 +54,9 @@ _PRIVATE_HOST_FLAGS = {
 @click.option("--timeout", type=DURATION, help="End the run after this long.")
 @click.option("--approve", "--approved", is_flag=True, help="Let a sensitive action go ahead.")
 @click.option("--validate-only", is_flag=True, help="Check the input, and do not run.")
-@click.option("--batch", metavar="FILE", help="Run once for each JSON line of FILE, or of -.")
+@click.option(
+    "--batch", metavar="FILE", help="Run once for each JSON line or array item of FILE, or of -."
+)
 @click.option(
     "--concurrency",
     type=click.IntRange(0, 2**31 - 1),
@@ -88,7 +91,7 @@ def run(
         with open_lines(batch) as lines, location.client(_serve_args(flags, batch=True)) as client:
             run_batch(client, block, lines, flags["concurrency"], options)
     else:
-        text = _input_text(input_json)
+        text = unwrapped(_input_text(input_json))
         with location.client(_serve_args(flags, batch=False)) as client:
             _run_once(location, client, block, text, options, flags["as_json"])
 
@@ -120,12 +123,20 @@ def _run_once(
         if as_json:
             click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))
         hint = _HINTS.get(error.code, "").format(block=block, location=location.as_flags())
+        if error.code == "INVALID_INPUT":
+            hint = _advice_on(text) or hint
         raise UserError(str(error), hint) from None
     if as_json:
         done = {"type": "done", "run_id": stream.run_id, "usage": plain(stream.usage)}
         click.echo(json.dumps(done, separators=(",", ":")))
     elif options.get("validate_only"):
         click.echo("The input is valid.")
+
+
+def _advice_on(text: str) -> str:
+    if text.lstrip().startswith("["):
+        return "give one object, or use --batch to run once for each item of an array"
+    return likely_mistake(text)
 
 
 def _options(flags: dict[str, Any], logs: bool) -> "RunOptions":

@@ -9,9 +9,13 @@ import click
 
 from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import MAX_SECRET_FILE_BYTES, decode_text, strip_line_ending
+from blockhost.cli.pasted import has_fence, likely_mistake, unwrapped
 from blockhost.cli.vault.options import ask_secret
 
 _EXACT_HINT = "if this text is itself the API key, add --exact"
+_OBJECT = re.compile(r"""\s*\{\s*["'}\u201c\u2018]""")
+_KEY_FIELD = re.compile(r"""api_key\\?["'\u201d\u2019]\s*:|\{\s*api_key\s*:""")
+_COMMENT_LINE = re.compile(r"^\s*(#|//\s|/\*)", re.MULTILINE)
 _EXAMPLES = {
     "oauth2": '{"access_token": "...", "scopes": ["read"]}',
     "user_password": '{"username": "...", "password": "..."}',
@@ -43,13 +47,33 @@ def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
     if not text.strip():
         raise UserError("standard input is empty", "pipe the secret in, or run this on a terminal")
     if kind != "api_key":
-        return _parse_object(text, f"pipe in an object such as {_EXAMPLES[kind]}")
-    if exact or not re.match(r"""\s*\{\s*["'}]""", text):
+        return _parse_object(unwrapped(text), f"pipe in an object such as {_EXAMPLES[kind]}")
+    if exact:
         return {"api_key": text}
-    fields = _parse_object(text, _EXACT_HINT)
+    if not _OBJECT.match(inner := unwrapped(text)):
+        if extra := _more_than_a_key(text):
+            raise UserError(
+                f"standard input is neither a bare key nor one JSON object: it has {extra}",
+                f"pipe in only the key or the object; {_EXACT_HINT}",
+            )
+        return {"api_key": text}
+    fields = _parse_object(inner, _EXACT_HINT)
     if "api_key" not in fields:
         raise UserError('the JSON object on standard input has no "api_key"', _EXACT_HINT)
     return fields
+
+
+def _more_than_a_key(text: str) -> str:
+    """Returns what shows that more than the key was pasted, or "" if nothing does."""
+    if has_fence(text) or re.fullmatch(r"\s*`[^`]+`\s*|\s*```.+```\s*", text):
+        return "a code fence"
+    several_lines = "\n" in text.strip()
+    if _KEY_FIELD.search(text) or (several_lines and re.search(r'\{\s*"', text)):
+        return "an array around the JSON" if text.lstrip()[0] == "[" else "JSON among other text"
+    # A PEM file may have any text before its first block.
+    if several_lines and _COMMENT_LINE.search(text) and "-----BEGIN " not in text:
+        return "a comment"
+    return ""
 
 
 def _parse_object(text: str, hint: str) -> dict[str, Any]:
@@ -59,6 +83,7 @@ def _parse_object(text: str, hint: str) -> dict[str, Any]:
         json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
+        hint = "; ".join(filter(None, [likely_mistake(text), hint]))
         raise UserError(f"standard input is not JSON ({error.msg}: {place})", hint) from None
     except (ValueError, RecursionError):
         raise UserError(

@@ -5,9 +5,9 @@ import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -21,8 +21,11 @@ from blockhost import (
     SchemaField,
 )
 
-# An earlier one wins a tie. The comma is last, because it is often part of a value, as in 1,5.
 DELIMITERS = "\t;|,"
+# A table never has this character, so with it as the delimiter each line is one cell.
+NO_DELIMITER = "\0"
+# Many programs that write these delimiters never quote, so a quote may be only a character.
+OFTEN_UNQUOTED = "\t|"
 SAMPLE_RECORDS = 50
 SAMPLE_CHARACTERS = 256 * 1024
 ROWS_PER_TURN = 500
@@ -38,8 +41,21 @@ BYTE_ORDER_MARKS = {
 SEPARATOR_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+# A number, an amount, a date or a time.
+FIGURE = re.compile(r"[^\w]*\d[\d\WTZ]*")
+YEAR = re.compile(r"(19|20)\d\d")
+QUOTED_CELL = re.compile(r'(?<![^,;|\s])"[^"]*(?:""[^"]*)*"(?![^,;|\s])')
+# A comma that is neither inside a number, as in 1,5, nor followed by a space, as in Jan 5, 2026.
+BARE_COMMA = re.compile(r"(?<!\d),(?! )|,(?![ \d])")
+QUOTING_HINT = "If quotes are ordinary characters in this file, set quoting to false"
 
 Record = tuple[int, list[str]]  # The line on which it starts, and its cells.
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    quoting: bool
 
 
 class CsvRowsBlock(Block):
@@ -66,6 +82,11 @@ class CsvRowsBlock(Block):
             ge=0,
         )
         trim: bool = SchemaField(description="Remove white space around values.", default=True)
+        quoting: bool | None = SchemaField(
+            description="Whether quotes enclose a cell. If false, they are ordinary characters. By "
+            "default they do, and a quote that seems to join several rows is an error.",
+            default=None,
+        )
 
         @model_validator(mode="after")
         def one_source(self) -> Self:
@@ -99,30 +120,49 @@ class CsvRowsBlock(Block):
         text, hinted = _without_hint(_text_of(input_data))
         # The default refuses a cell over 128 KiB. The setting is process-wide, so it only grows.
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-        first_line = input_data.header_line or 1
-        delimiter = input_data.delimiter or hinted or _detect_delimiter(text, first_line)
-        sample = _sample(text, delimiter, first_line)
-        header_line = input_data.header_line
-        if header_line is None:
-            header_line = _find_header(sample)
-        elif header_line and (not sample or sample[0][0] != header_line):
-            raise ValueError(f"header_line is {header_line}, but no row starts on that line")
+        dialect, sample, header_line = _layout(text, input_data, input_data.delimiter or hinted)
+        doubt_quotes = input_data.quoting is None and dialect.delimiter in OFTEN_UNQUOTED
 
         columns: list[str] = []
         count = 0
-        for line, cells in _records(text, delimiter, strict=True, trim=input_data.trim):
+        for line, cells, source in _records(text, dialect, strict=True, trim=input_data.trim):
             if line < header_line:
                 yield "skipped", cells[: _width(cells)]
                 continue
             if not columns:
                 columns = _name_columns(cells if header_line else [], sample, line)
                 yield "columns", columns
+            if doubt_quotes:
+                _refuse_stray_quotes(line, cells, source, dialect.delimiter, len(columns))
             if line > header_line:
                 yield "row", _row(columns, cells, line, input_data.trim)
                 count += 1
                 if count % ROWS_PER_TURN == 0:
                     await asyncio.sleep(0)  # Lets the worker's other runs take a turn.
         yield "count", count
+
+
+def _layout(
+    text: str, input_data: CsvRowsBlock.Input, given_delimiter: str | None
+) -> tuple[_Dialect, list[Record], int]:
+    """Returns how cells are written, the first records, and the line of the header."""
+    header_line, quoting = input_data.header_line, input_data.quoting is not False
+    dialect = _Dialect(given_delimiter or _detect_delimiter(text, header_line, quoting), quoting)
+    sample = _sample(text, dialect, header_line or 1)
+    if header_line is None:
+        index = _find_header(sample)
+        # The sample has lost the spaces after its delimiters.
+        spaced = index > 0 and f"{dialect.delimiter} " in next(_lines(text, sample[index][0]))
+        if index and not _is_surely_header(sample, index, bool(given_delimiter), spaced):
+            first, other = sample[0][0], sample[index][0]
+            raise ValueError(
+                f"Line {first} may be a title or the header. Set header_line to {other} if that "
+                f"line names the columns, or to {first} if line {first} does"
+            )
+        return dialect, sample, sample[index][0] if sample else 1
+    if header_line and (not sample or sample[0][0] != header_line):
+        raise ValueError(f"header_line is {header_line}, but no row starts on that line")
+    return dialect, sample, header_line
 
 
 def _text_of(input_data: CsvRowsBlock.Input) -> str:
@@ -167,23 +207,53 @@ def _without_hint(text: str) -> tuple[str, str | None]:
     return (text[hint.end() :], hint[1]) if hint else (text, None)
 
 
-def _records(text: str, delimiter: str, *, strict: bool, trim: bool) -> Iterator[Record]:
-    """Yields the records that are not empty."""
-    if delimiter in '"\r\n':
+def _records(
+    text: str, dialect: _Dialect, *, strict: bool, trim: bool
+) -> Iterator[tuple[int, list[str], str]]:
+    """Yields the line number, the cells and the text of each record that is not empty."""
+    if dialect.delimiter in '"\r\n':
         raise ValueError("The delimiter cannot be a quote or a line break")
     lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=trim)
-    line = 1
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE,
+        strict=strict,
+        skipinitialspace=trim,
+    )
+    line, start = 1, 0
     try:
         for cells in reader:
+            end = lines.tell()  # The reader takes no line before it needs it.
             if _width(cells):
-                yield line, cells
-            line = reader.line_num + 1
+                yield line, cells, text[start:end]
+            line, start = reader.line_num + 1, end
     except csv.Error as error:
         raise ValueError(
-            f"The row on line {line} has a quote that is not closed where its cell ends ({error}). "
-            'Inside a quoted cell, write a quote as ""'
+            f"The row on line {line} has a quote that is not closed where its cell ends. "
+            f'Inside a quoted cell, write a quote as "". {QUOTING_HINT}'
         ) from error
+
+
+def _refuse_stray_quotes(
+    line: int, cells: list[str], source: str, delimiter: str, width: int
+) -> None:
+    """Raises if quotes have joined what would be whole rows of the table without them."""
+    if width < 2 or source.count(delimiter) < len(cells):
+        return  # No delimiter is inside quotes.
+    if source.endswith("\r\n") and re.search(r"\r(?!\n)|(?<!\r)\n", source):
+        return  # The line break inside the quotes is not the kind that ends this file's rows.
+    widths = [part.count(delimiter) + 1 for part in re.split("[\r\n]+", source) if part.strip()]
+    if len(widths) == 1:
+        stray = widths[0] == width
+    else:
+        # Rows may be short, or have empty cells at the end.
+        stray = min(widths) > 1 and (widths.count(width) > len(widths) / 2 or len(cells) != width)
+    if stray:
+        raise ValueError(
+            f"A quote on line {line} joins several rows or cells into one cell. {QUOTING_HINT}. "
+            "If that cell is meant, set quoting to true"
+        )
 
 
 def _width(cells: list[str]) -> int:
@@ -194,31 +264,65 @@ def _width(cells: list[str]) -> int:
     return width
 
 
-def _sample(text: str, delimiter: str, first_line: int) -> list[Record]:
-    records = _records(text, delimiter, strict=False, trim=True)
-    return list(islice((record for record in records if record[0] >= first_line), SAMPLE_RECORDS))
+def _lines(text: str, first_line: int) -> Iterator[str]:
+    return islice(io.StringIO(text, newline=""), first_line - 1, None)
 
 
-def _detect_delimiter(text: str, first_line: int) -> str:
-    """Returns the delimiter that splits the most rows into the same number of cells."""
+def _sample(text: str, dialect: _Dialect, first_line: int) -> list[Record]:
+    records = _records(text, dialect, strict=False, trim=True)
+    wanted = ((line, cells) for line, cells, _ in records if line >= first_line)
+    return list(islice(wanted, SAMPLE_RECORDS))
 
-    def merit(delimiter: str) -> tuple[bool, int, bool]:
-        rows = [cells for _, cells in _sample(text[:SAMPLE_CHARACTERS], delimiter, first_line)]
-        splits_first = bool(rows) and len(rows[0]) > 1
-        split = [cells for cells in rows if len(cells) > 1]
-        if delimiter == "," and not splits_first:
-            # If the header has only one column, 1,5 is a number with a decimal comma.
-            split = [cells for cells in split if not NUMBER.fullmatch(",".join(cells))]
-        agreeing = max(Counter(map(len, split)).values(), default=0)
-        return agreeing == len(rows), agreeing, splits_first
 
-    return max(DELIMITERS, key=merit)
+def _detect_delimiter(text: str, header_line: int | None, quoting: bool) -> str:
+    """Returns the delimiter that leaves the fewest rows in one piece, or raises if two do."""
+    lines = _lines(text, header_line or 1)
+    start = "".join(islice(lines, 20 * SAMPLE_RECORDS))[:SAMPLE_CHARACTERS]
+    unquoted = QUOTED_CELL.sub("x", start) if quoting else start
+    widths = {
+        delimiter: _row_widths(start, _Dialect(delimiter, quoting))
+        for delimiter in DELIMITERS
+        if delimiter in unquoted
+    }
+    # A header that is known to be one must be split, and any other delimiter must split something.
+    widths = {d: w for d, w in widths.items() if max(w[:1] if header_line else w, default=0) > 1}
+    if "," in widths and not BARE_COMMA.search(unquoted) and _has_likelier_delimiter(widths):
+        del widths[","]
+    if not widths:
+        return NO_DELIMITER
+    fewest = min(counts.count(1) for counts in widths.values())
+    best = [delimiter for delimiter, counts in widths.items() if counts.count(1) == fewest]
+    # A tab is hardly ever part of a value.
+    if len(best) == 1 or best[0] == "\t":
+        return best[0]
+    raise ValueError(
+        f"The cells could be separated by {' or by '.join(map(repr, best))}. Set delimiter, or if "
+        "the table has one column, set header_line"
+    )
+
+
+def _row_widths(text: str, dialect: _Dialect) -> list[int]:
+    rows = [cells for _, cells in _sample(text, dialect, 1)]
+    widths = [len(cells) for cells in rows]
+    # If the header has only one column, 1,5 is a number with a decimal comma.
+    numbers = all(len(cells) == 1 or NUMBER.fullmatch(",".join(cells)) for cells in rows)
+    return [1] * len(rows) if dialect.delimiter == "," and widths[:1] == [1] and numbers else widths
+
+
+def _has_likelier_delimiter(widths: dict[str, list[int]]) -> bool:
+    """Returns whether another delimiter makes a table in which the commas are part of values."""
+    commas_are_even = len(set(widths[","])) == 1
+    return any(
+        counts.count(1) <= len(counts) / 2 and (counts[0] > 1 or not commas_are_even)
+        for delimiter, counts in widths.items()
+        if delimiter != ","
+    )
 
 
 def _find_header(sample: list[Record]) -> int:
-    """Returns the line number of the first row that is not a title."""
+    """Returns the index of the first record that does not look like a title."""
     if not sample:
-        return 1
+        return 0
     widths = [_width(cells) for _, cells in sample]
     usual = max(widths, key=lambda width: (widths.count(width), width))
     first = next(index for index, width in enumerate(widths) if width >= usual)
@@ -228,7 +332,38 @@ def _find_header(sample: list[Record]) -> int:
         first = next(index for index, width in enumerate(widths) if width >= min(usual, 2))
     if first + 1 < len(sample) and _groups_columns(sample[first][1], sample[first + 1][1]):
         first += 1
-    return sample[first][0]
+    return first
+
+
+def _is_surely_header(
+    sample: list[Record], index: int, delimiter_given: bool, spaced_like_prose: bool
+) -> bool:
+    """Returns whether the records above `index` can only be titles.
+
+    They could also be the start of a table with one column, whose values have commas in them.
+    """
+    header = sample[index][1]
+    names = [cell.strip() for cell in header[: _width(header)]]
+    below = [cells for _, cells in sample[index + 1 :]]
+    # For each column of figures, what the supposed header has in it.
+    above_figures = [
+        name for column, name in enumerate(names) if name and _holds_figures(below, column)
+    ]
+    named_figures = any(not FIGURE.fullmatch(n) or YEAR.fullmatch(n) for n in above_figures)
+    if above_figures and not named_figures:
+        return False  # It looks like the rows below it.
+    if any(len(cells) > 1 for _, cells in sample[:index]):
+        return True  # A spreadsheet pads a title to the width of its table.
+    if sum(len(cells) == 1 for cells in below) > len(below) / 2:
+        return False
+    set_apart = any(after[0] > before[0] + 1 for before, after in pairwise(sample[: index + 1]))
+    return sum((named_figures, set_apart, not spaced_like_prose, delimiter_given)) >= 2
+
+
+def _holds_figures(rows: list[list[str]], column: int) -> bool:
+    values = [cells[column].strip() for cells in rows if column < len(cells)]
+    values = [value for value in values if value]
+    return sum(bool(FIGURE.fullmatch(value)) for value in values) > len(values) / 2
 
 
 def _groups_columns(upper: list[str], lower: list[str]) -> bool:

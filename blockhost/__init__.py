@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         BlockInputError,
         BlockOutputError,
         BlockUnknownError,
+        RetryableError,
     )
     from blockhost.sdk.fields import (
         BlockSecret,
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from blockhost.sdk.schema import BlockSchema, BlockSchemaInput, BlockSchemaOutput
     from blockhost.sdk.stats import NodeExecutionStats
     from blockhost.sdk.templates.formatter import TextFormatter
+    from blockhost.sdk.transient import is_transient_status
     from blockhost.sdk.webhook_config import BlockManualWebhookConfig, BlockWebhookConfig
 
 __all__ = [
@@ -103,6 +105,7 @@ __all__ = [
     "Requests",
     "Response",
     "ResponseTooLarge",
+    "RetryableError",
     "SchemaField",
     "SecretField",
     "ShortTextType",
@@ -114,6 +117,7 @@ __all__ = [
     "credential_headers",
     "get_exec_file_path",
     "get_mime_type",
+    "is_transient_status",
     "resolve_and_check_blocked",
     "resolve_media_content",
     "store_media_file",
@@ -140,6 +144,7 @@ _MODULES = {
         "BlockInputError",
         "BlockOutputError",
         "BlockUnknownError",
+        "RetryableError",
     ],
     "fields": [
         "BlockSecret",
@@ -171,6 +176,7 @@ _MODULES = {
     "schema": ["BlockSchema", "BlockSchemaInput", "BlockSchemaOutput"],
     "stats": ["NodeExecutionStats"],
     "templates.formatter": ["TextFormatter"],
+    "transient": ["is_transient_status"],
     "webhook_config": ["BlockManualWebhookConfig", "BlockWebhookConfig"],
 }
 

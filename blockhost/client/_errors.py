@@ -53,6 +53,10 @@ class RunError(ClientError):
         self.exception_type = frame.exception_type
         self.violations = list(frame.violations)
         self.retryable = frame.retryable
+        # The seconds to wait before a retry, or None if the cause did not say.
+        self.retry_after: float | None = (
+            frame.retry_after.ToNanoseconds() / 1e9 if frame.HasField("retry_after") else None
+        )
         self.block_started = frame.block_started
         self.usage = frame.usage
 

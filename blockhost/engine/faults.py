@@ -10,9 +10,9 @@ from blockhost.sdk.errors import (
     InvalidInput,
     InvalidOutput,
     is_foreseen,
-    is_retryable,
     message_of,
 )
+from blockhost.sdk.transient import verdict_on
 
 _ENGINE_FOLDER = str(Path(__file__).parent)
 
@@ -27,11 +27,13 @@ def failure_of(error: BaseException, *, block_started: bool) -> Failure:
     # After the block has started, an invalid input belongs to another block that it called.
     if isinstance(error, InvalidInput) and not block_started:
         return Failure(ErrorCode.INVALID_INPUT, str(error), violations=error.violations)
+    verdict = verdict_on(error)
     return Failure(
         ErrorCode.BLOCK_FAILED if is_foreseen(error) else ErrorCode.BLOCK_EXCEPTION,
         message_of(error, if_blank=", with no message"),
         name,
-        retryable=is_retryable(error),
+        retryable=verdict.retryable,
+        retry_after=verdict.retry_after,
         traceback=_format_traceback(error),
     )
 

@@ -122,5 +122,6 @@ def error(failure: Failure, block_started: bool, encoded_usage: bytes) -> bytes:
         _number(5, failure.retryable),
         _number(6, block_started),
         field(7, encoded_usage),
+        b"" if failure.retry_after is None else _seconds(8, failure.retry_after),
     ]
     return _frame(5, b"".join(parts))

@@ -38,6 +38,8 @@ class Failure:
     retryable: bool = False
     traceback: str = ""
     """For the host's log; callers never see it."""
+    retry_after: float | None = None
+    """The seconds that a caller should wait before a retry, if the cause said so."""
 
 
 @dataclass(slots=True)

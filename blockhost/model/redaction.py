@@ -169,6 +169,7 @@ def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
         [(clean(at, 1024), clean(why, 1024)) for at, why in failure.violations[:MAX_VIOLATIONS]],
         failure.retryable,
         clean(failure.traceback, 16 * 1024),
+        failure.retry_after,
     )
 
 

@@ -1,11 +1,10 @@
 """The errors that blocks raise, and the rules that tell their kinds apart."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from blockhost.model.violations import Violation
-
-RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-"""The HTTP statuses after which the same request may succeed."""
+from blockhost.sdk.retry_after import seconds_to_wait
 
 
 class BlockError(Exception):
@@ -28,6 +27,20 @@ class BlockOutputError(BlockError, ValueError):
 
 class BlockExecutionError(BlockError, ValueError):
     """The block failed in a way that it foresaw."""
+
+
+class RetryableError(BlockExecutionError):
+    """The block failed for a reason that will pass, so the caller may try the same run again.
+
+    `retry_after` is how long the caller should wait first: seconds, a timedelta, or the text of a
+    `Retry-After` header. The attribute of that name holds seconds, or None.
+    """
+
+    def __init__(
+        self, message: str = "", retry_after: float | timedelta | str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.retry_after = seconds_to_wait(retry_after)
 
 
 class BlockUnknownError(BlockError):
@@ -62,16 +75,6 @@ class ErrorYielded(Exception):
 def is_foreseen(error: BaseException) -> bool:
     """Returns whether a block raises such an error on purpose, as opposed to through a bug."""
     return isinstance(error, ValueError | BlockError)
-
-
-def is_retryable(error: BaseException) -> bool:
-    """Returns whether the same run might succeed later."""
-    if isinstance(error, ConnectionError | TimeoutError):
-        return True
-    try:
-        return vars(error).get("status_code") in RETRYABLE_STATUSES
-    except TypeError:
-        return False
 
 
 def message_of(error: BaseException, if_blank: str = "") -> str:

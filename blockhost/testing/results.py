@@ -48,6 +48,8 @@ class RunError(Exception):
         self.violations = list(failure.violations)
         """The faults in the input or output, as (JSON Pointer, message) pairs."""
         self.retryable = failure.retryable
+        self.retry_after = failure.retry_after
+        """The seconds to wait before a retry, or None if the cause did not say."""
         self.block_started = block_started
         self.outputs = partial.outputs
         """What was yielded before the error."""

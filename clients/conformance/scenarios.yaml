@@ -144,7 +144,12 @@ BLOCK_EXCEPTION keeps the earlier outputs:
 a retryable error frame is not retried:
   request: {op: stream, block: FailBlock, input_json: '{"how": "disconnect"}'}
   outputs: [[value, '"before"']]
-  error: {kind: run, code: BLOCK_EXCEPTION, retryable: true, block_started: true}
+  error: {kind: run, code: BLOCK_EXCEPTION, retryable: true, retry_after_ms: 0, block_started: true}
+
+an error frame says how long to wait:
+  request: {op: stream, block: FailBlock, input_json: '{"how": "busy"}'}
+  outputs: [[value, '"before"']]
+  error: {kind: run, code: BLOCK_FAILED, retryable: true, retry_after_ms: 7250}
 
 INVALID_OUTPUT:
   request: {op: stream, block: FailBlock, input_json: '{"how": "wrong_pin"}'}

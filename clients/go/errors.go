@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -50,6 +51,8 @@ type RunError struct {
 	Retryable     bool         // The cause is transient.
 	BlockStarted  bool         // If false, a retry has no side effect.
 	Usage         *Usage
+	// RetryAfter is how long to wait before a retry. It is zero if the cause did not say.
+	RetryAfter time.Duration
 }
 
 func (e *RunError) Error() string {
@@ -70,6 +73,7 @@ func runError(runID string, frame *blockhostv1.ErrorFrame) *RunError {
 		Retryable:     frame.GetRetryable(),
 		BlockStarted:  frame.GetBlockStarted(),
 		Usage:         frame.GetUsage(),
+		RetryAfter:    frame.GetRetryAfter().AsDuration(),
 	}
 }
 

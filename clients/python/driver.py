@@ -21,7 +21,9 @@ def describe(error):
         case api.RunError():
             keys = ("code", "message", "exception_type", "retryable", "block_started")
             violations = [{"path": v.path, "message": v.message} for v in error.violations]
-            return {"kind": "run", "violations": violations} | {k: vars(error)[k] for k in keys}
+            wait = round((error.retry_after or 0) * 1000)
+            facts = {key: vars(error)[key] for key in keys}
+            return {"kind": "run", "violations": violations, "retry_after_ms": wait} | facts
         case api.CallError(status=status, message=message, refused=refused):
             return {"kind": "status", "status": status.name, "message": message, "refused": refused}
         case api.IncompleteError():

@@ -74,6 +74,14 @@ def test_error(code, text, violations, flag):
     )
 
 
+def test_a_wait_of_zero_differs_from_none():
+    for seconds in (0, 7.25):
+        failure = Failure(ErrorCode.BLOCK_FAILED, "busy", retryable=True, retry_after=seconds)
+        error = decode(frames.error(failure, True, b"")).error
+        assert error.HasField("retry_after")
+        assert error.retry_after.ToMilliseconds() == seconds * 1000
+
+
 def test_pieces_end_on_characters_at_every_alignment():
     for shift in range(4):
         text = "x" * shift + "😀" * 2**20

@@ -271,3 +271,23 @@ async def test_a_blocks_own_proxy_must_pass_the_guard(serve, monkeypatch):
         monkeypatch.setenv("BLOCKHOST_ALLOW_HOST", f"127.0.0.1:{only.port}")
         with pytest.raises(AddressRefused):
             await Requests().get(site.url, proxy=proxy.url)
+
+
+async def test_a_long_response_header(serve):
+    response = await Requests().get(serve(reply(X_Policy="a" * 60_000)).url)
+    assert len(response.headers["x-policy"]) == 60_000
+
+
+async def test_dot_segments_are_resolved_before_the_validator_and_the_server_see_them(serve):
+    site, validated = serve(), []
+    paths = {
+        "/a/b/../c/./d?x=../y": "/a/c/d?x=../y",
+        "/../../a//b/..": "/a//",
+        "/a/../b;v=1": "/b;v=1",
+        "/a/%2E%2E/..b/..;c": "/a/%2E%2E/..b/..;c",
+    }
+    requests = Requests(extra_url_validator=lambda url: validated.append(url.path) or url)
+    for path in paths:
+        await requests.get(site.url + path)
+    assert [seen.target for seen in site.seen] == list(paths.values())
+    assert validated[0] == "/a/c/d"

@@ -3,13 +3,14 @@
 import time
 from email.utils import formatdate
 
+import aiohttp
 import pytest
 
 from blockhost.model.urls import parse_url
 from blockhost.sdk.http.address_guard import AddressRefused
 from blockhost.sdk.http.client import HTTPServerError, Requests
 from blockhost.sdk.http.request import Request, RetryPolicy
-from tests.sdk.web import names, reply, serve
+from tests.sdk.web import hang_up, names, reply, serve
 
 __all__ = ["names", "serve"]
 
@@ -138,3 +139,36 @@ def test_the_wait_between_attempts():
     assert wait(1, "7") == 7
     assert 10 < wait(1, formatdate(time.time() + 50, usegmt=True)) <= 50
     assert wait(1, formatdate(0, usegmt=True)) == 0
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+async def test_nothing_is_sent_again_after_a_hang_up(serve, method):
+    site = serve(hang_up, reply())
+    with pytest.raises(aiohttp.ServerDisconnectedError):
+        await Requests().request(method, site.url)
+    assert len(site.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"cookies": {"id": "old"}}, {"headers": {"Cookie": "id=old"}}]
+)
+async def test_a_cookie_follows_its_redirect_and_no_later_request(serve, options):
+    site = serve(reply(302, Location="/", Set_Cookie="id=a/b=="), reply())
+    requests = Requests()
+    await requests.get(site.url, **options)
+    await requests.get(site.url)
+    assert [seen.headers.get("cookie") for seen in site.seen[1:]] == ["id=a/b==", None]
+
+
+async def test_an_anonymous_cookie_waits_for_the_redirect_back(serve):
+    home = serve()
+    away = serve(reply(302, Location=home.url))
+    home.replies.insert(0, reply(302, Location=away.url, Set_Cookie="id=1"))
+    await Requests().get(home.url)
+    assert ("cookie" in away.seen[0].headers, home.seen[1].headers["cookie"]) == (False, "id=1")
+
+
+async def test_quotes_in_cookies(serve):
+    site = serve(reply(302, Location="/", Set_Cookie='id="a b"'), reply())
+    await Requests().get(site.url, cookies={"own": "x; admin=1"})
+    assert site.seen[1].headers["cookie"] == r'id="a b"; own="x\073 admin=1"'

@@ -126,3 +126,9 @@ def self_signed(folder, name):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(trusted, private)
     return context, trusted
+
+
+async def hang_up(request):
+    """Closes the connection without an answer."""
+    request.transport.close()
+    return web.Response()

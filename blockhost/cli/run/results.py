@@ -22,6 +22,7 @@ def error_object(error: "RunError") -> dict[str, Any]:
         "exception_type": error.exception_type,
         "violations": [plain(violation) for violation in error.violations],
         "retryable": error.retryable,
+        "retry_after": error.retry_after,
         "block_started": error.block_started,
         "usage": plain(error.usage),
     }

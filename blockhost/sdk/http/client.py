@@ -15,6 +15,7 @@ from blockhost.sdk.http.request import (
     RetryPolicy,
     basic_auth,
     merge_headers,
+    without_dot_segments,
 )
 from blockhost.sdk.http.response import (
     HTTPClientError,
@@ -138,13 +139,16 @@ class Requests:
         **kwargs: Any,
     ) -> AsyncIterator[StreamedResponse]:
         await import_in_thread("blockhost.sdk.http.transport")
+        from blockhost.sdk.http.cookies import Cookies
         from blockhost.sdk.http.transport import exchange
 
         request = await self._build(method, await self._rewrite(parse_url(url)), **kwargs)
         retries = RetryPolicy(self.retry_max_attempts, self.retry_max_wait)
+        cookies = Cookies(request)
         attempt, redirects = 1, 0
         while True:
-            async with exchange(request, self.trusted_origins, streaming=streaming) as raw:
+            jar = cookies.jar_for(request.url)
+            async with exchange(request, self.trusted_origins, jar, streaming=streaming) as raw:
                 redirecting = allow_redirects and raw.status in REDIRECT_STATUSES
                 location = raw.headers.get("Location") if redirecting else None
                 wait = retries.wait(request, attempt, raw.status, raw.headers)
@@ -158,7 +162,7 @@ class Requests:
                 redirects += 1
                 if redirects > max_redirects:
                     raise ValueError(f"Too many redirects: the limit is {max_redirects}")
-                moved = request.redirected(raw.status, location)
+                moved = request.redirected(raw.status, location, raw.cookies)
                 request = moved.bound_for(await self._rewrite(moved.url), coming_from=request.url)
             else:
                 attempt += 1
@@ -192,10 +196,11 @@ class Requests:
         return Request(method.upper(), url, merged, body, options)
 
     async def _rewrite(self, url: URL) -> URL:
+        url = without_dot_segments(url)  # The validator must see the path that will be sent.
         if self.extra_url_validator is None:
             return url
         rewritten = parse_url(self.extra_url_validator(url).geturl())
         if origin_of(rewritten) != origin_of(url):
             # The guard sees the rewritten URL when it is sent. It must pass the given one too.
             await validate_url_host(url.geturl(), self.trusted_origins)
-        return rewritten
+        return without_dot_segments(rewritten)

@@ -3,14 +3,13 @@
 import base64
 import random
 import re
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urljoin
 
 from blockhost.model.urls import URL, origin_of, parse_url
-from blockhost.sdk.errors import RETRYABLE_STATUSES
+from blockhost.sdk.retry_after import seconds_to_wait
 
 Headers = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
@@ -18,6 +17,7 @@ REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 DEFAULT_ATTEMPTS = 3
 
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE"})
+_REPEATED_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 # These say that the server did not act on the request.
 _UNPROCESSED_STATUSES = frozenset({408, 429})
 _FIRST_WAIT_SECONDS = 0.5
@@ -54,10 +54,22 @@ class Request:
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key.lower() == name), None)
 
-    def redirected(self, status: int, location: str) -> Self:
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether the request has no header, option or body that could be a credential."""
+        return (
+            not self.body
+            and all(name.lower() in _PUBLIC_HEADERS for name, _ in self.headers)
+            and _ORIGIN_OPTIONS.isdisjoint(self.options)
+        )
+
+    def redirected(self, status: int, location: str, new_cookies: Container[str] = ()) -> Self:
         """Returns the request that a redirect asks for. Call `bound_for` before sending it."""
         url = parse_url(urljoin(self.url.geturl(), location))
         options = {name: value for name, value in self.options.items() if name != "params"}
+        if isinstance(given := options.get("cookies"), Mapping):
+            # aiohttp would prefer the block's cookie to the one that the server replaced it with.
+            options["cookies"] = {name: given[name] for name in given if name not in new_cookies}
         moved = replace(self, url=url, options=options)
         if (status == 303 and self.method != "HEAD") or (status < 303 and self.method == "POST"):
             headers = [pair for pair in self.headers if pair[0].lower() not in _BODY_HEADERS]
@@ -80,6 +92,24 @@ class Request:
             headers=[pair for pair in self.headers if pair[0].lower() in _PUBLIC_HEADERS],
             options={k: v for k, v in self.options.items() if k not in _ORIGIN_OPTIONS},
         )
+
+
+def without_dot_segments(url: URL) -> URL:
+    """Resolves `.` and `..` in the path, as RFC 3986 asks. Escaped dots and `//` stay."""
+    # The parser splits `;parameters` off the last segment, and `..;x` is no dot segment.
+    segments = (url.path + ";" * bool(url.params)).split("/")[1:]
+    if "." not in segments and ".." not in segments:
+        return url
+    kept: list[str] = []
+    for segment in segments:
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    if segments[-1] in (".", ".."):
+        kept.append("")
+    path = "/" + "/".join(kept)
+    return url._replace(path=path[:-1] if url.params else path)
 
 
 def merge_headers(*layers: Headers | None) -> list[tuple[str, str]]:
@@ -118,11 +148,11 @@ class RetryPolicy:
         self, request: Request, attempt: int, status: int, headers: Mapping[str, str]
     ) -> float | None:
         """Returns the seconds to wait before another attempt, or None if this answer is final."""
-        if status not in RETRYABLE_STATUSES or attempt >= (self.max_attempts or DEFAULT_ATTEMPTS):
+        if status not in _REPEATED_STATUSES or attempt >= (self.max_attempts or DEFAULT_ATTEMPTS):
             return None
         if not self._may_repeat(request, status):
             return None
-        if (asked := _retry_after(headers.get("Retry-After", ""))) is not None:
+        if (asked := seconds_to_wait(headers.get("Retry-After"))) is not None:
             # Coming back sooner than asked would only be refused again.
             return asked if asked <= self.max_wait else None
         ceiling = min(self.max_wait, _FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 20))
@@ -137,15 +167,3 @@ class RetryPolicy:
             or status in _UNPROCESSED_STATUSES
             or request.header("idempotency-key") is not None
         )
-
-
-def _retry_after(value: str) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-        return float(value)
-    try:
-        date = parsedate_tz(value)
-        return max(0.0, mktime_tz(date) - time.time()) if date else None
-    except (ValueError, OverflowError):
-        return None

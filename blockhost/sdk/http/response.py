@@ -8,6 +8,7 @@ from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_origin
 
 from blockhost.sdk.host_work import host_work
+from blockhost.sdk.retry_after import seconds_to_wait
 
 if TYPE_CHECKING:
     import aiohttp
@@ -18,12 +19,13 @@ _UNSET: Any = object()
 
 
 class _StatusError(Exception):
-    def __init__(self, message: str, status_code: int) -> None:
+    def __init__(self, message: str, status_code: int, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.status_code = status_code
+        self.retry_after = retry_after
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.status_code)
+        return type(self), (str(self), self.status_code, self.retry_after)
 
 
 class HTTPClientError(_StatusError):
@@ -103,11 +105,12 @@ class Response(_Head):
         if self.status >= 400:
             kind = HTTPServerError if self.status >= 500 else HTTPClientError
             head = f"HTTP {self.status} {self.reason}".rstrip()
-            raise kind(f"{head}: {self.text()}" if self.content else head, self.status)
+            wait = seconds_to_wait(self.headers.get("Retry-After"))
+            raise kind(f"{head}: {self.text()}" if self.content else head, self.status, wait)
 
 
 class StreamedResponse(_Head):
-    """A response whose body is read as it arrives, once, in one of four ways."""
+    """A response whose body is read as it arrives, once, in one of five ways."""
 
     def __init__(self, raw: "aiohttp.ClientResponse", max_size: int) -> None:
         super().__init__(raw)
@@ -143,16 +146,26 @@ class StreamedResponse(_Head):
 
     async def events(self) -> AsyncIterator[str]:
         """Yields the data of each server-sent event."""
-        data: list[str] = []
+        async for fields in self.event_fields():
+            if "data" in fields:
+                yield fields["data"]
+
+    async def event_fields(self) -> AsyncIterator[dict[str, str]]:
+        """Yields all fields of each server-sent event. A repeated field becomes several lines."""
+        fields: dict[str, list[str]] = {}
+
+        def joined() -> dict[str, str]:
+            return {name: "\n".join(values) for name, values in fields.items()}
+
         async for line in self.lines():
-            field, _, value = line.partition(":")
-            if field == "data":
-                data.append(value.removeprefix(" "))
-            elif not line and data:
-                yield "\n".join(data)
-                data.clear()
-        if data:  # Some servers close without the last empty line.
-            yield "\n".join(data)
+            name, _, value = line.partition(":")
+            if name:  # A line that starts with a colon is a comment.
+                fields.setdefault(name, []).append(value.removeprefix(" "))
+            elif not line and fields:
+                yield joined()
+                fields.clear()
+        if fields:  # Some servers close without the last empty line.
+            yield joined()
 
     async def read(self) -> Response:
         """Reads the body to its end, and returns the whole response."""

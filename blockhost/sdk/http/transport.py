@@ -18,6 +18,9 @@ from blockhost.sdk.host_work import host_work
 from blockhost.sdk.http.address_guard import allow_list, validate_url_host
 from blockhost.sdk.http.request import Request
 
+# aiohttp allows 8 KB and 128 headers, which real security policies and cookies exceed.
+_MAX_HEADER_BYTES = 128 * 1024
+_MAX_HEADERS = 512
 _CONNECT_SECONDS = 30
 _DEFAULT_SECONDS = 300
 _WHOLE_TIMEOUT = aiohttp.ClientTimeout(total=_DEFAULT_SECONDS, sock_connect=_CONNECT_SECONDS)
@@ -129,14 +132,21 @@ async def _route(request: Request, trusted: Iterable[str]) -> tuple[Any, _Pinned
 
 @asynccontextmanager
 async def exchange(
-    request: Request, trusted: Iterable[str], *, streaming: bool
+    request: Request, trusted: Iterable[str], jar: aiohttp.CookieJar, *, streaming: bool
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """Checks the address, sends `request`, and yields the response with its body unread."""
     proxy, resolver = await _route(request, trusted)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(resolver=resolver),
         timeout=_STREAM_TIMEOUT if streaming else _WHOLE_TIMEOUT,
+        cookie_jar=jar,
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+        max_headers=_MAX_HEADERS,
     )
+    # After a hang-up aiohttp sends a GET, PUT or DELETE again, in case it had reused a stale
+    # connection. Ours are always new, so the server may have acted on the first request.
+    session._retry_connection = False
     try:
         async with (
             session,

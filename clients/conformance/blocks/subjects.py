@@ -14,6 +14,7 @@ from blockhost import (
     BlockSchemaOutput,
     CredentialsField,
     CredentialsMetaInput,
+    RetryableError,
     SchemaField,
     cost,
 )
@@ -136,7 +137,9 @@ class FailBlock(Block):
     """Yields once, and then fails."""
 
     class Input(BlockSchemaInput):
-        how: Literal["raise", "disconnect", "wrong_pin", "crash"] = SchemaField(description="How")
+        how: Literal["raise", "disconnect", "busy", "wrong_pin", "crash"] = SchemaField(
+            description="How"
+        )
 
     def __init__(self):
         describe(self, 6)
@@ -148,6 +151,8 @@ class FailBlock(Block):
                 raise KeyError("größe 🧱")
             case "disconnect":
                 raise ConnectionError("the service hung up")
+            case "busy":
+                raise RetryableError("the service is busy", retry_after=7.25)
             case "wrong_pin":
                 yield "undeclared", 1
             case "crash":

@@ -62,6 +62,8 @@ export class RunError extends ClientError {
   readonly violations: Violation[];
   /** The cause is transient. */
   readonly retryable: boolean;
+  /** How long to wait before a retry, if the cause said so. */
+  readonly retryAfterMs?: number | undefined;
   /** False promises that the block did not start, so a retry has no side effect. */
   readonly blockStarted: boolean;
   readonly usage: Usage;
@@ -73,6 +75,7 @@ export class RunError extends ClientError {
     this.exceptionType = details.exceptionType;
     this.violations = details.violations;
     this.retryable = details.retryable;
+    this.retryAfterMs = details.retryAfterMs;
     this.blockStarted = details.blockStarted;
     this.usage = details.usage;
   }

@@ -74,7 +74,8 @@ function finalEvent(run: OpenRun, frame: wire.DoneFrame | wire.ErrorFrame): RunE
   }
   const code = ((frame.code && wire.ErrorCode[frame.code]) || "INTERNAL") as ErrorCode;
   const violations = frame.violations.map(({ path, message }) => ({ path, message }));
-  const error = new RunError({ ...frame, code, runId, violations, usage });
+  const retryAfterMs = frame.retryAfter && millisecondsOf(frame.retryAfter);
+  const error = new RunError({ ...frame, code, runId, violations, usage, retryAfterMs });
   return { kind: "error", index, error };
 }
 
@@ -97,10 +98,13 @@ function logOf({ level, message, time }: wire.LogFrame): Log {
   return { level: name, message, time: time ? timestampDate(time) : new Date() };
 }
 
+function millisecondsOf({ seconds, nanos }: { seconds: bigint; nanos: number }): number {
+  return Number(seconds) * 1e3 + nanos / 1e6;
+}
+
 function usageOf(usage: wire.Usage | undefined): Usage {
-  const { seconds = 0n, nanos = 0 } = usage?.wallTime ?? {};
   return {
-    wallTimeMs: Number(seconds) * 1e3 + nanos / 1e6,
+    wallTimeMs: usage?.wallTime ? millisecondsOf(usage.wallTime) : 0,
     outputCount: Number(usage?.outputCount ?? 0),
     credits: Number(usage?.credits ?? 0),
     inputTokenCount: Number(usage?.inputTokenCount ?? 0),

@@ -104,7 +104,8 @@ function errorOf(error: unknown): object {
   if (error instanceof RunError) {
     const { code, message, violations, retryable } = error;
     const rest = { exception_type: error.exceptionType, block_started: error.blockStarted };
-    return { kind: "run", code, message, violations, retryable, ...rest };
+    const wait = { retry_after_ms: error.retryAfterMs ?? 0 };
+    return { kind: "run", code, message, violations, retryable, ...rest, ...wait };
   }
   if (error instanceof CallError) {
     return { kind: "status", status: error.status, message: error.message, refused: error.refused };

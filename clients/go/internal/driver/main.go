@@ -219,6 +219,7 @@ func describe(err error) object {
 		return object{
 			"kind": "run", "code": e.Code, "message": e.Message, "exception_type": e.ExceptionType,
 			"violations": violations, "retryable": e.Retryable, "block_started": e.BlockStarted,
+			"retry_after_ms": e.RetryAfter.Milliseconds(),
 		}
 	}
 	if e, ok := errors.AsType[*blockhost.CallError](err); ok {

@@ -3,7 +3,9 @@ package blockhost.client;
 import blockhost.v1.ErrorFrame;
 import blockhost.v1.Usage;
 import blockhost.v1.Violation;
+import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 
 /** The host accepted the run, and it failed. Branch on {@link #code}, never on the message. */
 public final class RunException extends ClientException {
@@ -41,6 +43,14 @@ public final class RunException extends ClientException {
   /** Whether the cause is transient. */
   public boolean retryable() {
     return frame.getRetryable();
+  }
+
+  /** How long to wait before a retry, if the cause said so. */
+  public Optional<Duration> retryAfter() {
+    var wait = frame.getRetryAfter();
+    return frame.hasRetryAfter()
+        ? Optional.of(Duration.ofSeconds(wait.getSeconds(), wait.getNanos()))
+        : Optional.empty();
   }
 
   /** False promises that the block did not start, so a retry has no side effect. */

@@ -225,6 +225,7 @@ public final class Driver {
       error.put("kind", "run").put("code", run.code().name());
       error.put("exception_type", run.exceptionType());
       error.put("retryable", run.retryable()).put("block_started", run.blockStarted());
+      error.put("retry_after_ms", run.retryAfter().map(wait -> wait.toMillis()).orElse(0L));
       ArrayNode violations = error.putArray("violations");
       for (var violation : run.violations()) {
         violations

@@ -16,8 +16,10 @@ from blockhost import (
     CredentialsMetaInput,
     Requests,
     Response,
+    RetryableError,
     SchemaField,
     credential_headers,
+    is_transient_status,
 )
 
 AnyCredentials = CredentialsMetaInput[
@@ -98,7 +100,10 @@ class HttpRequestBlock(Block):
         yield "headers", headers
         yield "data" if isinstance(content, bytes) else "body", content
         if status >= 400 and input_data.fail_on_error:
-            yield "error", f"The server answered with HTTP {status}: {str(content)[:500]}"
+            problem = f"The server answered with HTTP {status}: {str(content)[:500]}"
+            if is_transient_status(status):
+                raise RetryableError(problem, retry_after=headers.get("retry-after"))
+            yield "error", problem
 
     async def send(
         self, input_data: Input, secret_headers: dict[str, str]
@@ -123,6 +128,7 @@ class HttpRequestBlock(Block):
         except MemoryError:
             raise
         except Exception as error:  # Naming aiohttp's errors would import it on the event loop.
+            # With `from`, the host can see whether the cause is transient.
             raise ValueError(f"The request failed: {error}") from error
         return response.status, _headers_of(response), _content_of(response)
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import re
 import socket
 import threading
 from contextlib import closing, suppress
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import field_validator
@@ -18,6 +20,7 @@ from blockhost import (
     CredentialsField,
     CredentialsMetaInput,
     HostScopedCredentials,
+    RetryableError,
     SchemaField,
     UserPasswordCredentials,
     credential_headers,
@@ -34,7 +37,14 @@ Login = tuple[str, str]
 
 DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 TIMEOUT_SECONDS = 60
+# A server may scan a message before it answers the final dot. RFC 5321 gives it ten minutes,
+# because a client that leaves earlier reports a failure for a mail that is delivered.
+MESSAGE_TIMEOUT_SECONDS = 600
+START_MESSAGE = 354
 MAX_LINE = 998
+USUAL_LINE = 76
+# Any other subject is encoded, so that folding it neither adds nor loses a space.
+PLAIN_SUBJECT = re.compile(r"[!-~]{1,60}( [!-~]{1,60})*")
 # The email package decodes what follows this mark, which can hide a line break.
 ENCODED_WORD = "=?"
 # We accept a full stop in a name that is not quoted, and an address that is not ASCII.
@@ -121,10 +131,14 @@ class SendEmailBlock(Block):
     ) -> BlockOutput:
         login = _login_of(credentials, input_data) if credentials else None
         message, recipients = await asyncio.to_thread(_compose, input_data)
-        refused = await self.deliver(input_data, login, message, recipients)
+        envelope = list(dict.fromkeys(recipients.values()))
+        refused = await self.deliver(input_data, login, message, envelope)
         yield "message_id", str(message["Message-ID"])
-        yield "accepted", [address for address in recipients if address not in refused]
-        yield "refused", refused
+        yield "accepted", [given for given, sent in recipients.items() if sent not in refused]
+        yield (
+            "refused",
+            {given: refused[sent] for given, sent in recipients.items() if sent in refused},
+        )
 
     async def deliver(
         self, input_data: Input, login: Login | None, message: "EmailMessage", recipients: list[str]
@@ -178,13 +192,65 @@ def _address(text: str) -> "Address":
             faults = {type(defect).__name__ for defect in header.defects} - HARMLESS_DEFECTS
             address: Address = header.addresses[0]
             if len(header.addresses) == 1 and address.username and address.domain and not faults:
+                _ascii_domain(address.domain)  # This raises if the name is not valid.
                 return address
     raise ValueError(
         f"{text[:100]!r} is not one address, such as a@example.com or Name <a@example.com>"
     )
 
 
-def _compose(input_data: SendEmailBlock.Input) -> tuple["EmailMessage", list[str]]:
+def _ascii_domain(domain: str) -> str:
+    if domain.isascii():
+        return domain
+    # Python's own codec is the 2003 standard, which sends straße.example to another domain.
+    import yarl
+
+    return yarl.URL.build(scheme="smtp", host=domain).raw_host or ""
+
+
+def _mailbox(address: "Address") -> str:
+    """Returns the address as it is sent: in ASCII, unless the part before the @ is not."""
+    if not address.username.isascii():
+        return address.addr_spec
+    return address.addr_spec.removesuffix(address.domain) + _ascii_domain(address.domain)
+
+
+def _name_words(name: str) -> list[str]:
+    """Returns a display name as quoted strings and encoded words, between which a line may end."""
+    from email.header import Header
+    from email.utils import quote
+
+    words: list[str] = []
+    for is_ascii, group in groupby(name.split(" ") if name else (), str.isascii):
+        text = " ".join(group)
+        if not is_ascii:
+            words += Header(text, "utf-8", header_name="Reply-To").encode().split()
+        else:
+            words.append(f'"{quote(text)}"')
+    return words
+
+
+def _address_header(name: str, addresses: list["Address"]) -> str:
+    """Returns the folded value of a header that lists addresses.
+
+    The email package drops the quotes of a name that it folds, and a comma in the name then starts
+    another address.
+    """
+    words: list[str] = []
+    for address in addresses:
+        named = _name_words(address.display_name)
+        words += [*named, f"<{_mailbox(address)}>," if named else f"{_mailbox(address)},"]
+    words[-1] = words[-1].removesuffix(",")
+    lines = [f"{name}:"]
+    for index, word in enumerate(words):
+        if len(lines[-1]) + len(word) >= (USUAL_LINE if index else MAX_LINE):
+            lines.append("")
+        lines[-1] += f" {word}"
+    return "\n".join(lines).removeprefix(f"{name}:").removeprefix(" ")
+
+
+def _compose(input_data: SendEmailBlock.Input) -> tuple["EmailMessage", dict[str, str]]:
+    """Returns the message, and each recipient's address as it was given and as it is sent."""
     from email.header import Header
     from email.message import EmailMessage
     from email.policy import SMTP
@@ -195,24 +261,21 @@ def _compose(input_data: SendEmailBlock.Input) -> tuple["EmailMessage", list[str
         [_address(text) for text in texts]
         for texts in (input_data.to, input_data.cc, input_data.bcc)
     )
-    message = EmailMessage(SMTP.clone(cte_type="7bit", refold_source="none"))
-    message["From"] = sender
-    message["To"] = to
-    if cc:
-        message["Cc"] = cc
-    if input_data.reply_to:
-        message["Reply-To"] = _address(input_data.reply_to)
-    if ENCODED_WORD in input_data.subject:
-        subject = Header(input_data.subject, "utf-8", header_name="Subject")
-        message.set_raw("Subject", subject.encode())
-    else:
-        message["Subject"] = input_data.subject
+    reply_to = [_address(input_data.reply_to)] if input_data.reply_to else []
+    utf8 = not all(address.username.isascii() for address in [sender, *to, *cc, *bcc, *reply_to])
+    message = EmailMessage(SMTP.clone(cte_type="7bit", refold_source="none", utf8=utf8))
+    for name, addresses in {"From": [sender], "To": to, "Cc": cc, "Reply-To": reply_to}.items():
+        if addresses:
+            message.set_raw(name, _address_header(name, addresses))
+    plain = PLAIN_SUBJECT.fullmatch(input_data.subject) and ENCODED_WORD not in input_data.subject
+    subject = Header(input_data.subject, "us-ascii" if plain else "utf-8", header_name="Subject")
+    message.set_raw("Subject", subject.encode(maxlinelen=USUAL_LINE))
     message["Date"] = formatdate(usegmt=True)
-    message["Message-ID"] = make_msgid(domain=sender.domain)
+    message["Message-ID"] = make_msgid(domain=_ascii_domain(sender.domain))
     message.set_content(input_data.body)
     if input_data.html is not None:
         message.add_alternative(input_data.html, subtype="html")
-    return message, list(dict.fromkeys(address.addr_spec for address in to + cc + bcc))
+    return message, {address.addr_spec: _mailbox(address) for address in to + cc + bcc}
 
 
 class _Delivery:
@@ -222,6 +285,7 @@ class _Delivery:
         self._input = input_data
         self._addresses = addresses
         self._aborted = False
+        self._message_begun = False
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
@@ -235,46 +299,79 @@ class _Delivery:
     def send(
         self, login: Login | None, message: "EmailMessage", recipients: list[str]
     ) -> dict[str, str]:
-        import smtplib
 
         try:
             with closing(self._open()) as smtp:
                 if login:
                     _log_in(smtp, *login)
-                refused = _reasons(smtp.send_message(message, to_addrs=recipients))
+                refused = _reasons(self._transmit(smtp, message, recipients))
                 with suppress(OSError):  # The mail has been sent, even if QUIT fails.
                     smtp.quit()
                 return refused
-        except smtplib.SMTPRecipientsRefused as error:
+        except OSError as error:  # smtplib's own errors are among these.
+            raise self._failure(error) from error
+
+    def _transmit(
+        self, smtp: "smtplib.SMTP", message: "EmailMessage", recipients: list[str]
+    ) -> dict[str, tuple[int, bytes]]:
+        import smtplib
+
+        smtp.ehlo_or_helo_if_needed()
+        options = ["SMTPUTF8", "BODY=8BITMIME"] if getattr(message.policy, "utf8", False) else []
+        if options and not smtp.has_extn("smtputf8"):
+            raise smtplib.SMTPNotSupportedError(
+                "an address is not ASCII before its @, and the server does not support SMTPUTF8"
+            )
+        # `send_message` would write ">From " for a line that starts with "From ".
+        sender = _mailbox(_address(self._input.sender))
+        return smtp.sendmail(sender, recipients, message.as_bytes(), options)
+
+    def _failure(self, error: OSError) -> ValueError:
+        import smtplib
+
+        codes: list[int] = []
+        if isinstance(error, smtplib.SMTPRecipientsRefused):
+            codes = [code for code, _ in error.recipients.values()]
             problem = f"every recipient was refused: {_reasons(error.recipients)}"
-        except smtplib.SMTPResponseException as error:
+        elif isinstance(error, smtplib.SMTPResponseException):
+            codes = [error.smtp_code]
             problem = _reply(error.smtp_code, error.smtp_error)
-        except OSError as error:
+        elif self._message_begun:
+            problem = f"{error}. The server did not confirm the mail, but may still deliver it"
+        else:
             problem = str(error)
-        raise ValueError(
-            f"Sending through {self._input.host}:{_port_of(self._input)} failed: {problem}"
-        )
+        kind = RetryableError if any(400 <= code < 500 for code in codes) else ValueError
+        return kind(f"Sending through {self._input.host}:{_port_of(self._input)} failed: {problem}")
 
     def _open(self) -> "smtplib.SMTP":
         import smtplib
         import ssl
 
-        security, connect = self._input.security, self._connect
+        security, delivery = self._input.security, self
         tls = None if security == "none" else ssl.create_default_context()
 
         class PinnedSMTP(smtplib.SMTP):
             """Connects to a checked address, and verifies the certificate against the name."""
 
             def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
-                plain = connect(port)
+                plain = delivery._connect(port)
                 return (
                     tls.wrap_socket(plain, server_hostname=host)
                     if tls and security == "tls"
                     else plain
                 )
 
+            def getreply(self) -> tuple[int, bytes]:
+                code, text = super().getreply()
+                begun = delivery._message_begun = code == START_MESSAGE
+                if self.sock:
+                    self.sock.settimeout(MESSAGE_TIMEOUT_SECONDS if begun else TIMEOUT_SECONDS)
+                return code, text
+
         # Without a name of its own, smtplib would look one up in the DNS.
-        smtp = PinnedSMTP(self._input.host, _port_of(self._input), socket.gethostname())
+        smtp = PinnedSMTP(
+            _ascii_domain(self._input.host), _port_of(self._input), socket.gethostname()
+        )
         if security == "starttls":
             try:
                 smtp.starttls(context=tls)  # This raises if the server does not offer TLS.

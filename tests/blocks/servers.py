@@ -32,12 +32,14 @@ DONE = b"data: [DONE]\n\n"
 
 
 class MailServer:
-    """Takes any login but the password `wrong`, and any recipient but `nobody`."""
+    """Takes any login but the password `wrong`, and any recipient but `nobody` and `later`."""
 
     def __init__(self, security, tls):
         self.logins, self.envelopes = [], []
         self.asked, self.may_answer, self.hung_up = (threading.Event() for _ in range(3))
         self.may_answer.set()
+        self.may_confirm = threading.Event()
+        self.may_confirm.set()
         self._thread = LoopThread()
         self._server = self._thread.run(self._start(security, tls))
         self.port = self._server.sockets[0].getsockname()[1]
@@ -70,11 +72,14 @@ class MailServer:
             raise
         if address.startswith("nobody@"):
             return "550 No such user"
+        if address.startswith("later@"):
+            return "451 Try again later"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         self.envelopes.append(envelope)
+        await until(self.may_confirm.is_set)
         return "250 OK"
 
     def message(self):

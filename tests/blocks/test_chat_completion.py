@@ -4,7 +4,13 @@ import threading
 
 import pytest
 
-from blockhost import APIKeyCredentials, BlockExecutionError, BlockInputError, HostScopedCredentials
+from blockhost import (
+    APIKeyCredentials,
+    BlockExecutionError,
+    BlockInputError,
+    HostScopedCredentials,
+    RetryableError,
+)
 from blocks.chat_completion import ChatCompletionBlock
 from tests.blocks.running import on, outputs
 from tests.blocks.servers import DONE, USAGE, delta, event
@@ -95,6 +101,11 @@ async def test_a_busy_server_that_does_not_stream(serve):
         (reply(body=b"<html>", Content_Type="text/html"), "check base_url"),
         (streamed(delta("half")), "before the answer was complete"),
         (streamed(delta("half"), event(error={"message": "overloaded"}), DONE), "overloaded"),
+        (streamed(delta("half"), DONE), "no finish reason"),
+        (streamed(delta("half", "error"), DONE), "finish reason error"),
+        (streamed(delta("half", "stop"), b'error: {"message": "no slot"}\n\n', DONE), "no slot"),
+        (streamed(delta("half"), b"event: error\ndata: lost\n\n", DONE), "lost"),
+        (streamed(delta("half"), event(object="error", message="lost"), DONE), "lost"),
     ],
 )
 async def test_a_failure_is_never_passed_off_as_an_answer(serve, answer, cause):
@@ -112,3 +123,47 @@ async def test_what_is_refused_before_any_request(serve):
     with pytest.raises(BlockInputError, match="cannot set model"):
         await chat(site, options={"model": "billed-as-another"})
     assert not site.seen
+
+
+@pytest.mark.parametrize(
+    ("answer", "wait"),
+    [
+        (reply(429, Retry_After="90"), 90),
+        (reply(503), None),
+        (streamed(delta("half")), None),
+        (streamed(b'error: {"code": 503}\n\n'), None),
+        (streamed(event(error={"type": "overloaded_error"})), None),
+    ],
+)
+async def test_what_will_pass_is_retryable(serve, answer, wait):
+    with pytest.raises(RetryableError) as raised:
+        await chat(serve(answer))
+    assert raised.value.retry_after == wait
+
+
+async def test_a_server_that_never_gives_a_finish_reason(serve):
+    pairs = await chat(serve(streamed(delta("All"), DONE)), require_finish_reason=False)
+    assert pairs[1:] == [("text", "All"), ("finish_reason", "stop")]
+
+
+async def test_content_in_parts(serve):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm"}]}
+    answer = streamed(delta([thinking]), delta([{"type": "text", "text": "Yes"}], "stop"))
+    assert on("delta", await chat(serve(answer))) == ["Yes"]
+
+
+@pytest.mark.parametrize(("total", "output"), [(40, 30), (60, 50), (None, 30)])
+async def test_reasoning_is_counted_once(serve, total, output):
+    usage = {"prompt_tokens": 10, "completion_tokens": 30, "total_tokens": total}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 20}
+    block = ChatCompletionBlock()
+    await chat(serve(streamed(delta("a", "stop"), event(usage=usage))), block=block)
+    assert block.execution_stats.output_token_count == output
+
+
+async def test_the_limit_goes_under_the_name_that_the_server_takes(serve):
+    site = serve(reply(400, b"Use 'max_completion_tokens' instead."), streamed(delta("a", "stop")))
+    await chat(site, max_tokens=5)
+    await chat(site, max_tokens=5, model="o3-mini")
+    sent = [{k: v for k, v in json.loads(seen.body).items() if "max" in k} for seen in site.seen]
+    assert sent == [{"max_tokens": 5}] + [{"max_completion_tokens": 5}] * 2

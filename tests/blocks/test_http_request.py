@@ -11,9 +11,10 @@ from blockhost import (
     OAuth2Credentials,
     UserPasswordCredentials,
 )
+from blockhost.testing import RunError, run_block
 from blocks.http_request import HttpRequestBlock
 from tests.blocks.running import on, outputs
-from tests.sdk.web import names, reply, serve, streamed
+from tests.sdk.web import hang_up, names, reply, serve, streamed
 
 __all__ = ["names", "serve"]
 
@@ -126,3 +127,14 @@ async def test_network_failures_are_explained(serve):
 async def test_two_bodies_are_refused(serve):
     with pytest.raises(BlockInputError, match="only one of"):
         await request(serve().url, body="", form={})
+
+
+@pytest.mark.parametrize(
+    ("answer", "retryable", "wait"),
+    [(reply(429, Retry_After="90"), True, 90), (hang_up, True, None), (reply(404), False, None)],
+)
+async def test_a_failure_says_whether_to_try_again(serve, answer, retryable, wait):
+    with pytest.raises(RunError) as raised:
+        await run_block(HttpRequestBlock(), {"url": serve(answer).url})
+    error = raised.value
+    assert (error.code, error.retryable, error.retry_after) == ("BLOCK_FAILED", retryable, wait)

@@ -1,13 +1,19 @@
 import asyncio
+from email import message_from_bytes, policy
+from email.headerregistry import Address
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from blockhost import (
     BlockExecutionError,
     BlockInputError,
     HostScopedCredentials,
+    RetryableError,
     UserPasswordCredentials,
 )
+from blocks import send_email
 from blocks.send_email import SendEmailBlock
 from tests.blocks.running import outputs
 from tests.blocks.servers import mail
@@ -155,3 +161,59 @@ async def test_the_loop_runs_meanwhile_and_a_cancelled_mail_is_not_sent(mail):
     sending.cancel()
     await until(server.hung_up.is_set)
     assert not server.envelopes
+
+
+async def test_only_a_temporary_refusal_is_retryable(mail):
+    server = mail()
+    with pytest.raises(RetryableError, match="451"):
+        await send(server, to=["later@example.com"])
+    with pytest.raises(BlockExecutionError) as raised:
+        await send(server, to=["nobody@example.com"])
+    assert not isinstance(raised.value, RetryableError)
+
+
+async def test_text_names_and_domains_arrive_unchanged(mail):
+    server = mail()
+    name = "Smith, Jones and Partners, Department of Long Names, Second Floor, Room 12, Springfield"
+    result = await send(
+        server,
+        sender="bot@bücher.example",
+        to=[f'"{name}" <a@straße.example>', "nobody@bücher.example"],
+        body="Hello\nFrom here on\n",
+    )
+    (envelope,), message = server.envelopes, server.message()
+    assert (result["accepted"], [*result["refused"]]) == (
+        ["a@straße.example"],
+        ["nobody@bücher.example"],
+    )
+    assert (envelope.mail_from, envelope.smtp_utf8) == ("bot@xn--bcher-kva.example", False)
+    assert envelope.rcpt_tos == ["a@xn--strae-oqa.example"]
+    assert [address.display_name for address in message["To"].addresses] == [name, ""]
+    assert message.get_content().splitlines() == ["Hello", "From here on"]
+    assert result["message_id"].endswith("@xn--bcher-kva.example>")
+
+
+words = st.lists(st.text('ab,."<@\\(é', min_size=1, max_size=12), min_size=1, max_size=20)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(words.map(" ".join), st.text("abc é:", max_size=200))
+def test_folding_changes_no_header(name, subject):
+    address = str(Address(name, "a", "example.com"))
+    inputs = {"host": "h", "sender": address, "to": [address] * 2, "subject": subject, "body": ""}
+    message, _ = send_email._compose(SendEmailBlock.Input(**inputs))
+    data = message.as_bytes()
+    parsed = message_from_bytes(data, policy=policy.default)
+    assert [a.addr_spec for a in parsed["To"].addresses] == ["a@example.com"] * 2
+    # Python's parser puts a space between the encoded words of a name, against RFC 2047.
+    assert parsed["From"].addresses[0].display_name.replace(" ", "") == name.replace(" ", "")
+    assert parsed["Subject"] == subject
+
+
+async def test_the_final_dot_has_its_own_time_limit(mail, monkeypatch):
+    server = mail()
+    server.may_confirm.clear()
+    monkeypatch.setattr(send_email, "MESSAGE_TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(send_email, "TIMEOUT_SECONDS", 3600)
+    with pytest.raises(BlockExecutionError, match="may still deliver"):
+        await asyncio.wait_for(send(server), 30)

@@ -27,6 +27,7 @@ _FILE = {"type": FILE, "metavar": "FILE"}
 _MAX_DEFAULT_WORKERS = 8
 # Beyond this, protobuf cannot carry a message.
 _MAX_REQUEST_SIZE = 2**31 - 2**23
+_REQUEST_MEMORY = 2**30
 
 _listening = combine(
     option(
@@ -67,6 +68,11 @@ _workers = combine(
 _limits = combine(
     option("--max-runs", "The most runs at once.", default=1024, **_COUNT),
     option("--max-request-size", "The largest request.", type=SIZE, default="64MiB"),
+    option(
+        "--max-request-memory",
+        "The most bytes of requests held at once.  [default: 1GiB, or what other limits need]",
+        type=SIZE,
+    ),
     option("--max-output-size", "The largest output value.", type=SIZE, default="256MiB"),
     option("--no-require-approval", "Run sensitive actions without approval.", is_flag=True),
     option("--token-rates", "Credits per million tokens, by model, as JSON.", **_FILE),
@@ -148,10 +154,18 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
         "socket_mode": _mode(flags["socket_mode"]),
         "workers": workers,
         "max_workers": flags["max_workers"] or max(16, 4 * workers),
+        "max_request_memory": flags["max_request_memory"] or _default_request_memory(flags),
         "token_rates": read_token_rates(flags["token_rates"]),
         "scratch_dir": Path(flags["scratch_dir"] or scratch_root()).absolute(),
         "log_level": logging.getLevelNamesMapping()[flags["log_level"].upper()],
     }
+
+
+def _default_request_memory(flags: dict[str, Any]) -> int:
+    """Returns room for at least four of the largest requests, but no more than the slots need."""
+    largest: int = flags["max_request_size"]
+    most_needed: int = (flags["max_runs"] + 2) * largest
+    return min(max(_REQUEST_MEMORY, 4 * largest), most_needed)
 
 
 def _mode(text: str) -> int:

@@ -56,6 +56,10 @@ class Slots:
             RefusalReason.UNAVAILABLE, f"all run slots are taken (--max-runs {total})"
         )
 
+    @property
+    def free_for_batches(self) -> int:
+        return max(1, self.total - max(1, self.total // 8)) - self.taken
+
     def take_one(self) -> bool:
         if self.taken >= self.total:
             return False
@@ -68,7 +72,7 @@ class Slots:
         Batches leave the last eighth of the slots to single runs, and each leaves a quarter of
         what is free to later batches.
         """
-        free = max(1, self.total - max(1, self.total // 8)) - self.taken
+        free = self.free_for_batches
         if free <= 0:
             return None
         granted = min(wanted, max(1, free * 3 // 4))

@@ -5,10 +5,13 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.credentials import Keeper
 from blockhost.host.registry import Registry
+from blockhost.host.request_memory import RequestMemory
 from blockhost.host.run import Admitted, Run, Shared
 from blockhost.host.settings import HostSettings
 from blockhost.host.sink import RunHandle, Sink
@@ -47,6 +50,8 @@ class Host:
         self.secrets = secrets
         self.telemetry = telemetry
         self.slots = admission.Slots(settings.max_runs)
+        self.requests = RequestMemory(settings.max_request_memory, settings.max_request_size)
+        """A transport reads every request through this."""
         self.supervisor = Supervisor(zygote, settings.pool, telemetry, lambda: self.on_health())
         self.on_health: Callable[[], None] = lambda: None
         """Called when `ready` may have changed."""
@@ -69,6 +74,15 @@ class Host:
         return len(self._shared.runs)
 
     # For transports.
+
+    def objection_to_run(self) -> Refusal | None:
+        """Returns why any run would be refused now, so that its request need not be read."""
+        is_full = self.slots.taken >= self.slots.total
+        return self._unavailability() or (self.slots.refusal if is_full else None)
+
+    def objection_to_batch(self) -> Refusal | None:
+        is_full = self.slots.free_for_batches <= 0
+        return self._unavailability() or (self.slots.refusal if is_full else None)
 
     def start(self, spec: RunSpec, sink: Sink) -> RunHandle | Refusal:
         """Starts a run, whose frames go to the sink. The handle must be closed in the end."""
@@ -111,13 +125,18 @@ class Host:
             return block
         if refusal := admission.check_spec(spec):
             return refusal
+        if not isinstance(spec.input, str):  # The run frees a large input once it has begun.
+            spec = replace(spec, input="")
+        return self._unavailability() or Admitted(spec, block, pool, sink)
+
+    def _unavailability(self) -> Refusal | None:
         self.calls_seen += 1
         if self.draining:
             return Refusal(RefusalReason.UNAVAILABLE, "the host is shutting down")
         if not self.supervisor.healthy:
             problem = f"no worker is available: {self.supervisor.start_problem}"
             return Refusal(RefusalReason.UNAVAILABLE, problem)
-        return Admitted(spec, block, pool, sink)
+        return None
 
     def _free_slot(self, run: Run) -> None:
         self.slots.give_back(1)

@@ -22,6 +22,7 @@ from blockhost.model.outcome import bounded
 
 _MAX_PENDING_BYTES = 16 * 2**20
 _GATHER_SECONDS = 0.02
+_RESTART_SECONDS = 1.0
 _COLOURS = {"debug": 2, "info": 36, "warning": 33, "error": 31}
 # Control characters from a block or a caller could forge lines or drive the terminal.
 _ESCAPES = {n: f"\\x{n:02x}" for n in (*range(32), *range(127, 160)) if n != 9} | {10: "\n    "}
@@ -54,7 +55,10 @@ class Log(logging.Handler):
         atexit.register(self.flush)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.write(record.levelno, bounded(self.format(record), 16384), {"logger": record.name})
+        try:
+            self.write(record.levelno, bounded(self.format(record), 16384), {"logger": record.name})
+        except Exception:  # This is often called to report another fault, and must not add one.
+            self._dropped += 1
 
     def write(self, level: int, message: str, fields: dict[str, Any]) -> None:
         """Queues a line of any level. Callers check `self.level` before they build the fields."""
@@ -90,13 +94,23 @@ class Log(logging.Handler):
             self._wake.wait()
             time.sleep(_GATHER_SECONDS)
             self._wake.clear()
-            data = b"".join([self._pending.popleft() for _ in range(len(self._pending))])
+            try:
+                self._write_pending()
+            except Exception:
+                time.sleep(_RESTART_SECONDS)
+                with contextlib.suppress(Exception):
+                    logging.getLogger("blockhost").exception("some lines of the log were lost")
+
+    def _write_pending(self) -> None:
+        lines = [self._pending.popleft() for _ in range(len(self._pending))]
+        try:
             with contextlib.suppress(OSError):
-                _write_all(memoryview(data))
-            self._written += len(data)
-            if self._dropped:
-                count, self._dropped = self._dropped, 0
-                self.write(logging.ERROR, "standard error was not read in time", {"dropped": count})
+                _write_all(memoryview(b"".join(lines)))
+        finally:
+            self._written += sum(map(len, lines))
+        if self._dropped:
+            count, self._dropped = self._dropped, 0
+            self.write(logging.ERROR, "standard error was not read in time", {"dropped": count})
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

@@ -38,6 +38,7 @@ class Metrics(Collector):
         yield _counter("refusals", "Calls not taken.", "status", self._counts.refusals)
         yield _gauge("runs_in_flight", "Runs that have not ended.", host.runs_in_flight)
         yield _gauge("run_slots", "The value of --max-runs.", host.slots.total)
+        yield _gauge("request_bytes", "Bytes of large requests held.", host.requests.held)
         yield _gauge("tasks", "asyncio tasks in the front process.", len(asyncio.all_tasks()))
         yield _gauge("ready", "1 while the host takes calls.", host.ready)
         yield _gauge("workers", "Worker processes.", supervisor.workers)

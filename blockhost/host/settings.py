@@ -9,6 +9,8 @@ from blockhost.supervisor.scheduling.settings import PoolSettings
 @dataclass(frozen=True)
 class HostSettings:
     max_runs: int
+    max_request_size: int
+    max_request_memory: int
     exclusive: tuple[str, ...]
     """The names or ids of the blocks whose runs never share a worker."""
     pool: PoolSettings

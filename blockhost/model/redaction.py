@@ -63,6 +63,8 @@ class Redactor:
         self._secrets: dict[str, _Secret] = {}
         self._uses: Counter[str] = Counter()
         self._index = SubstringIndex[_Secret]()
+        self._starts = SubstringIndex[_Secret]()
+        """Finds the secrets that may have been shortened to their start and "..."."""
         self._unindexed: set[_Secret] = set()
         """Secrets whose escaped spellings have too little in common for the index."""
         self._shortest = sys.maxsize
@@ -90,11 +92,13 @@ class Redactor:
             del self._uses[text]
             secret = self._secrets.pop(text)
             self._index.discard(secret)
+            self._starts.discard(secret)
             self._unindexed.discard(secret)
 
     def _enter(self, secret: "_Secret") -> None:
-        clues = [secret.data, secret.data[:KEY_BYTES], *secret.needles]
-        self._index.add(secret, [clue for clue in clues if len(clue) >= KEY_BYTES])
+        self._index.add(secret, [part for part in secret.needles if len(part) >= KEY_BYTES])
+        if len(secret.data) >= KEY_BYTES:
+            self._starts.add(secret, [secret.data[:KEY_BYTES]])
         if len(secret.needle) < KEY_BYTES:
             self._unindexed.add(secret)
 
@@ -122,8 +126,11 @@ class Redactor:
         """
         found: Iterable[_Secret] = self._secrets.values()
         if self._index:
-            found = self._index.search(text.encode("utf-8", "surrogatepass"))
+            data = text.encode("utf-8", "surrogatepass")
+            found = self._index.search(data)
             found |= {secret for secret in self._unindexed if secret.needle in text}
+            if "..." in text:
+                found |= self._starts.search(data)
         return sorted(found, key=_LENGTH, reverse=True)
 
     def _without_end(self, text: str) -> str:

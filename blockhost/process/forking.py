@@ -39,9 +39,14 @@ def fork_detached(work: Callable[[], object], reset_signals: Iterable[int]) -> i
         leave(1)
 
 
-def die_with_parent(enabled: bool = True) -> None:
+def die_with_parent() -> None:
     """Asks the kernel to kill this process when the thread that started it ends."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL if enabled else 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def outlive_parent() -> None:
+    """Undoes `die_with_parent`. If this process is stopped when its parent dies, it goes on."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)
 
 
 def adopt_orphans() -> None:

@@ -18,6 +18,7 @@ class ProcessState(NamedTuple):
     stopped: bool
     cpu_seconds: float
     resident_bytes: int
+    zombie: bool = False
 
 
 def process_state(pid: int) -> ProcessState | None:
@@ -33,9 +34,16 @@ def process_state(pid: int) -> ProcessState | None:
             stopped=fields[0] in (b"T", b"t"),
             cpu_seconds=(int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),
             resident_bytes=int(fields[21]) * os.sysconf("SC_PAGE_SIZE"),
+            zombie=fields[0] == b"Z",
         )
     except (OSError, IndexError):
         return None
+
+
+def is_dead(pid: int) -> bool:
+    """Returns whether the process has ended, even if its parent has not collected it yet."""
+    state = process_state(pid)
+    return state is None or state.zombie
 
 
 def processes() -> Iterator[ProcessState]:

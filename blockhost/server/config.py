@@ -40,6 +40,7 @@ class Config:
     import_timeout: float
     max_runs: int
     max_request_size: int
+    max_request_memory: int
     max_output_size: int
     require_approval: bool
     token_rates: dict[str, dict[str, float]]
@@ -54,6 +55,12 @@ class Config:
         if self.max_workers < self.workers:
             raise ConfigError(
                 f"--max-workers {self.max_workers} is below --workers {self.workers}",
+                "raise the one or lower the other",
+            )
+        if self.max_request_memory < 2 * self.max_request_size:
+            raise ConfigError(
+                f"--max-request-memory ({self.max_request_memory:,} bytes) must be at least twice "
+                f"--max-request-size ({self.max_request_size:,} bytes)",
                 "raise the one or lower the other",
             )
         if bool(self.tls_cert) != bool(self.tls_key):
@@ -84,7 +91,14 @@ class Config:
             memory=self.worker_memory,
         )
         policy = Policy(self.max_output_size, self.require_approval, self.token_rates)
-        return HostSettings(self.max_runs, self.exclusive, pool, policy)
+        return HostSettings(
+            self.max_runs,
+            self.max_request_size,
+            self.max_request_memory,
+            self.exclusive,
+            pool,
+            policy,
+        )
 
 
 def read_token_rates(path: Path | None) -> dict[str, dict[str, float]]:

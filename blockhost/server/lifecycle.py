@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import json
 import logging
@@ -58,7 +59,7 @@ class Lifecycle:
         if tracing:
             self._cleanup.callback(_within, 5, tracing.close)
         telemetry = Telemetry(prepared.log, tracing)
-        settings, catalog = self._config.host_settings(), prepared.catalog.result()
+        settings, catalog = self._config.host_settings(), prepared.wait_for_catalog()
         host = Host(settings, catalog, prepared.zygote, prepared.secrets, telemetry)
         self._cleanup.callback(host.close)
         return host
@@ -93,7 +94,7 @@ class Lifecycle:
             from blockhost.server.http.admin import Admin
 
             ready_line["admin"] = str(await Admin(host).start(config.admin_listen, self._cleanup))
-        host.on_health = lambda: self._spawn(self._announce())
+        host.on_health = lambda: self._spawn(upkeep.keep_running("announce", self._announce))
         await self._announce()
         for transport in self._transports:
             await transport.start()
@@ -130,9 +131,10 @@ class Lifecycle:
         )
         if prepared.secrets:
             self._cleanup.push_async_callback(prepared.secrets.close)
-            self._spawn(prepared.secrets.watch())
+            self._spawn(upkeep.keep_running("watch the vault", prepared.secrets.watch))
         if config.reload:
-            self._spawn(upkeep.follow_edits(self._host, prepared))
+            follow_edits = functools.partial(upkeep.follow_edits, self._host, prepared)
+            self._spawn(upkeep.keep_running("reload", follow_edits))
         self._spawn(upkeep.repeat(allocator.TRIM_SECONDS, allocator.return_freed_memory))
         if os.getpid() == 1:
             self._spawn(upkeep.repeat(1.0, upkeep.reap_orphans))

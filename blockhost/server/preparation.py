@@ -4,7 +4,9 @@ The zygote finds the blocks on one CPU while the front opens the vault and impor
 """
 
 from collections.abc import Callable
+from concurrent.futures import wait
 
+from blockhost.model.catalog import Catalog
 from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
 from blockhost.supervisor.zygote_link import ZygoteLink
@@ -19,15 +21,20 @@ class Preparation:
         self.config = config
         self.zygote = zygote
         self.fingerprint: object = None
-        """What the blocks' files looked like before they were first read, for `--reload`."""
+        """What the blocks' files looked like before they were last read, for `--reload`."""
         if config.reload:
             from blockhost.process.block_files import fingerprint
 
             self.fingerprint = fingerprint(config.paths)
-        self.catalog = zygote.discover(config.paths, config.import_timeout)
+        self._catalog = zygote.discover(config.paths, config.import_timeout)
 
         from blockhost.host.logs import Log
 
         self.log = Log(config.log_level, log_format)
         self.log.install()
         self.secrets = open_secrets()
+
+    def wait_for_catalog(self) -> Catalog:
+        while not wait([self._catalog], timeout=1).done:
+            self.zygote.resume()
+        return self._catalog.result()

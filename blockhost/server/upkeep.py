@@ -4,16 +4,29 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from blockhost._errors import UserError
 from blockhost.host.host import Host
 from blockhost.process.block_files import fingerprint
 from blockhost.server.preparation import Preparation
+from blockhost.supervisor.zygote_link import DiscoveryInterrupted
 
 log = logging.getLogger("blockhost.server")
 
 _RELOAD_POLL_SECONDS = 0.25
+_RELOAD_ATTEMPTS = 3
+_RESTART_SECONDS = 1.0
+
+
+async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
+    """Awaits `work()`, and after a pause does so again whenever it has failed."""
+    while True:
+        try:
+            return await work()
+        except Exception:
+            log.exception('the background task "%s" failed, and will be restarted', name)
+        await asyncio.sleep(_RESTART_SECONDS)
 
 
 async def repeat(seconds: float, chore: Callable[[], object], *, at_once: bool = False) -> None:
@@ -37,19 +50,24 @@ def reap_orphans() -> None:
 
 async def follow_edits(host: Host, prepared: Preparation) -> None:
     """Gives the host a new catalogue whenever a block's file changes, for `serve --reload`."""
-    config, zygote, seen = prepared.config, prepared.zygote, prepared.fingerprint
+    config, attempts = prepared.config, 0
     while True:
         await asyncio.sleep(_RELOAD_POLL_SECONDS)
+        current = prepared.fingerprint
         try:
             current = await asyncio.to_thread(fingerprint, config.paths)
-            if current == seen:
+            if current == prepared.fingerprint:
                 continue
-            seen = current
+            attempts += 1
             catalog = await asyncio.wrap_future(
-                zygote.discover(config.paths, config.import_timeout, host.registry.catalog)
+                prepared.zygote.discover(config.paths, config.import_timeout, host.registry.catalog)
             )
         except UserError as error:
+            if isinstance(error, DiscoveryInterrupted) and attempts < _RELOAD_ATTEMPTS:
+                continue
             log.error("could not reload: %s; the last good blocks go on serving", error.message)
-            continue
-        host.use(catalog)
-        log.info("reloaded; blocks: %d, failures: %d", len(catalog.blocks), len(catalog.failures))
+        else:
+            host.use(catalog)
+            blocks, failures = len(catalog.blocks), len(catalog.failures)
+            log.info("reloaded; blocks: %d, failures: %d", blocks, failures)
+        prepared.fingerprint, attempts = current, 0

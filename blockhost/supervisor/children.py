@@ -1,16 +1,23 @@
-"""Follows the zygote's children on the event loop, and replaces the zygote if it dies."""
+"""Follows the zygote's children on the event loop, and keeps the zygote itself working."""
 
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from blockhost.ipc.control import Action, WorkerFds
-from blockhost.process.table import kill_group
+from blockhost.process.table import is_dead, kill_group
+from blockhost.supervisor.orphans import Orphans
 from blockhost.supervisor.zygote_link import ZygoteLink
 
 log = logging.getLogger("blockhost.worker")
+
+_CHECK_SECONDS = 0.25
+# A zygote that has answered before is replaced once it has owed an answer for this many checks.
+_SILENT_CHECKS = 20
+_LAST_SWEEPS, _SWEEP_SECONDS = 20, 0.01
 
 
 class Follower(NamedTuple):
@@ -29,9 +36,15 @@ class Children:
         self._zygote = zygote
         self._children: dict[int, Follower] = {}
         self._pids: dict[int, int] = {}
-        self._has_zygote = False
+        self._has_zygote = self._has_answered = False
+        self._silent_checks = 0
         self._loop = asyncio.get_running_loop()
+        self._awaited: set[int] = set()
+        """The children whose fork or death the zygote has yet to report."""
+        self._orphans = Orphans(zygote.pid)
+        self._may_have_orphans = False
         self._listen()
+        self._timer = self._loop.call_later(_CHECK_SECONDS, self._check)
 
     def fork(self, follower: Follower, fds: WorkerFds) -> int:
         """Asks for a worker, and returns its number. Raises OSError if there can be no zygote."""
@@ -42,19 +55,53 @@ class Children:
             self._listen()
         number = self._zygote.fork(Action.FORK_WORKER, fds)
         self._children[number] = follower
+        self._awaited.add(number)
         return number
 
     def kill(self, number: int) -> None:
         if number in self._children:
             self._zygote.kill(number)
+            self._awaited.add(number)
 
     def close(self) -> None:
+        """Stops following. Call `end_all` once the workers' last output has been read."""
+        self._timer.cancel()
+        self._stop_listening()
+
+    def end_all(self) -> None:
+        """Ends the zygote, and all that it or an earlier one has left. Blocks briefly."""
+        self._zygote.close()
+        for _ in range(_LAST_SWEEPS):
+            if not self._orphans.sweep(None):
+                return
+            time.sleep(_SWEEP_SECONDS)
+
+    def _check(self) -> None:
+        self._timer = self._loop.call_later(_CHECK_SECONDS, self._check)
+        if self._may_have_orphans:
+            zygote = self._zygote.pid if self._has_zygote else None
+            self._may_have_orphans = self._orphans.sweep(zygote)
+        if not self._has_zygote:
+            return
+        if self._zygote.resume():
+            log.warning("the process that forks workers was stopped by a signal; resuming it")
+        # A child that is slow to die, as on a hung disk, is no fault of the zygote.
+        is_owing = any(n not in self._pids or is_dead(self._pids[n]) for n in self._awaited)
+        self._silent_checks = self._silent_checks + 1 if is_owing and self._has_answered else 0
+        for number in self._awaited & self._pids.keys():  # The order to kill may be unread.
+            kill_group(self._pids[number])
+        if self._silent_checks >= _SILENT_CHECKS:
+            log.error("the process that forks workers does not answer; starting another")
+            self._lose_zygote()
+
+    def _stop_listening(self) -> None:
         if self._has_zygote:
             self._has_zygote = False
             self._loop.remove_reader(self._zygote.control.fileno())
 
     def _listen(self) -> None:
         self._has_zygote = True
+        self._has_answered, self._silent_checks = False, 0
         self._loop.add_reader(self._zygote.control.fileno(), self._read_reports)
 
     def _read_reports(self) -> None:
@@ -64,9 +111,11 @@ class Children:
             log.error("the process that forks workers died; starting another")
             self._lose_zygote()
             return
+        self._has_answered, self._silent_checks = True, 0
         for action, number, value in reports:
             if number not in self._children:  # A child that discovers blocks has no entry.
                 continue
+            self._awaited.discard(number)
             if action == Action.FORKED:
                 self._pids[number] = value
                 self._children[number].on_forked(value)
@@ -75,16 +124,25 @@ class Children:
                 _report_deaths([self._children.pop(number)], value)
 
     def _lose_zygote(self) -> None:
-        self.close()
+        self._stop_listening()
         for pid in self._pids.values():
             kill_group(pid)
-        self._zygote.close()
+        self._zygote.abort()
+        self._may_have_orphans = self._orphans.sweep(None)
+        self._awaited.clear()
         orphans, self._children, self._pids = list(self._children.values()), {}, {}
         _report_deaths(orphans, -signal.SIGKILL)
 
 
 def _report_deaths(followers: list[Follower], status: int) -> None:
     for follower in followers:
-        follower.on_death()
+        _guarded(follower.on_death)
     for follower in followers:
-        follower.on_exited(status)
+        _guarded(follower.on_exited, status)
+
+
+def _guarded(listener: Callable[..., None], *arguments: int) -> None:
+    try:
+        listener(*arguments)
+    except Exception:
+        log.exception("the host failed while it handled the death of a worker")

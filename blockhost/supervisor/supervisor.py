@@ -89,3 +89,4 @@ class Supervisor:
         self.children.close()
         for driver in self._drivers:
             driver.close()
+        self.children.end_all()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from blockhost.ipc import messages
 from blockhost.ipc.control import CONTROL_BYTES, Action, Control, unpack_controls
 from blockhost.ipc.records import read_message, write_message
 from blockhost.model.catalog import Catalog
+from blockhost.process.table import process_state
 
 # The zygote gets the front's import path, so that both are the same installation.
 _BOOT = """\
@@ -24,6 +26,10 @@ del sys.argv[1:]
 from blockhost.worker.zygote import main
 main(int(fd), preload.split())
 """
+
+
+class DiscoveryInterrupted(UserError):
+    """The zygote or its child died, so another attempt may succeed."""
 
 
 class ZygoteLink:
@@ -51,13 +57,28 @@ class ZygoteLink:
                 start_new_session=True,
             )
             on_failure.pop_all()
+        ours.setblocking(False)  # A zygote that does not read must not block the front.
         self.control, self._unread = ours, b""
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def resume(self) -> bool:
+        """Lets the zygote go on if a signal has stopped it, and returns whether one had."""
+        state = process_state(self.pid)
+        if state is None or state.stopped:
+            self._process.send_signal(signal.SIGCONT)
+        return bool(state and state.stopped)
+
     def fork(self, action: Action, fds: Sequence[int]) -> int:
-        """Asks for a child, and returns the number by which `reports` will name it."""
+        """Asks for a child, and returns the number by which `reports` will name it.
+
+        Raises OSError if the request cannot be sent now.
+        """
         child = next(self._numbers)
         # A dead zygote shows as the end of `reports`.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(ConnectionError):
             socket.send_fds(self.control, [Control(action, child).pack()], fds)
         return child
 
@@ -69,6 +90,8 @@ class ZygoteLink:
         """Reads the zygote's reports once `control` is readable. Raises EOFError if it has died."""
         try:
             data = self.control.recv(65536)
+        except BlockingIOError:
+            return iter(())
         except ConnectionError:
             data = b""
         if not data:
@@ -96,17 +119,17 @@ class ZygoteLink:
 
     def _discover(self, request: messages.Discover) -> Catalog:
         ours, theirs = socket.socketpair()
-        with theirs:
-            self.fork(Action.FORK_DISCOVERY, [theirs.fileno()])
         try:
             with ours, ours.makefile("rwb") as stream:
+                with theirs:
+                    self.fork(Action.FORK_DISCOVERY, [theirs.fileno()])
                 write_message(stream, messages.Hello(messages.VERSION))
                 if problem := read_message(stream).problem:
                     raise UserError(problem)
                 write_message(stream, request)
                 answer: messages.Discovered | messages.DiscoveryFailed = read_message(stream)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise UserError(
+            raise DiscoveryInterrupted(
                 "the process that loads blocks died before it had listed them",
                 "see the lines above, and check the modules given to --preload",
             ) from None
@@ -115,9 +138,15 @@ class ZygoteLink:
             raise kind(answer.message, answer.hint)
         return answer.catalog
 
+    def abort(self) -> None:
+        """Kills the zygote. Its children die with it."""
+        self._process.kill()
+        self.close()
+
     def close(self) -> None:
         """Ends the zygote and every child of it. Blocks briefly; a second call is harmless."""
         self.control.close()
+        self.resume()
         try:
             self._process.wait(2)
         except subprocess.TimeoutExpired:

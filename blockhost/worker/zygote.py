@@ -41,7 +41,7 @@ def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
     # A collection in a child would otherwise touch, and so copy, every shared page.
     gc.freeze()
     gc.enable()
-    forking.die_with_parent(False)
+    forking.outlive_parent()
     forking.adopt_orphans()
     _Zygote(socket.socket(fileno=control_fd), problem).serve()
 

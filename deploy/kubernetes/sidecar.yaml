@@ -31,6 +31,7 @@ spec:
         - --max-workers=4
         - --worker-memory=384MiB
         - --max-request-size=16MiB
+        - --max-request-memory=192MiB
         - --max-output-size=32MiB
         - --drain-seconds=20
         - --strict

@@ -23,7 +23,7 @@ from tests.support.pages import fenced
 each_deployment = pytest.mark.parametrize("deployment", DEPLOYMENTS.values(), ids=DEPLOYMENTS)
 
 # Both are explained under "Sizing" and "Stopping" in docs/deploying.md.
-FRONT_MEMORY = 512 * 2**20
+FRONT_MEMORY = 256 * 2**20
 EXIT_SECONDS = 13
 
 
@@ -57,7 +57,8 @@ def test_the_drain_ends_inside_the_grace_period(deployment):
 @each_deployment
 def test_the_workers_and_the_front_fit_the_memory_limit(deployment):
     flags = settings(deployment)
-    assert flags["max_workers"] * flags["worker_memory"] + FRONT_MEMORY <= deployment.memory
+    front = flags["max_request_memory"] + 4 * flags["max_request_size"] + FRONT_MEMORY
+    assert flags["max_workers"] * flags["worker_memory"] + front <= deployment.memory
 
 
 @each_deployment

@@ -1,6 +1,8 @@
 """Turns a request's bytes into a message, without letting a small request cost much memory."""
 
-from typing import NamedTuple, TypeVar
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
@@ -12,6 +14,7 @@ M = TypeVar("M", bound=Message)
 
 # Below this size, parsing is cheap whatever the request holds.
 _SMALL_BYTES = 256 * 1024
+_COPIED_INPUT_BYTES = 16 * 1024
 _OTHER_FIELDS = 64
 # protobuf's wire types.
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
@@ -34,8 +37,30 @@ class _Field(NamedTuple):
     end: int
 
 
+class _Inputs(Sequence[Input]):
+    """The inputs of a batch, each taken from the request's bytes when its turn comes."""
+
+    def __init__(self, data: bytes, fields: list[_Field]) -> None:
+        self._data = memoryview(data)
+        self._starts = array("I", (field.start for field in fields))
+        self._ends = array("I", (field.end for field in fields))
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        view = self._data[self._starts[index] : self._ends[index]]
+        return view if len(view) > _COPIED_INPUT_BYTES else str(view, "utf-8")
+
+
 def parse(kind: type[M], data: bytes, limit: int) -> M:
+    return _parse(kind, data, limit)[0]
+
+
+def _parse(kind: type[M], data: bytes, limit: int) -> tuple[M, list[_Field]]:
+    """Returns the message and, if it is large, where its fields lie."""
     _check_size(data, limit)
+    fields = []
     if len(data) > _SMALL_BYTES:
         batch = kind is pb.RunBatchRequest
         fields = _fields(data, batch)
@@ -43,7 +68,7 @@ def parse(kind: type[M], data: bytes, limit: int) -> M:
             settings = [f for f in fields if f.number == pb.RunBatchRequest.RUN_FIELD_NUMBER]
             _fields(b"".join(data[f.start : f.end] for f in settings), batch=False)
     try:
-        return kind.FromString(data)
+        return kind.FromString(data), fields
     except DecodeError:
         raise _malformed() from None
 
@@ -58,6 +83,15 @@ def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, Input]:
                 return rest, memoryview(data)[field.start : field.end]
     message = parse(pb.RunRequest, data, limit)
     return message, message.input_json
+
+
+def parse_batch(data: bytes, limit: int) -> tuple[pb.RunBatchRequest, Sequence[Input]]:
+    """Returns the request and its inputs. Those of a large batch stay in `data`, and only there."""
+    message, fields = _parse(pb.RunBatchRequest, data, limit)
+    if not fields:
+        return message, message.inputs_json
+    number = pb.RunBatchRequest.INPUTS_JSON_FIELD_NUMBER
+    return message, _Inputs(data, [field for field in fields if field.number == number])
 
 
 def _malformed() -> BadRequest:

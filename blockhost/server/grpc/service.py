@@ -6,19 +6,21 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
+from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.host import Host
+from blockhost.host.request_memory import Body
 from blockhost.host.sink import RunHandle
 from blockhost.model.run import Refusal
 from blockhost.server.grpc import listings
-from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_run
+from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
 from blockhost.server.grpc.requests import run_spec
 from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
 
 NAME = "blockhost.v1.BlockService"
-Handler = Callable[[bytes, Context], Awaitable[bytes]]
+Handler = Callable[[object, Context], Awaitable[bytes]]
 
 
 class Service:
@@ -27,12 +29,13 @@ class Service:
         self._limit = max_request_size
 
     def handlers(self) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
-        """Returns the handlers by method. The streaming RPCs are registered as unary too.
+        """Returns the handlers by method, each registered with a request stream and one response.
 
-        That is the same on the wire. A unary handler may `write` like any other, and what it
-        returns leaves together with the status, which saves a trip through gRPC's completion
-        queue. Registered as streaming, a tiny run takes 17% longer and costs 8% more CPU (the
-        benchmark's `latency` and `tiny` rows).
+        That is the same on the wire, and gRPC then leaves the request unread until the handler
+        asks for it. A handler with one response may `write` like any other, and what it returns
+        leaves together with the status, which saves a trip through gRPC's completion queue. With a
+        stream of responses, a tiny run takes 17% longer and costs 8% more CPU (the benchmark's
+        `latency` and `tiny` rows).
         """
         methods = {
             "ListBlocks": self._answer(pb.ListBlocksRequest, self._list_blocks),
@@ -41,12 +44,24 @@ class Service:
             "Run": self._run,
             "RunBatch": self._run_batch,
         }
-        return {name: grpc.unary_unary_rpc_method_handler(call) for name, call in methods.items()}
+        return {name: grpc.stream_unary_rpc_method_handler(call) for name, call in methods.items()}
 
-    async def _run(self, data: bytes, context: Context) -> bytes:
-        stream = Stream()
-        run = self._start_run(data, context, stream)
-        del data
+    async def _receive(self, context: Context, objection: Callable[[], Refusal | None]) -> Body:
+        """Returns the call's request, or refuses the call. It is released when the call ends."""
+        try:
+            body = await self._host.requests.receive(lambda: _read(context), objection)
+        except BadRequest as error:
+            body = error.refusal
+        if isinstance(body, Refusal):
+            await refuse(self._host, body, context)
+        if body.counted:
+            call: Any = context
+            call.add_done_callback(body.release)
+        return body
+
+    async def _run(self, _: object, context: Context) -> bytes:
+        body, stream = await self._receive(context, self._host.objection_to_run), Stream()
+        run = self._start_run(body, context, stream)
         if isinstance(run, Refusal):
             await refuse(self._host, run, context)
         try:
@@ -59,17 +74,18 @@ class Service:
             run.close()
             stream.close()
 
-    def _start_run(self, data: bytes, context: Context, stream: Stream) -> RunHandle | Refusal:
+    def _start_run(self, body: Body, context: Context, stream: Stream) -> RunHandle | Refusal:
         try:
-            request, input = parse_run(data, self._limit)
+            request, input = parse_run(body.take(), self._limit)
         except BadRequest as error:
             return error.refusal
+        if isinstance(input, memoryview):
+            body.release_with(input)
         return self._host.start(run_spec(request, input, self._headers(context)), stream)
 
-    async def _run_batch(self, data: bytes, context: Context) -> bytes:
-        stream = Stream()
-        batch = self._start_batch(data, context, stream)
-        del data
+    async def _run_batch(self, _: object, context: Context) -> bytes:
+        body, stream = await self._receive(context, self._host.objection_to_batch), Stream()
+        batch = self._start_batch(body, context, stream)
         if isinstance(batch, Refusal):
             await refuse(self._host, batch, context)
         try:
@@ -85,13 +101,13 @@ class Service:
             batch.close()
             stream.close()
 
-    def _start_batch(self, data: bytes, context: Context, stream: Stream) -> Batch | Refusal:
+    def _start_batch(self, body: Body, context: Context, stream: Stream) -> Batch | Refusal:
         try:
-            request = parse(pb.RunBatchRequest, data, self._limit)
+            request, inputs = parse_batch(body.take(), self._limit)
         except BadRequest as error:
             return error.refusal
         spec = run_spec(request.run, request.run.input_json, self._headers(context))
-        return self._host.start_batch(spec, request.inputs_json, request.concurrency, stream)
+        return self._host.start_batch(spec, inputs, request.concurrency, stream)
 
     def _headers(self, context: Context) -> dict[str, str]:
         """Returns the call's metadata if the host sends traces, since nothing else reads it."""
@@ -101,12 +117,12 @@ class Service:
         return {key: value for key, value in metadata if isinstance(value, str)}
 
     def _answer(self, kind: type[M], respond: Callable[[M], Message | Refusal]) -> Handler:
-        async def handle(data: bytes, context: Context) -> bytes:
+        async def handle(_: object, context: Context) -> bytes:
+            body = await self._receive(context, lambda: None)
             try:
-                answer = respond(parse(kind, data, self._limit))
+                answer = respond(parse(kind, body.take(), self._limit))
             except BadRequest as error:
                 answer = error.refusal
-            del data
             if isinstance(answer, Refusal):
                 await refuse(self._host, answer, context)
             return answer.SerializeToString()
@@ -127,3 +143,10 @@ class Service:
         if isinstance(entries, Refusal):
             return entries
         return listings.list_credentials(entries, request)
+
+
+async def _read(context: Context) -> bytes:
+    data = await context.read()
+    if not isinstance(data, bytes):
+        raise BadRequest(admission.invalid("the call ended without a request"))
+    return data

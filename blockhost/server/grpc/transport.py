@@ -62,6 +62,10 @@ def _options(config: Config) -> list[tuple[str, Any]]:
     return [
         *ageing,
         ("grpc.max_receive_message_length", config.max_request_size + _REQUEST_SLACK),
+        # With probing, gRPC buffers 4 MiB or more of each call that has not been read. Without it,
+        # it buffers 64 KiB, and opens the window by 1 MiB at a time once the call is read.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.max_frame_size", 2**20),
         ("grpc.so_reuseport", 0),
         # By default gRPC cancels part of a burst of over 1,000 calls.
         ("grpc.server.max_pending_requests", 100_000),

@@ -20,12 +20,14 @@ from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, redactor_for
 from blockhost.sdk import host_work
 from blockhost.sdk.block import Block
+from blockhost.sdk.calling import may_need_thread
 from blockhost.sdk.context import ExecutionContext
 from blockhost.sdk.credential_fields import reference_to
 from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput, InvalidOutput
 from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
+from blockhost.sdk.run_thread import RunThread
 from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.values.class_cache import class_cache
@@ -90,10 +92,14 @@ class Execution(ABC):
         """Is asked at the last moment before the block's `run` is called."""
         return not self.cancelled
 
+    async def start_thread(self) -> RunThread:
+        """Returns the thread for a synchronous block, which has not started while this waits."""
+        return RunThread()
+
     async def execute(self, make_block: Callable[[], Block], arguments: Arguments) -> None:
         """Performs the run. It raises nothing, whatever the block does."""
         began = monotonic()
-        block, data, text = None, {}, arguments.input
+        block, thread, data, text = None, None, {}, arguments.input
         self._hidden, marks = arguments.secrets, host_work.marks
         try:
             if self.cancelled:
@@ -105,11 +111,17 @@ class Execution(ABC):
             block = make_block()
             marks[ENGINE] = is_large
             run = self._admit(block, data, arguments)
+            if may_need_thread(type(block)) and not arguments.validate_only:
+                asked = monotonic()
+                thread = await self.start_thread()
+                began += monotonic() - asked  # A block may be priced by the second.
             if not arguments.validate_only and self.may_start():
                 self.block_started = True
-                await self._relay(run, arguments.secrets)
+                await self._relay(run, thread, arguments.secrets)
         except BaseException as error:
             self._fail(error)
+        if thread:
+            thread.dismiss()
         if self.cancelled:
             self.failure = _CANCELLED
         self.usage.wall_time = monotonic() - began
@@ -147,11 +159,13 @@ class Execution(ABC):
             self._hidden += secrets
             self.on_secret_inputs(secrets)
 
-    async def _relay(self, run: BlockRun, secrets: tuple[str, ...]) -> None:
+    async def _relay(
+        self, run: BlockRun, thread: RunThread | None, secrets: tuple[str, ...]
+    ) -> None:
         """Starts the block, and passes each of its outputs to `on_output`."""
         marks, check = host_work.marks, run.output_check()
         marks[ENGINE] = 0
-        outputs = run.start()
+        outputs = run.start(thread)
         redactor = redactor_for(secrets) if secrets else None
         usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
         try:

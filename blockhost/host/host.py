@@ -147,8 +147,10 @@ class Host:
         """Serves this catalogue from now on. Calls that were accepted earlier keep their own."""
         settings, log = self._settings, self.telemetry.log
         tracing = self.telemetry.tracing is not None
-        memory = settings.pool.memory
-        setup = Setup(catalog.roots, catalog.sources, settings.policy, memory, log.level, tracing)
+        memory, grace = settings.pool.memory, settings.pool.kill_grace
+        setup = Setup(
+            catalog.roots, catalog.sources, settings.policy, memory, log.level, tracing, grace
+        )
         pool = self.supervisor.open_pool(catalog.blocks, settings.exclusive, setup)
         self.generation = Generation(Registry(catalog), pool)
         for failure in catalog.failures:

@@ -45,7 +45,10 @@ class Board:
     def was_called(self, place: int) -> bool:
         return self._cells[place + 1] > 0
 
-    # For the worker, once it holds the run's ticket. Both return whether the run is still wanted.
+    # For the worker, once it holds the run's ticket. All return whether the run is still wanted.
+
+    def is_wanted(self, place: int, ticket: int) -> bool:
+        return self._cells[place] == ticket
 
     def note_claim(self, place: int, ticket: int) -> bool:
         self._cells[place + 1] = -monotonic_ns()

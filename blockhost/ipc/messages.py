@@ -72,6 +72,7 @@ class Setup(PickledMessage):
     memory: int | None
     log_level: int
     tracing: bool
+    kill_grace: float
 
 
 class ImportBlock(PickledMessage):
@@ -177,6 +178,10 @@ class Damage(enum.Enum):
 
     OUT_OF_MEMORY = 1
     WORK_LEFT_RUNNING = 2
+    TASKS_CANCELLED = 3
+    SETTING_CHANGED = 4
+    DESCRIPTORS_LEAKED = 5
+    THREADS_LEAKED = 6
 
 
 class Damaged(Message):

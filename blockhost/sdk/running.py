@@ -12,6 +12,7 @@ from blockhost.sdk.calling import HasRun, open_run
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded
 from blockhost.sdk.host_work import host_work
 from blockhost.sdk.labels import BlockType
+from blockhost.sdk.run_thread import RunThread
 from blockhost.sdk.schema import BlockInput, BlockSchema
 from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import input_reader
@@ -61,9 +62,9 @@ class BlockRun:
         if (automatic := _automatic_credentials(schema)) and not dry_run:
             _fill_automatic_credentials(automatic, data, keywords)
 
-    def start(self) -> AsyncGenerator[Any, None]:
+    def start(self, thread: RunThread | None = None) -> AsyncGenerator[Any, None]:
         """Calls `run` and returns what it yields. Closing the result runs the block's `finally`."""
-        return open_run(self._block, self._input, self._keywords)
+        return open_run(self._block, self._input, self._keywords, thread)
 
     def output_check(self) -> Callable[[Any], CheckedOutput]:
         """Returns the function that checks and encodes each item that `start` yields."""

@@ -1,38 +1,96 @@
 """Finds out which run a piece of code belongs to, also in the threads and processes it starts."""
 
+import asyncio
 import contextvars
 import functools
+import logging
 import os
 import subprocess
+import sys
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
-from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS
+from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS, Damage, Damaged, Logged
 from blockhost.ipc.pulse import THREAD_HOLDER
 from blockhost.model.redaction import Redactor
 from blockhost.process import table
+from blockhost.sdk.run_thread import RunThread
+from blockhost.worker.uplink import Uplink
+
+# What a run's leftover thread or task changes after the run has ended is undone this much later.
+_LATE_UNDO_SECONDS = 1.0
 
 
 class Owner:
     """Stands for one run in all that it has set going: its callbacks, threads and processes."""
 
-    __slots__ = ("children", "hold_to_report", "redactor", "ticket")
+    block = ""
+    """The name of its block."""
+    hold_to_report = SHORTEST_HOLD_SECONDS
+    children: tuple[int, ...] = ()
+    """The ids of the last processes that it started."""
+    redactor: Redactor | None = None
+    """Hides its secret inputs."""
+    started_threads = False
+    cancelled = False
+    """It was cancelled and has cleaned up, so no more of its work may begin."""
+    ended = False
+    on_interrupt: Callable[[BaseException], None] | None = None
+    _endings: tuple[Callable[[], object], ...] = ()
 
-    def __init__(self, ticket: int) -> None:
+    def __init__(self, ticket: int, uplink: Uplink) -> None:
         self.ticket = ticket
-        self.hold_to_report = SHORTEST_HOLD_SECONDS
-        self.children: tuple[int, ...] = ()
-        """The ids of the last processes that it started."""
-        self.redactor: Redactor | None = None
-        """Hides its secret inputs."""
+        self._uplink = uplink
+
+    def at_end(self, action: Callable[[], object]) -> None:
+        """Plans an action on the event loop for the end of the run. Any thread may call this."""
+        with _endings_lock:
+            self._endings += (action,)
+        if self.ended:
+            plan = functools.partial(_loop.call_later, _LATE_UNDO_SECONDS, self.end)
+            _loop.call_soon_threadsafe(plan, context=contextvars.Context())
+
+    def end(self) -> None:
+        self.ended, self.on_interrupt = True, None
+        if self._endings:
+            with _endings_lock:
+                actions, self._endings = self._endings, ()
+            for action in actions:
+                action()
+
+    def interrupt(self, error: BaseException) -> None:
+        """Fails the run with an error that its code raised outside its task."""
+        if self.on_interrupt:
+            self.on_interrupt(error)
+        else:
+            self.warn(f"left a signal handler that raised {type(error).__name__}")
+
+    def report_damage(self, damage: Damage) -> None:
+        """Asks the front to replace the worker, and to name this run's block as the cause."""
+        self._uplink.send(Damaged(damage), self.ticket)
+
+    def warn(self, rest: str) -> None:
+        """Writes a sentence about the block to the host's log, once in the worker's life."""
+        text = f'block "{self.block}" {rest}'
+        if text not in _warnings:
+            _warnings.add(text)
+            self._uplink.send(Logged(logging.WARNING, text, False, time.time(), "blockhost", False))
 
     def kill_processes(self) -> None:
         table.kill_trees(filter(_is_running_child, self.children))
 
+    def cancel_timer_threads(self) -> None:
+        for key, owner in _thread_work.copy().items():
+            if owner is self and isinstance(key, threading.Timer):
+                key.cancel()
+
     def has_threads(self) -> bool:
-        return self.ticket in list(_thread_work.values())
+        """Returns whether a thread works for it, other than that of a synchronous `run`."""
+        work = _thread_work.copy().items()
+        return any(owner is self and not isinstance(key, RunThread) for key, owner in work)
 
 
 def _is_running_child(pid: int) -> bool:
@@ -42,7 +100,31 @@ def _is_running_child(pid: int) -> bool:
 
 
 current: contextvars.ContextVar[Owner | None] = contextvars.ContextVar("owner", default=None)
-_thread_work: dict[object, int] = {}
+_thread_work: dict[object, Owner] = {}
+"""The work that is going on in threads. A thread that a run started is its own key."""
+_warnings: set[str] = set()
+_endings_lock = threading.RLock()
+_loop: asyncio.AbstractEventLoop
+
+
+def acting_owner() -> Owner | None:
+    """Returns the current owner, or None while a module is imported on its behalf."""
+    owner = current.get()
+    frame = sys._getframe() if owner else None
+    while frame:
+        if frame.f_code.co_name == "_find_and_load":
+            return None
+        frame = frame.f_back
+    return owner
+
+
+def owners_of_threads() -> list[Owner]:
+    """Returns the owner of each living thread that a block has started."""
+    return [owner for key, owner in _thread_work.copy().items() if _is_blocks_thread(key)]
+
+
+def _is_blocks_thread(key: object) -> bool:
+    return isinstance(key, threading.Thread) and not isinstance(key, RunThread)
 
 
 def in_own_thread() -> bool:
@@ -50,7 +132,9 @@ def in_own_thread() -> bool:
     return "run" in vars(threading.current_thread())
 
 
-def install(pulse: memoryview) -> None:
+def install(pulse: memoryview, loop: asyncio.AbstractEventLoop) -> None:
+    global _loop
+    _loop = loop
     _watch_threads(pulse)
     _watch_processes()
 
@@ -58,25 +142,38 @@ def install(pulse: memoryview) -> None:
 def _watch_threads(pulse: memoryview) -> None:
     submit, start = ThreadPoolExecutor.submit, threading.Thread.start
 
-    def work(owner: Owner, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        key, token = object(), current.set(owner)
-        pulse[THREAD_HOLDER] = _thread_work[key] = owner.ticket
+    def work(owner: Owner, key: object, function: Callable[[], Any]) -> Any:
+        token = current.set(owner)
+        _thread_work[key] = owner
+        pulse[THREAD_HOLDER] = owner.ticket
         try:
-            return function(*args, **kwargs)
+            return function()
         finally:
             current.reset(token)
             del _thread_work[key]
-            pulse[THREAD_HOLDER] = [0, *list(_thread_work.values())][-1]
+            others = list(_thread_work.values())
+            pulse[THREAD_HOLDER] = others[-1].ticket if others else 0
 
-    def submit_watched(pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if owner := current.get():
-            # In an empty context, since the pool's threads outlive the run that starts them.
-            return contextvars.Context().run(lambda: submit(pool, work, owner, *args, **kwargs))
-        return submit(pool, *args, **kwargs)
+    def submit_watched(
+        pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Future[Any]:
+        if not (owner := current.get()):
+            return submit(pool, function, *args, **kwargs)
+        # What is submitted after the cancel is clean-up, or is for a client that others share.
+        before_cancel = not owner.cancelled
+
+        def begin() -> Any:
+            if before_cancel and owner.cancelled:
+                raise CancelledError
+            return work(owner, object(), functools.partial(function, *args, **kwargs))
+
+        # In an empty context, since the pool's threads outlive the run that starts them.
+        return contextvars.Context().run(submit, pool, begin)
 
     def start_watched(thread: threading.Thread) -> None:
         if owner := current.get():
-            thread.run = functools.partial(work, owner, thread.run)  # type: ignore[method-assign]
+            owner.started_threads |= _is_blocks_thread(thread)
+            thread.run = functools.partial(work, owner, thread, thread.run)  # type: ignore[method-assign]
         start(thread)
 
     ThreadPoolExecutor.submit = submit_watched  # type: ignore[method-assign,assignment]

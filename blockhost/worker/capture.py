@@ -7,14 +7,15 @@ front redacts it.
 import io
 import logging
 import os
-import sys
 import threading
 import time
-from collections import Counter
 from typing import Any
 
 from blockhost.ipc.messages import MAX_LINE, Logged
+from blockhost.worker import standard_streams
 from blockhost.worker.attribution import Owner, current, in_own_thread
+from blockhost.worker.log_routing import LogRouting
+from blockhost.worker.standard_streams import SharedText
 from blockhost.worker.uplink import Uplink
 
 
@@ -88,18 +89,9 @@ class Capture:
     def __init__(self, uplink: Uplink, host_level: int) -> None:
         self._stdout = _Lines(uplink, 1, "stdout", logging.INFO)
         self._stderr = _Lines(uplink, 2, "stderr", logging.WARNING)
-        sys.stdout, sys.stderr = _text(self._stdout), _text(self._stderr)
-        self._handler = _Handler(uplink)
-        # The lowest level that anyone listens to decides what is worth formatting.
-        self._listeners = Counter({min(host_level, logging.WARNING): 1})
-        logging.root.handlers = [self._handler]
-        logging.root.setLevel(min(self._listeners))
-
-    def listen(self, level: int, change: int) -> None:
-        self._listeners[level] += change
-        lowest = min(+self._listeners)
-        if lowest != logging.root.level:
-            logging.root.setLevel(lowest)
+        standard_streams.install(SharedText(self._stdout), SharedText(self._stderr))
+        self._routing = LogRouting(_Handler(uplink), host_level)
+        self.listen = self._routing.listen
 
     def finish(self, owner: Owner) -> None:
         """Sends what the run printed without a final line break."""
@@ -110,10 +102,5 @@ class Capture:
     def release(self) -> None:
         """Stops capturing in a forked process, which must not write to the worker's pipe."""
         self._stdout.released = self._stderr.released = True  # Log handlers keep hold of them.
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-        logging.root.removeHandler(self._handler)
-        logging.root.addHandler(logging.StreamHandler())
-
-
-def _text(lines: _Lines) -> io.TextIOWrapper:
-    return io.TextIOWrapper(lines, "utf-8", "backslashreplace", write_through=True)
+        standard_streams.uninstall()
+        self._routing.uninstall()

@@ -23,14 +23,12 @@ from blockhost.ipc.tickets import BATCH_LANE, BLOCK_MASK, TicketClaimer
 from blockhost.model.redaction import secrets_of
 from blockhost.process import allocator, exits, memory, otel_variables
 from blockhost.sdk import host_work
-from blockhost.worker import attribution, loop_watch
+from blockhost.worker import attribution, loop_watch, process_settings, thread_queue
 from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.capture import Capture
+from blockhost.worker.leaks import LeakWatch
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
 from blockhost.worker.uplink import Uplink
-
-# asyncio's default of six threads on two CPUs would queue the blocks that use `to_thread`.
-_THREADS = 64
 
 
 def serve(fds: WorkerFds) -> None:
@@ -41,7 +39,6 @@ def serve(fds: WorkerFds) -> None:
     memory.volunteer_for_oom_kill()
     loop = _Loop()
     asyncio.set_event_loop(loop)
-    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     worker = _Worker(loop, fds)
     while True:
         # The loop would keep a list of all generators, for a shutdown that never comes.
@@ -126,10 +123,10 @@ class _Worker:
     # Starting.
 
     def _set_up(self, setup: Setup) -> None:
-        self._policy = setup.policy
+        self._setup = setup
         self._capture = Capture(self._uplink, setup.log_level)
         loop_watch.install(self._pulse, self._loop, self._uplink)
-        attribution.install(self._pulse)
+        attribution.install(self._pulse, self._loop)
         os.register_at_fork(after_in_child=self._disown)
         importer.install(setup.roots, setup.sources)
         if setup.tracing:
@@ -139,7 +136,11 @@ class _Worker:
             self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
         self._keeps_memory = setup.memory is None
-        self._uplink.send(Ready(memory.limit_memory(setup.memory)))
+        problem = memory.limit_memory(setup.memory)
+        self._loop.set_default_executor(ThreadPoolExecutor(thread_queue.executor_size()))
+        process_settings.install(self._loop)
+        self._leaks = LeakWatch(self._loop, lambda: not self._runs)
+        self._uplink.send(Ready(problem))
 
     def _disown(self) -> None:
         """Cuts a process that a block has forked off from the front, since it is no worker."""
@@ -181,7 +182,7 @@ class _Worker:
     def _accept(self, ticket: int, start: StartRun) -> None:
         text, self._next_input = self._next_input or start.input, None
         run = self._runs[ticket] = WorkerRun(
-            ticket, start.place, self._board, self._uplink, self._policy
+            ticket, start.place, self._board, self._uplink, self._setup
         )
         run.had_large_value = len(text) >= LARGE_BYTES
         if start.lane == BATCH_LANE:
@@ -208,6 +209,7 @@ class _Worker:
                 if self.forked:
                     os._exit(0)
                 self._capture.finish(run.owner)
+                self._leaks.run_ended(run.owner)
                 if start.log_level:
                     self._capture.listen(start.log_level, -1)
                 # The block is done. A signal that follows its final frame is not its fault.

@@ -8,13 +8,15 @@ from time import monotonic
 from blockhost.engine.execution import Arguments, Execution
 from blockhost.ipc import frames, messages
 from blockhost.ipc.board import Board
-from blockhost.ipc.messages import WINDOW_BYTES, Damage, Damaged, Failed, SecretInputs
+from blockhost.ipc.messages import WINDOW_BYTES, Damage, Failed, SecretInputs, Setup
 from blockhost.ipc.records import HEADER
 from blockhost.ipc.tickets import TICKET
-from blockhost.model.policy import Policy
 from blockhost.model.redaction import Redactor
 from blockhost.sdk.block import Block
+from blockhost.sdk.run_thread import RunThread
 from blockhost.worker.attribution import Owner
+from blockhost.worker.cancelling import Cancellation
+from blockhost.worker.thread_queue import start_run_thread
 from blockhost.worker.uplink import Uplink
 
 # A block that yields without ever awaiting still lets its neighbours run this often.
@@ -36,12 +38,12 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
 
 class WorkerRun(Execution):
     had_large_value = False
+    _cancellation: Cancellation | None = None
 
-    def __init__(
-        self, ticket: int, place: int, board: Board, uplink: Uplink, policy: Policy
-    ) -> None:
-        super().__init__(policy)
-        self.owner = Owner(ticket)
+    def __init__(self, ticket: int, place: int, board: Board, uplink: Uplink, setup: Setup) -> None:
+        super().__init__(setup.policy)
+        self._kill_grace = setup.kill_grace
+        self.owner = Owner(ticket, uplink)
         self.task: asyncio.Task[None] | None = None
         self._ticket = ticket
         self._place = place
@@ -55,8 +57,20 @@ class WorkerRun(Execution):
 
     def cancel(self) -> None:
         self.cancelled = True
+        if self._cancellation:
+            return
+        if self.block_started:
+            self._cancellation = Cancellation(self.owner, self._kill_grace)
         if self.task:
             self.task.cancel()
+
+    def _interrupt(self, error: BaseException) -> None:
+        assert self.task
+        self._fail(error)
+        self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
+    async def start_thread(self) -> RunThread:
+        return await start_run_thread()
 
     def acknowledge(self, taken: int) -> None:
         self._unacknowledged = max(0, self._unacknowledged - taken)
@@ -66,11 +80,18 @@ class WorkerRun(Execution):
     async def perform(self, block: type[Block], arguments: Arguments) -> None:
         if not self._board.note_claim(self._place, self._ticket):
             self.cancelled = True
+        owner = self.owner
+        owner.block, owner.on_interrupt = block.__name__, self._interrupt
         await self.execute(block, arguments)
-        if self.cancelled:
-            self._stop_leftover_work()
+        # A block that held the loop to its end has not heard of a cancel, but the board shows it.
+        if self.block_started and (
+            self.cancelled or not self._board.is_wanted(self._place, self._ticket)
+        ):
+            self._cancellation = self._cancellation or Cancellation(owner, self._kill_grace)
+            await self._cancellation.stop_leftovers()
         elif self.out_of_memory:
-            self._uplink.send(Damaged(Damage.OUT_OF_MEMORY), self._ticket)
+            owner.report_damage(Damage.OUT_OF_MEMORY)
+        owner.end()
 
     def may_start(self) -> bool:
         if not self._board.note_call(self._place, self._ticket):
@@ -83,12 +104,6 @@ class WorkerRun(Execution):
             self._uplink.send_bytes(messages.DONE, self._ticket, usage)
         else:
             self._uplink.send(Failed(self.failure, self.block_started, usage), self._ticket)
-
-    def _stop_leftover_work(self) -> None:
-        self.owner.kill_processes()
-        # Only the end of the worker stops a thread, or finds what a shell left in the background.
-        if self.owner.children or self.owner.has_threads():
-            self._uplink.send(Damaged(Damage.WORK_LEFT_RUNNING), self._ticket)
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
         self.owner.redactor = Redactor(secrets)

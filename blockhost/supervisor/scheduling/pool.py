@@ -36,6 +36,10 @@ _SET_UP_SECONDS = 2.0
 _DAMAGE_TEXTS = {
     Damage.OUT_OF_MEMORY: Fault.OUT_OF_MEMORY.value,
     Damage.WORK_LEFT_RUNNING: "was cancelled after it had started a thread or a process",
+    Damage.TASKS_CANCELLED: "was cancelled with tasks or timers that other runs may rely on",
+    Damage.SETTING_CHANGED: "changed a setting of the whole process for good",
+    Damage.DESCRIPTORS_LEAKED: "leaves files or sockets open after its runs. Close them",
+    Damage.THREADS_LEAKED: "leaves threads running after its runs. Join them, or share a pool",
 }
 
 
@@ -145,7 +149,7 @@ class Pool:
                     self.commands.append(Recall(other))
 
     def damaged(self, worker: WorkerState, ticket: int, damage: Damage) -> None:
-        """The run with this ticket, which is about to finish, has made the worker unfit to keep."""
+        """The run with this ticket, which may have ended, has made the worker unfit to keep."""
         block, text = self._block_of(ticket), _DAMAGE_TEXTS[damage]
         self._log(
             logging.INFO, f'worker {worker.pid} will be replaced: block "{block.name}" {text}'
@@ -153,7 +157,7 @@ class Pool:
         worker.apply(Event.DAMAGE)
         if damage is Damage.OUT_OF_MEMORY:
             self._conduct.note_lost_worker(block, text)
-        if len(worker.runs) > 1 and not self.fleet.can_spare(worker):
+        if worker.runs.keys() - {ticket} and not self.fleet.can_spare(worker):
             return
         self.fleet.retire(worker)
         self.commands.append(Recall(worker))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from blockhost._version import __version__
 
 if TYPE_CHECKING:
+    from blockhost.sdk import state
     from blockhost.sdk.block import Block, BlockInput, BlockOutput
     from blockhost.sdk.context import ExecutionContext
     from blockhost.sdk.costs import BlockCost, BlockCostType, cost
@@ -120,6 +121,7 @@ __all__ = [
     "is_transient_status",
     "resolve_and_check_blocked",
     "resolve_media_content",
+    "state",
     "store_media_file",
 ]
 
@@ -183,6 +185,8 @@ _MODULES = {
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name):
+        if name == "state":
+            return importlib.import_module("blockhost.sdk.state")
         for module, names in _MODULES.items():
             if name in names:
                 value = getattr(importlib.import_module(f"blockhost.sdk.{module}"), name)

@@ -115,7 +115,10 @@ MODULES: dict[str, Names] = {
     "backend.integrations.webhooks.telegram": _from("compat.vendors", "TelegramWebhookType"),
     "backend.sdk": _SDK,
     "backend.sdk.registry": _REGISTRY,
-    "backend.util.clients": _from("compat.vendors", "OPENROUTER_BASE_URL"),
+    "backend.util.clients": {
+        **_from("compat.database", "get_database_manager_async_client"),
+        **_from("compat.vendors", "OPENROUTER_BASE_URL"),
+    },
     "backend.util.exceptions": {
         **_from(
             "sdk.errors",

@@ -13,6 +13,7 @@ from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.policy import Policy
 from blockhost.sdk.block import Block
+from blockhost.sdk.state_scope import local_scope, using
 from blockhost.sdk.time_limit import time_limit
 
 T = TypeVar("T")
@@ -29,8 +30,14 @@ class LocalExecution(Execution):
     has_own_limit = False
     """Whether the block's own time limit is the one that applies."""
 
-    def __init__(self, take: Callable[[str, object, bytes, bool], None]) -> None:
+    def __init__(
+        self,
+        take: Callable[[str, object, bytes, bool], None],
+        state: dict[str, bytes] | None = None,
+    ) -> None:
+        """`state` holds the block state that the run reads and changes. By default it is empty."""
         super().__init__(Policy())
+        self._state = {} if state is None else state
         self._take = take
 
     def on_output(self, name: str, value: object, encoded: bytes, redacted: bool) -> None:
@@ -43,6 +50,10 @@ class LocalExecution(Execution):
         # A test report should show a traceback that begins in the block.
         error.__traceback__ = block_frames(error) or error.__traceback__
 
+    async def _execute_with_state(self, block: Block, arguments: Arguments) -> None:
+        with local_scope(self._state, arguments.secrets) as scope, using(scope):
+            await self.execute(lambda: block, arguments)
+
     async def drive(self, block: Block, arguments: Arguments, timeout: float | None) -> None:
         """Performs the run, within `timeout` and within the block's own limit.
 
@@ -52,7 +63,7 @@ class LocalExecution(Execution):
         if own is not None and (timeout is None or own < timeout):
             self.has_own_limit, timeout = True, own
             message = f"the run did not finish within its execution_timeout_seconds of {own:g} s"
-        task = asyncio.create_task(self.execute(lambda: block, arguments))
+        task = asyncio.create_task(self._execute_with_state(block, arguments))
         try:
             await asyncio.wait([task], timeout=timeout)
         finally:

@@ -6,17 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 
+from blockhost.host import block_state
 from blockhost.host.credentials import CredentialFailed, Grant, Keeper
 from blockhost.host.report import CANCELLED, RunReport
 from blockhost.host.sink import Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.ipc import frames
-from blockhost.ipc.messages import WINDOW_BYTES, StartRun
+from blockhost.ipc.messages import WINDOW_BYTES, StartRun, StateRequest
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
 from blockhost.model.catalog import BlockDescription
 from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure, RunFailed, Usage
 from blockhost.model.run import Input, LogLine, RunSpec
+from blockhost.storage.memory import MemoryStateStore
+from blockhost.storage.state import StateStore
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.run import SupervisedRun
 
@@ -35,6 +38,7 @@ class Shared:
     telemetry: Telemetry
     keeper: Keeper
     loop: asyncio.AbstractEventLoop
+    state: StateStore = field(default_factory=MemoryStateStore)
     runs: "set[Run]" = field(default_factory=set)
     """Those that have not ended."""
     stop_reason: Failure | None = None
@@ -148,6 +152,9 @@ class Run:
             logging.getLogger("blockhost").error("could not begin a run", exc_info=error)
             error = RunFailed(HOST_FAILED)
         self.stop(error.failure)
+
+    async def on_state(self, request: StateRequest) -> bytes | None:
+        return await block_state.answer(self._shared.state, self._call.spec, request)
 
     # Stopping.
 

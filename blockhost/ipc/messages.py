@@ -17,6 +17,7 @@ from blockhost.model.catalog import Catalog, Source
 from blockhost.model.context import RunContext
 from blockhost.model.outcome import Failure
 from blockhost.model.policy import Policy
+from blockhost.model.state import Action
 
 VERSION: Final = 1
 
@@ -114,7 +115,29 @@ class Acknowledge(Message):
     size: int
 
 
+class StateReply(Message):
+    """Answers the `StateRequest` with this number, even if its run has ended."""
+
+    kind: ClassVar[int] = 31
+    number: int
+    value: bytes | None
+    """The JSON text that a `get` found."""
+    problem: str
+    """Why the request failed, or empty if it succeeded."""
+
+
 # From a worker to the front.
+
+
+class StateRequest(Message):
+    """Reads or changes block state. The run that the ticket names decides whose state that is."""
+
+    kind: ClassVar[int] = 30
+    number: int
+    action: Action
+    key: str
+    value: bytes
+    """The redacted JSON text for a `set`, and otherwise empty."""
 
 
 class Ready(Message):

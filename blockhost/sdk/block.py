@@ -25,6 +25,7 @@ from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
 from blockhost.sdk.pricing import costs_of
 from blockhost.sdk.running import BlockRun
 from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
+from blockhost.sdk.state_scope import with_state
 from blockhost.sdk.stats import NodeExecutionStats
 from blockhost.sdk.values.outputs import error_text
 from blockhost.sdk.webhook_config import (
@@ -162,7 +163,7 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
         """Runs the block in this process, checking input and outputs. Fails with a BlockError."""
         try:
             run = _admit_in_process(self, input_data, kwargs)
-            async with aclosing(run.start()) as outputs:
+            async with aclosing(with_state(run.start(), kwargs)) as outputs:
                 async for pin, value in outputs:
                     yield pin, run.checked_value(pin, value)
         except BlockError as error:
@@ -178,7 +179,7 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
     async def run_once(self, input_data: BlockSchemaInputType, output: str, **kwargs: Any) -> Any:
         """Returns the first value that `run` yields on the pin `output`. Nothing is checked."""
         reason = ""
-        async with aclosing(open_run(self, input_data, kwargs)) as outputs:
+        async with aclosing(with_state(open_run(self, input_data, kwargs), kwargs)) as outputs:
             async for pin, value in outputs:
                 if pin == output:
                     return value

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from blockhost.ipc.messages import StartRun
+from blockhost.ipc.messages import StartRun, StateRequest
 from blockhost.model.outcome import Failure
 from blockhost.model.run import LogLine
 from blockhost.supervisor.scheduling.states import BlockState, RunState
@@ -17,6 +17,9 @@ class RunListener(Protocol):
         """Takes encoded output frames. `whole` is false while more pieces of a value follow."""
 
     def on_log(self, line: LogLine) -> None: ...
+
+    async def on_state(self, request: StateRequest) -> bytes | None:
+        """Carries out a request for block state, and returns what a `get` found."""
 
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
         """`usage` is an encoded `Usage`, or None if no worker could report one."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from blockhost.fixtures.running import FixtureFailed, execute_block_test
+    from blockhost.sdk.state_scope import clear_state
     from blockhost.testing.loading import LoadError, load_blocks
     from blockhost.testing.results import Output, Result, RunError
     from blockhost.testing.running import run_block, run_block_sync
@@ -19,6 +20,7 @@ __all__ = [
     "Output",
     "Result",
     "RunError",
+    "clear_state",
     "execute_block_test",
     "load_blocks",
     "run_block",
@@ -27,6 +29,7 @@ __all__ = [
 
 _MODULES = {
     "fixtures.running": ["FixtureFailed", "execute_block_test"],
+    "sdk.state_scope": ["clear_state"],
     "testing.loading": ["LoadError", "load_blocks"],
     "testing.results": ["Output", "Result", "RunError"],
     "testing.running": ["run_block", "run_block_sync"],

@@ -13,6 +13,7 @@ from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import Credentials
+from blockhost.sdk.state_scope import values_of
 from blockhost.testing.results import Output, Result, RunError
 
 
@@ -59,7 +60,7 @@ async def run_block(
     def take(name: str, value: object, encoded: bytes, redacted: bool) -> None:
         outputs.append(Output(name, value, encoded.decode(), redacted))
 
-    run = LocalExecution(take)
+    run = LocalExecution(take, values_of((options.get("context") or {}).get("user_id")))
     await run.drive(instance, arguments, options.get("timeout"))
     result = Result(tuple(outputs), run.usage)
     if run.failure:

@@ -28,6 +28,7 @@ from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.capture import Capture
 from blockhost.worker.leaks import LeakWatch
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
+from blockhost.worker.state_link import StateLink
 from blockhost.worker.uplink import Uplink
 
 
@@ -73,6 +74,7 @@ class _Worker:
         self._pulse = open_pulse(fds.pulse)
         self._board = Board(fds.board)
         self._uplink = Uplink(fds.events)
+        self._state = StateLink(self._uplink)
         self._reader = RecordReader(fds.commands, self._receive)
         self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
         self._batch_turns = BatchTurns(loop, self._begin)
@@ -112,6 +114,8 @@ class _Worker:
                 self._runs[ticket].acknowledge(size)
             case messages.CancelRun() if ticket in self._runs:
                 self._runs[ticket].cancel()
+            case messages.StateReply():
+                self._state.on_reply(message)
             case ImportBlock():
                 self._plan_import(message)
             case Setup():
@@ -205,7 +209,9 @@ class _Worker:
                     self._capture.listen(start.log_level, 1)
                 if start.traceparent:
                     self._spans.enter(start.traceparent)
-                await run.perform(self._classes[ticket & BLOCK_MASK], _arguments(start, text))
+                arguments = _arguments(start, text)
+                self._state.enter(ticket, arguments.secrets)
+                await run.perform(self._classes[ticket & BLOCK_MASK], arguments)
                 if self.forked:
                     os._exit(0)
                 self._capture.finish(run.owner)

@@ -29,12 +29,14 @@ from blockhost.compat import tokens
 from blockhost.compat.chat_history import compress_context
 from blockhost.compat.conversion import ConversionError, convert
 from blockhost.compat.credentials_manager import IntegrationCredentialsManager
+from blockhost.compat.database import get_database_manager_async_client
 from blockhost.compat.json_text import dumps
 from blockhost.compat.webhooks import update_webhook
 from blockhost.sdk.pricing import credits_for
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
 from blockhost.sdk.values.wire_schema import output_schema
+from blockhost.testing import RunError, run_block
 from tests.compat.test_docs import rows
 from tests.discovery.harness import block, failures, find, names, write
 from tests.support.host import cli
@@ -231,6 +233,19 @@ def test_unknown_providername_member():
 
 async def test_credentials_manager():
     assert await IntegrationCredentialsManager().store.get_creds_by_provider("ann", "mcp") == []
+
+
+async def test_key_value_store():
+    class Store(Echo):
+        async def run(self, input_data, **kwargs):
+            client = get_database_manager_async_client()
+            await client.set_execution_kv_data(user_id="a", node_exec_id="n", key="k", data=0)
+            yield "value", await client.get_execution_kv_data(user_id="b", key="k")
+            await client.list_library_agents()
+
+    with pytest.raises(RunError, match="list_library_agents needs the AutoGPT platform") as raised:
+        await run_block(Store, {"payload": None}, context={"user_id": "key-value"})
+    assert [output.value for output in raised.value.outputs] == [0]
 
 
 def test_time_limit(tmp_path):

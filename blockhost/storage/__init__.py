@@ -1,0 +1,1 @@
+"""What the front keeps for longer than one run."""

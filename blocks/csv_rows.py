@@ -6,9 +6,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -49,11 +48,14 @@ QUOTED_CELL = re.compile(r'(?<![^,;|\s])"[^"]*(?:""[^"]*)*"(?![^,;|\s])')
 BARE_COMMA = re.compile(r"(?<!\d),(?! )|,(?![ \d])")
 QUOTING_HINT = "If quotes are ordinary characters in this file, set quoting to false"
 
-Record = tuple[int, list[str]]  # The line on which it starts, and its cells.
+
+class Record(NamedTuple):
+    line: int  # Where it starts.
+    cells: list[str]
+    source: str
 
 
-@dataclass(frozen=True)
-class _Dialect:
+class _Dialect(NamedTuple):
     delimiter: str
     quoting: bool
 
@@ -150,17 +152,8 @@ def _layout(
     dialect = _Dialect(given_delimiter or _detect_delimiter(text, header_line, quoting), quoting)
     sample = _sample(text, dialect, header_line or 1)
     if header_line is None:
-        index = _find_header(sample)
-        # The sample has lost the spaces after its delimiters.
-        spaced = index > 0 and f"{dialect.delimiter} " in next(_lines(text, sample[index][0]))
-        if index and not _is_surely_header(sample, index, bool(given_delimiter), spaced):
-            first, other = sample[0][0], sample[index][0]
-            raise ValueError(
-                f"Line {first} may be a title or the header. Set header_line to {other} if that "
-                f"line names the columns, or to {first} if line {first} does"
-            )
-        return dialect, sample, sample[index][0] if sample else 1
-    if header_line and (not sample or sample[0][0] != header_line):
+        return dialect, sample, _header_line(sample, dialect, bool(given_delimiter))
+    if header_line and (not sample or sample[0].line != header_line):
         raise ValueError(f"header_line is {header_line}, but no row starts on that line")
     return dialect, sample, header_line
 
@@ -207,10 +200,8 @@ def _without_hint(text: str) -> tuple[str, str | None]:
     return (text[hint.end() :], hint[1]) if hint else (text, None)
 
 
-def _records(
-    text: str, dialect: _Dialect, *, strict: bool, trim: bool
-) -> Iterator[tuple[int, list[str], str]]:
-    """Yields the line number, the cells and the text of each record that is not empty."""
+def _records(text: str, dialect: _Dialect, *, strict: bool, trim: bool) -> Iterator[Record]:
+    """Yields the records that are not empty."""
     if dialect.delimiter in '"\r\n':
         raise ValueError("The delimiter cannot be a quote or a line break")
     lines = io.StringIO(text, newline="")
@@ -226,7 +217,7 @@ def _records(
         for cells in reader:
             end = lines.tell()  # The reader takes no line before it needs it.
             if _width(cells):
-                yield line, cells, text[start:end]
+                yield Record(line, cells, text[start:end])
             line, start = reader.line_num + 1, end
     except csv.Error as error:
         raise ValueError(
@@ -264,19 +255,14 @@ def _width(cells: list[str]) -> int:
     return width
 
 
-def _lines(text: str, first_line: int) -> Iterator[str]:
-    return islice(io.StringIO(text, newline=""), first_line - 1, None)
-
-
 def _sample(text: str, dialect: _Dialect, first_line: int) -> list[Record]:
     records = _records(text, dialect, strict=False, trim=True)
-    wanted = ((line, cells) for line, cells, _ in records if line >= first_line)
-    return list(islice(wanted, SAMPLE_RECORDS))
+    return list(islice((record for record in records if record.line >= first_line), SAMPLE_RECORDS))
 
 
 def _detect_delimiter(text: str, header_line: int | None, quoting: bool) -> str:
     """Returns the delimiter that leaves the fewest rows in one piece, or raises if two do."""
-    lines = _lines(text, header_line or 1)
+    lines = islice(io.StringIO(text, newline=""), (header_line or 1) - 1, None)
     start = "".join(islice(lines, 20 * SAMPLE_RECORDS))[:SAMPLE_CHARACTERS]
     unquoted = QUOTED_CELL.sub("x", start) if quoting else start
     widths = {
@@ -302,7 +288,7 @@ def _detect_delimiter(text: str, header_line: int | None, quoting: bool) -> str:
 
 
 def _row_widths(text: str, dialect: _Dialect) -> list[int]:
-    rows = [cells for _, cells in _sample(text, dialect, 1)]
+    rows = [record.cells for record in _sample(text, dialect, 1)]
     widths = [len(cells) for cells in rows]
     # If the header has only one column, 1,5 is a number with a decimal comma.
     numbers = all(len(cells) == 1 or NUMBER.fullmatch(",".join(cells)) for cells in rows)
@@ -319,45 +305,77 @@ def _has_likelier_delimiter(widths: dict[str, list[int]]) -> bool:
     )
 
 
+def _header_line(sample: list[Record], dialect: _Dialect, delimiter_given: bool) -> int:
+    """Returns the line that names the columns, or raises if another line could as well."""
+    if not sample:
+        return 1
+    # In running text a space follows each comma or semicolon.
+    prose = [f"{dialect.delimiter} " in record.source for record in sample]
+    if index := _find_header(sample):
+        # Running text has neither tabs nor a quote directly after a comma.
+        quotes_cells = any(f'{dialect.delimiter}"' in record.source for record in sample)
+        is_delimiter = delimiter_given or dialect.delimiter == "\t" or quotes_cells
+        if _is_surely_header(sample, index, is_delimiter, prose[index]):
+            return sample[index].line
+    elif len(sample) > 1 and _is_set_apart(sample, 1):
+        # A title with a comma in it is as wide as a table of two columns.
+        index = 1
+        names_figures = any(not FIGURE.fullmatch(cell) for cell in _above_figures(sample, 1))
+        if not (names_figures or (prose[0] and not prose[1])):
+            return sample[0].line
+    else:
+        return sample[0].line
+    first, other = sample[0].line, sample[index].line
+    raise ValueError(
+        f"Line {first} may be a title or the header. Set header_line to {other} if that line names "
+        f"the columns, or to {first} if line {first} does"
+    )
+
+
 def _find_header(sample: list[Record]) -> int:
     """Returns the index of the first record that does not look like a title."""
-    if not sample:
-        return 0
-    widths = [_width(cells) for _, cells in sample]
+    widths = [_width(record.cells) for record in sample]
     usual = max(widths, key=lambda width: (widths.count(width), width))
     first = next(index for index, width in enumerate(widths) if width >= usual)
     # Short rows are titles if an empty line separates them from the table. Otherwise only rows with
     # a single cell are.
-    if not first or sample[first][0] == sample[first - 1][0] + 1:
+    if not first or sample[first].line == sample[first - 1].line + 1:
         first = next(index for index, width in enumerate(widths) if width >= min(usual, 2))
-    if first + 1 < len(sample) and _groups_columns(sample[first][1], sample[first + 1][1]):
+    if first + 1 < len(sample) and _groups_columns(sample[first].cells, sample[first + 1].cells):
         first += 1
     return first
 
 
-def _is_surely_header(
-    sample: list[Record], index: int, delimiter_given: bool, spaced_like_prose: bool
-) -> bool:
+def _is_surely_header(sample: list[Record], index: int, is_delimiter: bool, is_prose: bool) -> bool:
     """Returns whether the records above `index` can only be titles.
 
     They could also be the start of a table with one column, whose values have commas in them.
     """
-    header = sample[index][1]
-    names = [cell.strip() for cell in header[: _width(header)]]
-    below = [cells for _, cells in sample[index + 1 :]]
-    # For each column of figures, what the supposed header has in it.
-    above_figures = [
-        name for column, name in enumerate(names) if name and _holds_figures(below, column)
-    ]
-    named_figures = any(not FIGURE.fullmatch(n) or YEAR.fullmatch(n) for n in above_figures)
-    if above_figures and not named_figures:
+    above_figures = _above_figures(sample, index)
+    names_figures = any(not FIGURE.fullmatch(c) or YEAR.fullmatch(c) for c in above_figures)
+    if above_figures and not names_figures:
         return False  # It looks like the rows below it.
-    if any(len(cells) > 1 for _, cells in sample[:index]):
+    if len(sample[0].cells) > 1:
         return True  # A spreadsheet pads a title to the width of its table.
-    if sum(len(cells) == 1 for cells in below) > len(below) / 2:
+    below = sample[index + 1 :]
+    if sum(len(record.cells) == 1 for record in below) > len(below) / 2:
         return False
-    set_apart = any(after[0] > before[0] + 1 for before, after in pairwise(sample[: index + 1]))
-    return sum((named_figures, set_apart, not spaced_like_prose, delimiter_given)) >= 2
+    set_apart = any(_is_set_apart(sample, number) for number in range(1, index + 1))
+    # Any one of these signs also turns up in a single column.
+    return sum((names_figures, set_apart, is_delimiter, not is_prose)) >= 2
+
+
+def _is_set_apart(sample: list[Record], index: int) -> bool:
+    """Returns whether an empty line precedes the record, in a file that is not double-spaced."""
+    gaps = [after.line - before.line > 1 for before, after in pairwise(sample)]
+    return gaps[index - 1] and (len(gaps) == 1 or not all(gaps))
+
+
+def _above_figures(sample: list[Record], index: int) -> list[str]:
+    """Returns those cells of a record below which the column holds figures."""
+    below = [record.cells for record in sample[index + 1 :]]
+    cells = enumerate(map(str.strip, sample[index].cells))
+    return [cell for column, cell in cells if cell and _holds_figures(below, column)]
 
 
 def _holds_figures(rows: list[list[str]], column: int) -> bool:
@@ -376,7 +394,7 @@ def _groups_columns(upper: list[str], lower: list[str]) -> bool:
 
 def _name_columns(header: list[str], sample: list[Record], first_line: int) -> list[str]:
     """Returns a distinct name for every column, so that no value hides another."""
-    width = max(_width(cells) for line, cells in sample if line >= first_line)
+    width = max(_width(cells) for line, cells, _ in sample if line >= first_line)
     names = [name.strip() for name in header[:width]] if header else [""] * width
     given = set(names)
     columns: dict[str, None] = {}

@@ -9,7 +9,7 @@ _STRING_OR_COMMENT = re.compile(rf"({_STRING})|(?<![\w:])(?://|#)[^\r\n]*|/\*(?s
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`{\[\r\n]*\r?$", re.MULTILINE)
 _INLINE_CODE = re.compile(r"\s*(`+)(?:json\w*)?\s*([{\[].*[}\]])\s*\1\s*", re.DOTALL)
 _MISTAKES = {
-    r"(?m)^\s*(```|~~~)": "give one code block, with both of its fences",
+    r"(?m)^[ \t]*(```|~~~)": "give one code block, with both of its fences",
     "[\u201c\u201d\u2018\u2019]": 'replace the typographic quotes with plain ones (")',
     "[\u00a0\u200b\u202f\ufeff]": "remove the invisible characters, such as no-break spaces",
     "'": "JSON needs double quotes, not single ones",

@@ -67,6 +67,8 @@ async def test_a_table_reads_the_same_however_it_was_saved(source):
         ('notes\n"a, b"\nnone\n', {}, [{"notes": "a, b"}, {"notes": "none"}]),
         ("Staff\n\na,b\nx,y\n", {}, [{"a": "x", "b": "y"}]),
         ("Staff\na,b\nx,y\n", {"delimiter": ","}, [{"a": "x", "b": "y"}]),
+        ("Staff\na\tb\nx\ty\n", {}, [{"a": "x", "b": "y"}]),
+        ("a,b\n\nx,1\ny,2\n", {}, [{"a": "x", "b": "1"}, {"a": "y", "b": "2"}]),
         ("Sales\nland,2025\nPeru,3\n", {}, [{"land": "Peru", "2025": "3"}]),
         (
             "who;when;note\nAnn;Jan 5, 2026\nBob;Feb 6, 2026\n",
@@ -108,6 +110,8 @@ async def test_titles_are_reported_before_the_columns():
         ("notes\nlikes figs, plums\nnone\nred, green\n", {}, "Set header_line to 2 .* or to 1"),
         ("tags\nred;green;blue\nfig;plum;pear\n", {}, "title or the header"),
         ("street\nMain St, 12\nHigh St, 7\n", {}, "title or the header"),
+        ("tags\r\r\nred;green\r\r\nfig;plum\r\r\n", {}, "title or the header"),
+        ("Report, 2026\n\na,b\nx,y\n", {}, "Set header_line to 3"),
         ("name,\nAnn,3\nBob,4\n", {}, "title or the header"),
         ("a,b;c\nd,e;f\n", {}, "by ';' or by ','"),
         ('id\ttitle\n1\t"Blue" moon\n', {}, "line 2 .* set quoting to false"),

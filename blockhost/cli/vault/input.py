@@ -15,7 +15,7 @@ from blockhost.cli.vault.options import ask_secret
 _EXACT_HINT = "if this text is itself the API key, add --exact"
 _OBJECT = re.compile(r"""\s*\{\s*["'}\u201c\u2018]""")
 _KEY_FIELD = re.compile(r"""api_key\\?["'\u201d\u2019]\s*:|\{\s*api_key\s*:""")
-_COMMENT_LINE = re.compile(r"^\s*(#|//\s|/\*)", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^[ \t]*(#|//\s|/\*)", re.MULTILINE)
 _EXAMPLES = {
     "oauth2": '{"access_token": "...", "scopes": ["read"]}',
     "user_password": '{"username": "...", "password": "..."}',

@@ -15,12 +15,13 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from blockhost.model.run import Refusal, RefusalReason
+from blockhost.process import allocator
 
 # A transport may buffer this much of any call before it is read, so such requests are not counted.
 SMALL_REQUEST_BYTES = 64 * 1024
 _MAX_WAITING = 1024
-# The line counts as stuck once it has not moved for this long.
-_PATIENCE_SECONDS = 3.0
+# The line is stuck once no upload has ended and no room has been freed for this long.
+_PATIENCE_SECONDS = 5.0
 # While the line is stuck, an upload may keep the spare, or any other room, for this long.
 _SPARE_SECONDS, _UPLOAD_SECONDS = 0.5, 60.0
 _CHECK_SECONDS = 0.1
@@ -122,7 +123,11 @@ class RequestMemory:
         return upload.turn
 
     def _count(self, upload: _Upload, data: bytes) -> Body | Refusal:
+        if upload is not self._spare:
+            self._blocked_since = None
         self._remove(upload)
+        if len(data) >= allocator.SEPARATE_BYTES:
+            allocator.return_freed_memory()  # The pieces that it arrived in would stay resident.
         # A transport refuses a request over the limit as soon as it has it.
         size = min(len(data), self._largest) if len(data) > SMALL_REQUEST_BYTES else 0
         # A request that has arrived goes before one that is slow to arrive.
@@ -138,6 +143,7 @@ class RequestMemory:
 
     def _free_up(self, size: int) -> None:
         self.held -= size
+        self._blocked_since = None
         self._share_out()
 
     def _share_out(self) -> None:

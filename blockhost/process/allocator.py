@@ -3,6 +3,8 @@
 from blockhost.process.libc import libc
 
 TRIM_SECONDS = 3.0
+# A buffer of this size gets pages of its own, and cannot reuse those that were freed.
+SEPARATE_BYTES = 32 * 2**20
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _is_glibc = hasattr(libc, "malloc_trim")
@@ -18,7 +20,7 @@ def keep_freed_memory(*, one_arena: bool = False) -> None:
     threads, so a process whose threads hold large buffers asks for one arena before it starts any.
     """
     if _is_glibc:
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_MMAP_THRESHOLD, SEPARATE_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
         if one_arena:
             libc.mallopt(_M_ARENA_MAX, 1)

@@ -46,7 +46,10 @@ class Owner:
         self._uplink = uplink
 
     def at_end(self, action: Callable[[], object]) -> None:
-        """Plans an action on the event loop for the end of the run. Any thread may call this."""
+        """Plans an action on the event loop for the end of the run. Any thread may call this.
+
+        The action that was planned last is done first.
+        """
         with _endings_lock:
             self._endings += (action,)
         if self.ended:
@@ -58,7 +61,7 @@ class Owner:
         if self._endings:
             with _endings_lock:
                 actions, self._endings = self._endings, ()
-            for action in actions:
+            for action in reversed(actions):
                 action()
 
     def interrupt(self, error: BaseException) -> None:

@@ -6,8 +6,10 @@ imported stays, since its code will not run again.
 """
 
 import asyncio
+import builtins
 import functools
 import gc
+import io
 import locale
 import os
 import resource
@@ -145,7 +147,10 @@ def _watch_output_descriptors() -> None:
         "descriptor 1 or 2", lambda: [os.fstat(fd).st_ino for fd in (1, 2)], reconnect
     )
     setting.changed_by(os, "dup2", when=lambda fd, fd2, *_, **__: fd2 in (1, 2))
-    setting.changed_by(os, "close", "fdopen", when=lambda fd, *_, **__: fd in (1, 2))
+    setting.changed_by(os, "close", when=lambda fd: fd in (1, 2))
+    # A file object closes its descriptor when it is dropped.
+    setting.changed_by(io, "open", when=lambda file, *_, **__: type(file) is int and file in (1, 2))
+    builtins.open = io.open
 
 
 # Signals.

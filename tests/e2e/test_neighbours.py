@@ -120,6 +120,7 @@ def test_synchronous_runs_wait_for_threads_and_leave_room(journal, gate):
         ("socket timeout", "socket timeout"),
         ("gc", "garbage collection"),
         ("descriptor 1", "descriptor 1"),
+        ("reopen stdout", "descriptor 1"),
         ("own executor", "default executor setting"),
         ("executor shutdown", "shut down the default executor"),
     ],

@@ -173,6 +173,7 @@ CHANGES = {
     "socket timeout": lambda: socket.setdefaulttimeout(0.001),
     "gc": lambda: gc.disable(),
     "descriptor 1": lambda: os.close(1),
+    "reopen stdout": lambda: setattr(sys, "stdout", os.fdopen(sys.stdout.fileno(), "w", 1)),
     "own executor": use_own_executor,
     "executor shutdown": lambda: asyncio.get_running_loop().shutdown_default_executor(),
     "early alarm": lambda: set_alarm(0.05) or asyncio.sleep(600),

@@ -19,8 +19,8 @@ from blockhost.supervisor.run import SupervisedRun
 
 MAX_LOG_BYTES = 16 * 1024
 _LAST_LINES = 40
-# Fewer secret inputs are remembered because a caller decides how large they are.
-_REMEMBERED_CREDENTIALS, _REMEMBERED_INPUTS = 2048, 128
+# How many sets of secrets are remembered, and how many characters in all.
+_REMEMBERED_CREDENTIALS, _REMEMBERED_INPUTS = (2048, 2**23), (128, 2**20)
 
 _Runs = Mapping[int, SupervisedRun]
 _Secrets = tuple[str, ...]
@@ -29,10 +29,13 @@ _Secrets = tuple[str, ...]
 class _RecentSecrets:
     """The secrets of a worker's current runs and of its recent ones, since a block may keep one."""
 
-    def __init__(self, runs: _Runs, of: Callable[[SupervisedRun], _Secrets], most: int) -> None:
+    def __init__(
+        self, runs: _Runs, of: Callable[[SupervisedRun], _Secrets], most: tuple[int, int]
+    ) -> None:
         self._runs, self._of, self._most = runs, of, most
         self._groups: dict[_Secrets, None] = {}
         """In the order of their last use."""
+        self._characters = 0
         self._redactor = Redactor()
         self._changes: dict[_Secrets, bool] = {}
         """What to add to the redactor (true) or to drop from it, once there is text to redact."""
@@ -41,13 +44,25 @@ class _RecentSecrets:
         if secrets in self._groups:
             del self._groups[secrets]
         else:
-            if len(self._groups) >= self._most + len(self._runs):
-                in_use = set(map(self._of, self._runs.values()))
-                oldest = next(old for old in self._groups if old not in in_use)
-                del self._groups[oldest]
-                self._note_change(oldest, False)
+            self._characters += sum(map(len, secrets))
+            self._forget_oldest()
             self._note_change(secrets, True)
         self._groups[secrets] = None
+
+    def _forget_oldest(self) -> None:
+        most_groups, most_characters = self._most
+        in_use: set[_Secrets] | None = None
+        while (
+            len(self._groups) >= most_groups + len(self._runs) or self._characters > most_characters
+        ):
+            if in_use is None:
+                in_use = set(map(self._of, self._runs.values()))
+            oldest = next((old for old in self._groups if old not in in_use), None)
+            if oldest is None:
+                return
+            del self._groups[oldest]
+            self._characters -= sum(map(len, oldest))
+            self._note_change(oldest, False)
 
     def _note_change(self, secrets: _Secrets, wanted: bool) -> None:
         if self._changes.pop(secrets, None) is None:  # Otherwise the two changes cancel out.

@@ -25,8 +25,8 @@ _TURN_SECONDS = 0.002
 LARGE_BYTES = 32 * 1024
 # The front drops a record's header and adds a tag, and acknowledges the size of what it sends.
 _NOT_FORWARDED = HEADER.size - 1
-# The front is told this much of a run's secret inputs, which is enough for a private key.
-_SHARED_SECRET_CHARACTERS = 8192
+# The front is told this much of a run's secret inputs. It needs many times that to hide them.
+_SHARED_SECRET_CHARACTERS = 128 * 1024
 
 
 @functools.lru_cache(maxsize=4096)
@@ -107,12 +107,13 @@ class WorkerRun(Execution):
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
         self.owner.redactor = Redactor(secrets)
-        # The front searches lines for these on its event loop, so it gets only a few.
-        few = sorted(secrets, key=len)[:8]
-        while sum(map(len, few)) > _SHARED_SECRET_CHARACTERS:
-            few.pop()
-        if few:
-            self._uplink.send(SecretInputs(tuple(few)), self._ticket)
+        shared, room = [], _SHARED_SECRET_CHARACTERS
+        for secret in sorted(secrets, key=len):
+            if (room := room - len(secret)) < 0:
+                break
+            shared.append(secret)
+        if shared:
+            self._uplink.send(SecretInputs(tuple(shared)), self._ticket)
 
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool

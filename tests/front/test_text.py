@@ -98,6 +98,14 @@ def test_a_worker_that_waits_on_its_pipe_is_not_stalling_and_nothing_leaks(host)
     assert not [line for line in host.log_lines() if "event loop" in line["message"]]
 
 
+def test_a_secret_input_of_many_lines_is_hidden_in_raw_output(host):
+    keys = make_secrets(1000)[:1000]
+    before = host.log().count("the end")
+    assert host.run("Flood", {"key": "\n".join(keys)}).code == "DONE"
+    wait_for(lambda: host.log().count("the end") > before)
+    assert "sk-live-" not in host.log()
+
+
 def test_a_crash_is_reported_with_the_end_of_a_flood(host):
     result = host.run("LastWords", {"count": 30_000})
     assert result.code == "WORKER_LOST"

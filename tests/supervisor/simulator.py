@@ -59,7 +59,7 @@ class Process:
 
 
 class Simulator:
-    def __init__(self, blocks=("A", "B"), exclusive=(), clock=None, **settings):
+    def __init__(self, blocks=("A", "B"), exclusive=(), clock=None, budget=None, **settings):
         self.settings = replace(SETTINGS, **settings)
         self.clock = clock or Clock()
         self.blocks = {
@@ -69,7 +69,7 @@ class Simulator:
         self.processes = {}
         self.runs, self.ends, self.begins = [], {}, Counter()
         self.log, self.forks, self.sends = [], 0, Counter()
-        self.pool = Pool(self.settings, list(self.blocks.values()), self.clock)
+        self.pool = Pool(self.settings, list(self.blocks.values()), self.clock, budget)
         self.obey()
 
     def obey(self):

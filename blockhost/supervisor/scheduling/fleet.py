@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from blockhost.supervisor.scheduling.budget import Budget, Demand
 from blockhost.supervisor.scheduling.commands import Commands, Fork, Kill, Log
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import WorkerState
@@ -15,21 +16,41 @@ _FAILED_STARTS_TO_GIVE_UP = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 # After a reload, an idle worker with the old code waits this long for the next item of a batch.
 _SUPERSEDED_IDLE_SECONDS = 0.5
+# Where environments compete for workers, one that was used this recently counts as needed. Where
+# they take turns, a turn lasts this long.
+_TURN_SECONDS = 1.0
 
 
 class Fleet:
     def __init__(
-        self, settings: PoolSettings, clock: Callable[[], float], commands: Commands
+        self,
+        settings: PoolSettings,
+        clock: Callable[[], float],
+        commands: Commands,
+        budget: Budget | None = None,
     ) -> None:
+        """With a `budget`, it shares `settings.max_workers` with other environments."""
         self.workers: list[WorkerState] = []
         """Oldest first."""
-        self.minimum, self.maximum = settings.workers, settings.max_workers
+        self.minimum, self._maximum = settings.workers, settings.max_workers
         self.start_problem = ""
         self._idle_seconds = settings.idle_seconds
         self._clock = clock
         self._commands = commands
         self._failed_starts = 0
-        self._next_start = self._failed_at = float("-inf")
+        self._next_start = self._failed_at = self._last_start = float("-inf")
+        self._superseded = False
+        self._wanted = 0
+        """The most new workers that waiting runs have asked for since the last tick."""
+        self._budget = budget
+        if budget:
+            self.minimum = min(self.minimum, budget.even_share)
+            budget.join(self)
+
+    @property
+    def maximum(self) -> int:
+        """The most workers that it can have now."""
+        return len(self.workers) + self._budget.room(self) if self._budget else self._maximum
 
     @property
     def is_broken(self) -> bool:
@@ -63,10 +84,16 @@ class Fleet:
         now = self._clock()
         if now < self._next_start:
             return
-        staying = [worker for worker in self.workers if not worker.is_leaving]
+        self._wanted = max(self._wanted, wanted)
+        staying = self._staying()
         starting = sum(worker.phase is Phase.STARTING for worker in staying)
-        count = max(self.minimum - len(staying), wanted - starting)
-        for _ in range(min(count, self.maximum + beyond_maximum - len(self.workers))):
+        count = max(self._least() - len(staying), wanted - starting)
+        if self._budget:
+            room = self._budget.room(self, beyond_maximum)
+        else:
+            room = self._maximum + beyond_maximum - len(self.workers)
+        for _ in range(min(count, room)):
+            self._last_start = now
             self.workers.append(worker := WorkerState(now))
             self._commands.append(Fork(worker))
 
@@ -83,6 +110,7 @@ class Fleet:
     def supersede(self) -> None:
         """From now on keeps workers only while runs need them."""
         self.minimum, self._idle_seconds = 0, _SUPERSEDED_IDLE_SECONDS
+        self._superseded = True
 
     def tend(self, runs_wait: bool) -> None:
         """Gives up on workers that do not start, retires idle extras, and replaces the missing."""
@@ -93,7 +121,7 @@ class Fleet:
             settled_since_failure = worker.born + SETTLED_SECONDS > self._failed_at
             if worker.phase is Phase.SERVING and self.has_settled(worker) and settled_since_failure:
                 self._failed_starts = 0
-        staying = [worker for worker in self.workers if not worker.is_leaving]
+        staying = self._staying()
         idle = [
             worker
             for worker in reversed(staying)
@@ -102,8 +130,11 @@ class Fleet:
         # While runs wait, an idle worker may be the one that is kept for shared runs.
         for worker in () if runs_wait else idle[: max(0, len(staying) - self.minimum)]:
             self.retire(worker)
-        if len(staying) > self.maximum and not any(worker.importing for worker in staying):
+        if self._budget:
+            self._keep_to_share(self._budget)
+        elif len(staying) > self.maximum and not any(worker.importing for worker in staying):
             self.retire(staying[-1])  # It was started to serve during an import.
+        self._wanted = 0
         self.grow()
 
     def note_failed_fork(self, worker: WorkerState, problem: str) -> None:
@@ -121,3 +152,40 @@ class Fleet:
         self.start_problem = f"a new worker {problem}"
         message = f"{self.start_problem}; the next starts in {pause:.2f} s"
         self._commands.append(Log(logging.ERROR, message))
+
+    def _staying(self) -> list[WorkerState]:
+        return [worker for worker in self.workers if not worker.is_leaving]
+
+    def _least(self) -> int:
+        # A broken pool is given no runs, so it has to start a worker unasked in order to recover.
+        return self.minimum or int(self.is_broken and not self._superseded)
+
+    # Sharing the workers with other environments.
+
+    def count_workers(self) -> tuple[int, int]:
+        return len(self.workers), len(self._staying())
+
+    def demand(self) -> Demand:
+        now, staying = self._clock(), self._staying()
+        starting = [worker for worker in staying if worker.phase is Phase.STARTING]
+        active = [worker for worker in staying if worker in starting or not worker.is_idle]
+        if self._wanted:
+            needed = len(staying) + max(self._wanted - len(starting), 0)
+        else:
+            needed = sum(w in active or now - w.last_used < _TURN_SECONDS for w in staying)
+        # A turn does not end before the worker has been given a run.
+        has_turn = any(not w.runs_given or now - w.born < _TURN_SECONDS for w in active)
+        if self.is_broken and now >= self._next_start:
+            needed, has_turn = max(needed, self._least()), bool(staying)
+        rank = (0 if has_turn else 2 if staying else 1, self._last_start)
+        return Demand(len(staying), needed, max(len(staying), self.minimum), rank)
+
+    def _keep_to_share(self, budget: Budget) -> None:
+        """Retires the workers whose places other environments need, the least busy first."""
+        budget.divide()
+        staying = self._staying()
+        # An import is not cut short, and one more worker may serve while it lasts.
+        able = [worker for worker in reversed(staying) if not worker.importing]
+        excess = len(staying) - budget.share(self) - (len(able) < len(staying))
+        for worker in sorted(able, key=lambda worker: len(worker.runs))[: max(excess, 0)]:
+            self.retire(worker)

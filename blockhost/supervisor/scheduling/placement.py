@@ -38,8 +38,12 @@ class Placement:
         self._commands = commands
         self._reserved: WorkerState | None = None
         self._reserved_at = 0.0
-        # A pool that may grow keeps one worker for shared runs, so that quick runs stay quick.
-        self._kept = int(not settings.all_exclusive and settings.max_workers > settings.workers)
+        self._may_keep = not settings.all_exclusive and settings.max_workers > settings.workers
+
+    @property
+    def _kept(self) -> int:
+        """A pool that may grow keeps one worker for shared runs, so that quick runs stay quick."""
+        return int(self._may_keep and self._fleet.maximum > 1)
 
     def add(self, run: RunState) -> None:
         if (run.block, run.lane) in self.waiting or not self._place(run):

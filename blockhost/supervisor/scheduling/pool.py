@@ -15,6 +15,7 @@ from blockhost.model.outcome import ErrorCode, Failure, bounded
 from blockhost.process.exits import describe_exit
 from blockhost.supervisor.scheduling import blame
 from blockhost.supervisor.scheduling.blame import Exit, Fault, Verdict
+from blockhost.supervisor.scheduling.budget import Budget
 from blockhost.supervisor.scheduling.commands import Cancel, Commands, End, Kill, Log, Recall
 from blockhost.supervisor.scheduling.conduct import Conduct
 from blockhost.supervisor.scheduling.fleet import Fleet
@@ -45,11 +46,15 @@ _DAMAGE_TEXTS = {
 
 class Pool:
     def __init__(
-        self, settings: PoolSettings, blocks: Sequence[BlockState], clock: Callable[[], float]
+        self,
+        settings: PoolSettings,
+        blocks: Sequence[BlockState],
+        clock: Callable[[], float],
+        budget: Budget | None = None,
     ) -> None:
         """The number of each block is its position in `blocks`."""
         self.commands: Commands = deque()
-        self.fleet = Fleet(settings, clock, self.commands)
+        self.fleet = Fleet(settings, clock, self.commands, budget)
         self._settings = settings
         self._blocks = blocks
         self._clock = clock

@@ -153,6 +153,11 @@ def _layout(
     sample = _sample(text, dialect, header_line or 1)
     if header_line is None:
         return dialect, sample, _header_line(sample, dialect, bool(given_delimiter))
+    if header_line == 0 and not given_delimiter and _may_be_one_column(sample, dialect.delimiter):
+        raise ValueError(
+            f"Only some lines have a {dialect.delimiter!r}, so it may be part of their text. Set "
+            "delimiter to it, or for a table of one column to a character that is not in the file"
+        )
     if header_line and (not sample or sample[0].line != header_line):
         raise ValueError(f"header_line is {header_line}, but no row starts on that line")
     return dialect, sample, header_line
@@ -303,6 +308,12 @@ def _has_likelier_delimiter(widths: dict[str, list[int]]) -> bool:
         for delimiter, counts in widths.items()
         if delimiter != ","
     )
+
+
+def _may_be_one_column(sample: list[Record], delimiter: str) -> bool:
+    """Returns whether only some rows have the delimiter, and those use it as running text does."""
+    split = [record.source for record in sample if len(record.cells) > 1]
+    return 0 < len(split) < len(sample) and all(f"{delimiter} " in source for source in split)
 
 
 def _header_line(sample: list[Record], dialect: _Dialect, delimiter_given: bool) -> int:

@@ -112,6 +112,7 @@ async def test_titles_are_reported_before_the_columns():
         ("street\nMain St, 12\nHigh St, 7\n", {}, "title or the header"),
         ("tags\r\r\nred;green\r\r\nfig;plum\r\r\n", {}, "title or the header"),
         ("Report, 2026\n\na,b\nx,y\n", {}, "Set header_line to 3"),
+        ("figs, plums\nnone\n", {"header_line": 0}, "Only some lines"),
         ("name,\nAnn,3\nBob,4\n", {}, "title or the header"),
         ("a,b;c\nd,e;f\n", {}, "by ';' or by ','"),
         ('id\ttitle\n1\t"Blue" moon\n', {}, "line 2 .* set quoting to false"),

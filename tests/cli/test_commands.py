@@ -5,6 +5,7 @@ import os
 import pty
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +126,13 @@ def test_pasted_json_is_read_or_explained(connect):
         (2, 2),
     ]
     assert "double quotes" in cli("run", "Echo", "{'value': 1}", *connect).stderr
+
+
+def test_json_output_says_how_long_to_wait():
+    blocks = Path(__file__).parents[2] / "clients/conformance/blocks/subjects.py"
+    result = cli("run", "FailBlock", '{"how": "busy"}', "--json", "--blocks", blocks)
+    error = json_lines(result.stdout)[-1]
+    assert (error["code"], error["retryable"], error["retry_after"]) == ("BLOCK_FAILED", True, 7.25)
 
 
 def test_a_long_batch_goes_as_several_calls(connect):

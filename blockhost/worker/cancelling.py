@@ -9,6 +9,7 @@ import contextlib
 import contextvars
 import functools
 import gc
+import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -38,6 +39,15 @@ _CONNECTION_MODULES = (
 )
 
 _Work = asyncio.Task[Any] | asyncio.Handle
+
+
+class RunTask(asyncio.Task[None]):
+    """The task in which a run itself executes."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        """Ignores a cancel before the first step, after which the run would never report."""
+        coroutine: Any = self.get_coro()
+        return inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED and super().cancel(msg)
 
 
 class Cancellation:
@@ -95,8 +105,7 @@ class Cancellation:
     async def _remaining_work(self) -> list[_Work]:
         while True:
             with contextlib.suppress(asyncio.CancelledError):  # A leftover may cancel this task.
-                work = await _census.work_of(self._owner)
-                return [each for each in work if each is not asyncio.current_task()]
+                return await _census.work_of(self._owner)
 
     def _steps(self) -> list[RunThread]:
         threads = (thread for thread in run_threads() if thread.loop is self._loop)
@@ -157,7 +166,8 @@ class _Census:
         asking, self._asking = self._asking, []
         work: dict[Owner | None, list[_Work]] = defaultdict(list)
         for task in asyncio.all_tasks(loop):
-            work[_context_of(task).get(current)].append(task)
+            if type(task) is not RunTask:
+                work[_context_of(task).get(current)].append(task)
         for owner, handle in _callbacks_of_cancelled_runs(loop):
             work[owner].append(handle)
         for owner, answer in asking:

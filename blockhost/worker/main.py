@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import inspect
 import json
 import os
 import sys
@@ -25,6 +24,7 @@ from blockhost.process import allocator, exits, memory, otel_variables
 from blockhost.sdk import host_work
 from blockhost.worker import attribution, loop_watch, process_settings, thread_queue
 from blockhost.worker.batch_turns import BatchTurns
+from blockhost.worker.cancelling import RunTask
 from blockhost.worker.capture import Capture
 from blockhost.worker.leaks import LeakWatch
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
@@ -56,13 +56,6 @@ def serve(fds: WorkerFds) -> None:
 class _Loop(asyncio.SelectorEventLoop):
     def close(self) -> None:
         """Does nothing, because a block's module may close what `get_event_loop` gave it."""
-
-
-class _RunTask(asyncio.Task[None]):
-    def cancel(self, msg: Any = None) -> bool:
-        """Ignores a cancel before the first step, after which the run would never report."""
-        coroutine: Any = self.get_coro()
-        return inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED and super().cancel(msg)
 
 
 class _Worker:
@@ -198,7 +191,7 @@ class _Worker:
         run = order[0]
         context = contextvars.Context()
         context.run(attribution.current.set, run.owner)
-        run.task = _RunTask(self._run(*order), loop=self._loop, context=context)
+        run.task = RunTask(self._run(*order), loop=self._loop, context=context)
 
     async def _run(self, run: WorkerRun, start: StartRun, text: str | bytes) -> None:
         ticket = run.owner.ticket

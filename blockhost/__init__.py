@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     )
     from blockhost.sdk.http.credentials import credential_headers
     from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
+    from blockhost.sdk.limits import limits
     from blockhost.sdk.provider_names import ProviderName
     from blockhost.sdk.providers.builder import ProviderBuilder
     from blockhost.sdk.providers.provider import Provider
@@ -119,6 +120,7 @@ __all__ = [
     "get_exec_file_path",
     "get_mime_type",
     "is_transient_status",
+    "limits",
     "resolve_and_check_blocked",
     "resolve_media_content",
     "state",
@@ -171,6 +173,7 @@ _MODULES = {
         "StreamedResponse",
     ],
     "http.credentials": ["credential_headers"],
+    "limits": ["limits"],
     "labels": ["BlockCategory", "BlockType", "ContributorDetails"],
     "provider_names": ["ProviderName"],
     "providers.builder": ["ProviderBuilder"],

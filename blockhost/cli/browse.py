@@ -64,6 +64,10 @@ def show(location: BlockLocation, block: str, as_json: bool) -> None:
         click.echo()
         headers = ("Credential", "Need", "Providers", "Types", "Scopes")
         _table(headers, map(_credential, found.credential_fields), "")
+    if found.HasField("limits"):
+        click.echo()
+        rows = [(name, str(value)) for name, value in plain(found.limits).items() if value]
+        _table(("Limit", "Value"), rows, "")
     if found.HasField("webhook"):
         click.echo()
         _table(("Webhook", "Value"), [row for row in plain(found.webhook).items() if row[1]], "")

@@ -159,12 +159,14 @@ class BlockLocation:
     def _discover(self) -> "Registry":
         from blockhost.supervisor.zygote_link import ZygoteLink
 
-        read_config(self.config)
+        limits = read_config(self.config).limits
         environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
         with contextlib.closing(ZygoteLink(environment, preload=())) as zygote:
+            from blockhost.host.catalog_limits import with_limits
             from blockhost.host.registry import Registry
 
-            return Registry(zygote.discover(self.blocks, self.import_timeout).result())
+            catalog = zygote.discover(self.blocks, self.import_timeout).result()
+            return Registry(with_limits(catalog, limits))
 
 
 def location_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -12,6 +13,7 @@ from blockhost.model.catalog import BlockDescription, Cost, CredentialField, Web
 from blockhost.model.digest import schema_digest
 from blockhost.model.text import printable
 from blockhost.sdk.block import Block, BlockCategory
+from blockhost.sdk.limits import declared_limits
 from blockhost.sdk.pricing import costs_of
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.time_limit import time_limit
@@ -50,7 +52,7 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
         path=path,
         line=line,
         webhook=_webhook(block),
-        timeout=time_limit(block),
+        limits=replace(declared_limits(cls), timeout=time_limit(block)),
     )
     _check_size(description)
     return description

@@ -62,7 +62,7 @@ class LocalExecution(Execution):
         message, own = "the run did not end in time", time_limit(block)
         if own is not None and (timeout is None or own < timeout):
             self.has_own_limit, timeout = True, own
-            message = f"the run did not finish within its execution_timeout_seconds of {own:g} s"
+            message = f"the run did not finish within its block's timeout of {own:g} s"
         task = asyncio.create_task(self._execute_with_state(block, arguments))
         try:
             await asyncio.wait([task], timeout=timeout)

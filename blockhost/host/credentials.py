@@ -10,6 +10,7 @@ from blockhost.model.credential_fit import objection
 from blockhost.model.credentials import Entry
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
+from blockhost.model.run import Input
 from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
 from blockhost.secrets.store import SecretStore
 
@@ -36,6 +37,7 @@ class Grant:
         credentials = {ref.field.name: entry.for_worker() for ref, entry in entries}
         self.credentials_json = json.dumps(credentials) if credentials else ""
         self.secrets = tuple(s for fields in credentials.values() for s in secrets_of(fields))
+        self.ids = tuple(entry.id for _, entry in entries)
         self.audits = [_audit_fields("credential_used", reference) for reference, _ in entries]
 
 
@@ -47,11 +49,17 @@ class Keeper:
         self._entries: Mapping[str, Entry] = {}
         self._grants: dict[tuple[object, ...], Grant] = {}
 
-    def grant(self, block: BlockDescription, given: Mapping[str, str], text: str) -> Grant:
+    def grant_for(
+        self, block: BlockDescription, given: Mapping[str, str], input: Input
+    ) -> Grant | None:
         """Returns the credentials that a request names, or raises RunFailed.
 
-        `text` is the run's input. The decision is reused while the store stays the same.
+        The decision is reused while the store stays the same.
         """
+        if not (block.credential_fields or given):
+            return None
+        # The worker gets the bytes themselves, and rejects any that are not UTF-8.
+        text = input if isinstance(input, str) else str(input, "utf-8", "replace")
         if self._store and self._store.entries is not self._entries:
             self._entries, self._grants = self._store.entries, {}
         if input_matters(block, text):

@@ -1,6 +1,7 @@
 """The one way in for every transport."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 
 from blockhost.host import admission
 from blockhost.host.batch import Batch
+from blockhost.host.catalog_limits import with_limits
 from blockhost.host.credentials import Keeper
+from blockhost.host.limiter import Limiter, is_limited
 from blockhost.host.registry import Registry
 from blockhost.host.request_memory import RequestMemory
 from blockhost.host.run import Admitted, Run, Shared
@@ -19,7 +22,8 @@ from blockhost.host.telemetry import Telemetry
 from blockhost.ipc.messages import Setup
 from blockhost.model.catalog import Catalog
 from blockhost.model.credentials import Entry
-from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.model.limits import NO_LIMITS
+from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
 from blockhost.secrets.store import SecretStore
 from blockhost.supervisor.driver import PoolDriver
@@ -58,7 +62,8 @@ class Host:
         self.draining = False
         self.calls_seen = 0
         self._settings = settings
-        self._shared = Shared(telemetry, Keeper(secrets), asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+        self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop)
         self.use(catalog)
 
     @property
@@ -72,6 +77,16 @@ class Host:
     @property
     def runs_in_flight(self) -> int:
         return len(self._shared.runs)
+
+    def runs_waiting_on_limits(self) -> dict[str, int]:
+        """Returns how many runs wait, for each block that has a limit."""
+        registry, pool = self.generation
+        return {
+            block.name: self._shared.limiter.waiting[block.name]
+            + (pool.waiting_runs(block.name) if block.limits.workers else 0)
+            for block in registry.catalog.blocks
+            if block.limits.workers or is_limited(block)
+        }
 
     # For transports.
 
@@ -89,6 +104,8 @@ class Host:
         call = self._admit(spec, sink)
         if isinstance(call, Refusal):
             return call
+        if call.block.limits is not NO_LIMITS and (refusal := self._crowding(call, spec.input)):
+            return refusal
         if not self.slots.take_one():
             return self.slots.refusal
         run = Run(self._shared, call, None, self._free_slot)
@@ -103,6 +120,10 @@ class Host:
         if isinstance(call, Refusal):
             return call
         wanted = min(concurrency or admission.DEFAULT_BATCH_CONCURRENCY, len(inputs))
+        limits = call.block.limits
+        if limits.concurrency and not limits.per:
+            # Twice the limit keeps it busy while results are sent. More would only hold slots.
+            wanted = min(wanted, 2 * limits.concurrency)
         granted = self.slots.take_for_batch(wanted)
         if granted is None:
             return self.slots.refusal
@@ -129,6 +150,28 @@ class Host:
             spec = replace(spec, input="")
         return self._unavailability() or Admitted(spec, block, pool, sink)
 
+    def _crowding(self, call: Admitted, input: Input) -> Refusal | None:
+        """Refuses a run that would wait, if those that wait like it hold as many slots as are free.
+
+        The runs that wait on one limit can so take half of the free slots, and never all.
+        """
+        block, limiter = call.block, self._shared.limiter
+        for_workers = call.pool.waiting_runs(block.name) if block.limits.workers else 0
+        if limiter.waiting_beside(block) + for_workers + 1 < self.slots.total - self.slots.taken:
+            return None
+        ids: tuple[str, ...] = ()
+        if block.limits.per:
+            with contextlib.suppress(RunFailed):  # The run itself reports that.
+                grant = self._shared.keeper.grant_for(block, call.spec.credentials, input)
+                ids = grant.ids if grant else ()
+        if not (for_workers or limiter.would_wait(block, ids)):
+            return None
+        message = (
+            f'too many runs of block "{block.name}" are waiting on its limits, and the other run '
+            f"slots are kept for other blocks (--max-runs {self.slots.total})"
+        )
+        return Refusal(RefusalReason.UNAVAILABLE, message)
+
     def _unavailability(self) -> Refusal | None:
         self.calls_seen += 1
         if self.draining:
@@ -146,6 +189,7 @@ class Host:
     def use(self, catalog: Catalog) -> None:
         """Serves this catalogue from now on. Calls that were accepted earlier keep their own."""
         settings, log = self._settings, self.telemetry.log
+        catalog = with_limits(catalog, settings.limits)
         tracing = self.telemetry.tracing is not None
         memory, grace = settings.pool.memory, settings.pool.kill_grace
         setup = Setup(

@@ -37,6 +37,12 @@ class Metrics(Collector):
         yield from self._run_metrics()
         yield _counter("refusals", "Calls not taken.", "status", self._counts.refusals)
         yield _gauge("runs_in_flight", "Runs that have not ended.", host.runs_in_flight)
+        waiting = GaugeMetricFamily(
+            "blockhost_runs_waiting", "Runs that wait on a limit.", labels=["block"]
+        )
+        for name, count in host.runs_waiting_on_limits().items():
+            waiting.add_metric([name], count)
+        yield waiting
         yield _gauge("run_slots", "The value of --max-runs.", host.slots.total)
         yield _gauge("request_bytes", "Bytes of large requests held.", host.requests.held)
         yield _gauge("tasks", "asyncio tasks in the front process.", len(asyncio.all_tasks()))

@@ -1,6 +1,7 @@
 """One accepted run: the checks before a worker gets it, and its frames up to the last."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from time import monotonic
 
 from blockhost.host import block_state
 from blockhost.host.credentials import CredentialFailed, Grant, Keeper
+from blockhost.host.limiter import Limiter, is_limited
+from blockhost.host.passage import Passage
 from blockhost.host.report import CANCELLED, RunReport
 from blockhost.host.sink import Sink
 from blockhost.host.telemetry import Telemetry
@@ -16,6 +19,7 @@ from blockhost.ipc.messages import WINDOW_BYTES, StartRun, StateRequest
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
 from blockhost.model.catalog import BlockDescription
 from blockhost.model.ids import new_id_stem
+from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure, RunFailed, Usage
 from blockhost.model.run import Input, LogLine, RunSpec
 from blockhost.storage.memory import MemoryStateStore
@@ -37,6 +41,7 @@ class Shared:
 
     telemetry: Telemetry
     keeper: Keeper
+    limiter: Limiter
     loop: asyncio.AbstractEventLoop
     state: StateStore = field(default_factory=MemoryStateStore)
     runs: "set[Run]" = field(default_factory=set)
@@ -66,6 +71,7 @@ class Run:
     _timeout: asyncio.TimerHandle | None = None
     _timer_from_start: asyncio.TimerHandle | None = None
     _heartbeat: asyncio.TimerHandle | None = None
+    _passage: Passage | None = None
     _refresh: "asyncio.Task[None] | None" = None
 
     def __init__(
@@ -84,12 +90,8 @@ class Run:
         self._report = RunReport(shared.telemetry, call.block, spec, run_id)
         shared.runs.add(self)
         call.sink.on_started(self, frames.started(run_id, call.block.id))
-        if spec.timeout and self.index is None:
-            self._timeout = shared.loop.call_later(
-                spec.timeout, self._time_out, spec.timeout, "its"
-            )
-        elif spec.timeout:
-            self._time_from_start(spec.timeout, "its")
+        if spec.timeout or call.block.limits.timeout:
+            self._arm_timeouts()
         if spec.heartbeat_interval:
             self._beat()
         try:
@@ -101,7 +103,7 @@ class Run:
     # Before a worker gets it.
 
     def _check(self, input: Input) -> None:
-        spec, block, keeper = self._call.spec, self._call.block, self._shared.keeper
+        spec, block = self._call.spec, self._call.block
         if block.disabled:
             raise RunFailed(Failure(ErrorCode.BLOCK_DISABLED, f'block "{block.name}" is disabled'))
         if spec.schema_digest and spec.schema_digest != block.schema_digest:
@@ -110,15 +112,30 @@ class Run:
                 f"{block.schema_digest}; list the block again, or regenerate the bindings"
             )
             raise RunFailed(Failure(ErrorCode.SCHEMA_MISMATCH, message))
-        if not (block.credential_fields or spec.credentials):
-            return self._submit(input, None)
-        # The worker gets the bytes themselves, and rejects any that are not UTF-8.
-        text = input if isinstance(input, str) else str(input, "utf-8", "replace")
-        grant = keeper.grant(block, spec.credentials, text)
-        if grant.expiring and keeper.is_stale(grant):
-            self._refresh = asyncio.create_task(self._submit_refreshed(input, grant))
-        else:
-            self._submit(input, grant)
+        if block.limits is NO_LIMITS or spec.validate_only or not is_limited(block):
+            return self._go_on(input)
+        # This fails a run with a bad credential before it waits.
+        grant = self._grant(input)
+        turn, has_come = self._shared.limiter.enter(
+            block, grant.ids if grant else (), lambda: self._go_on(input)
+        )
+        self._passage = Passage(self._shared.limiter, turn)
+        if has_come:
+            self._go_on(input)
+
+    def _grant(self, input: Input) -> Grant | None:
+        return self._shared.keeper.grant_for(self._call.block, self._call.spec.credentials, input)
+
+    def _go_on(self, input: Input) -> None:
+        """Submits the run with its credentials as they are now, which may be after a long wait."""
+        try:
+            grant = self._grant(input)
+            if grant and grant.expiring and self._shared.keeper.is_stale(grant):
+                self._refresh = asyncio.create_task(self._submit_refreshed(input, grant))
+            else:
+                self._submit(input, grant)
+        except Exception as error:
+            self._fail_unbegun(error)
 
     async def _submit_refreshed(self, input: Input, grant: Grant) -> None:
         try:
@@ -142,8 +159,10 @@ class Run:
             self._traceparent,
         )
         block, secrets = call.pool.blocks[call.block.name], grant.secrets if grant else ()
-        self._supervised = SupervisedRun(block, start, raw, secrets, self)
-        call.pool.submit(self._supervised)
+        self._supervised = supervised = SupervisedRun(block, start, raw, secrets, self)
+        if self._passage:
+            self._passage.watch(functools.partial(call.pool.under_way_at, supervised))
+        call.pool.submit(supervised)
 
     def _fail_unbegun(self, error: Exception) -> None:
         if isinstance(error, CredentialFailed):
@@ -178,6 +197,15 @@ class Run:
             if not self._ended:
                 self.stop(CANCELLED)
 
+    def _arm_timeouts(self) -> None:
+        asked, allowed = self._call.spec.timeout, self._call.block.limits.timeout
+        if asked and self.index is None:
+            self._timeout = self._shared.loop.call_later(asked, self._time_out, asked, "its")
+        elif asked and not (allowed and allowed < asked):
+            return self._time_from_start(asked, "its")
+        if allowed:
+            self._time_from_start(allowed, "its block's")
+
     def _time_out(self, seconds: float, whose: str) -> None:
         message = f"the run did not finish within {whose} timeout of {seconds:g} s"
         self.stop(Failure(ErrorCode.TIMEOUT, message, retryable=True))
@@ -199,6 +227,8 @@ class Run:
     def on_output(self, frames: list[bytes], whole: bool) -> None:
         self._report.outputs += whole * len(frames)
         self._in_value = not whole
+        if self._passage:
+            self._passage.count()
         if not self._closed:
             self._call.sink.on_frames(self, frames)
             if self._held_logs and whole:
@@ -247,6 +277,9 @@ class Run:
         for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._refresh):
             if pending:
                 pending.cancel()
+        if self._passage:
+            self._passage.end(block_started)
+            self._passage = None
         seconds = monotonic() - self._began
         if not self._closed:
             if usage is None:

@@ -1,7 +1,9 @@
 """What the operator has chosen for the host, whatever transport serves it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from blockhost.model.limits import Limits
 from blockhost.model.policy import Policy
 from blockhost.supervisor.scheduling.settings import PoolSettings
 
@@ -15,3 +17,5 @@ class HostSettings:
     """The names or ids of the blocks whose runs never share a worker."""
     pool: PoolSettings
     policy: Policy
+    limits: Mapping[str, Limits]
+    """The operator's limits, by block or group."""

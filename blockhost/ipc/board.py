@@ -42,8 +42,9 @@ class Board:
         """Returns when the worker took the run up, by `time.monotonic`, or None if it has not."""
         return abs(self._cells[place + 1]) / 1e9 or None
 
-    def was_called(self, place: int) -> bool:
-        return self._cells[place + 1] > 0
+    def called_at(self, place: int) -> float | None:
+        """Returns when the worker called the block, or None if it has not."""
+        return max(self._cells[place + 1], 0) / 1e9 or None
 
     # For the worker, once it holds the run's ticket. All return whether the run is still wanted.
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from blockhost.model.limits import NO_LIMITS, Limits
+
 
 @dataclass(frozen=True)
 class CredentialField:
@@ -71,8 +73,8 @@ class BlockDescription:
     path: str
     line: int
     webhook: Webhook | None = None
-    timeout: float | None = None
-    """The seconds that a run may take from the block's start, if the block sets a limit."""
+    limits: Limits = NO_LIMITS
+    """Discovery gives those that the block declares, and the host those that apply."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from blockhost.model.limits import Limits
+
 DEFAULT_ENVIRONMENT = "default"
 
 
@@ -22,3 +24,4 @@ class ConfigFile:
     """Each field is one table of the file, and maps the names in it to their entries."""
 
     environments: dict[str, EnvironmentSpec] = field(default_factory=dict)
+    limits: dict[str, Limits] = field(default_factory=dict)

@@ -2,12 +2,16 @@
 
 import math
 
+from blockhost.sdk.limits import declared_limits
+
 DEFAULT_BLOCK_EXECUTION_TIMEOUT_SECONDS = 1800
 """AutoGPT's default, which a block may refer to. Here a block has no limit unless it sets one."""
 
 
 def time_limit(block: object) -> float | None:
-    """Returns the block's `execution_timeout_seconds`, or None if it sets no limit."""
+    """Returns the timeout of `@limits`, or else `execution_timeout_seconds`, or else None."""
+    if declared := declared_limits(type(block)).timeout:
+        return float(declared)
     seconds = getattr(block, "execution_timeout_seconds", None)
     if seconds is None or seconds == math.inf:
         return None

@@ -98,6 +98,7 @@ class Config:
             self.exclusive,
             pool,
             policy,
+            self.file.limits,
         )
 
 

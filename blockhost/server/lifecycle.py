@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from blockhost._errors import ConfigError
+from blockhost.host.catalog_limits import unknown_table
 from blockhost.host.host import Host
 from blockhost.host.telemetry import Telemetry
 from blockhost.host.tokens import Tokens
@@ -73,6 +74,10 @@ class Lifecycle:
                 f"{first.path}:{first.line}: {first.message}",
                 "mend them, or start without --strict to serve the rest",
             )
+        if error := unknown_table(self._host.registry.catalog, self._config.file.limits):
+            if not failures:
+                raise error
+            log.warning("%s; its block may be among those that failed to load", error.message)
         for name in self._config.exclusive:
             if name not in self._host.registry:
                 raise ConfigError(f'--exclusive names no block: "{name}"', "see `blockhost list`")

@@ -86,6 +86,13 @@ class PoolDriver:
         """Returns when a worker took the run up, by `time.monotonic`, or None if none has."""
         return self._links[run.worker].began_at(run) if run.worker else None
 
+    def under_way_at(self, run: SupervisedRun) -> float | None:
+        """Returns by when the run should have made its first request, once it has been called."""
+        return self._links[run.worker].under_way_at(run) if run.worker else None
+
+    def waiting_runs(self, block: str) -> int:
+        return self.pool.waiting_runs(self.blocks[block])
+
     def acknowledge(self, run: SupervisedRun, size: int) -> None:
         if run.worker:
             self._links[run.worker].send(messages.Acknowledge(size), run.ticket)

@@ -10,7 +10,7 @@ from blockhost.model.catalog import BlockDescription
 from blockhost.supervisor.children import Children
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState
+from blockhost.supervisor.scheduling.states import BlockState, WorkerGroup
 from blockhost.supervisor.scheduling.table import ExitCause, Phase
 from blockhost.supervisor.worker_link import Observer
 from blockhost.supervisor.zygote_link import ZygoteLink
@@ -54,12 +54,7 @@ class Supervisor:
 
         `exclusive` holds the names or ids of the blocks that the operator made exclusive.
         """
-        states = []
-        for number, block in enumerate(blocks):
-            chosen = block.exclusive or block.name in exclusive or block.id in exclusive
-            states.append(
-                BlockState(number, block.name, block.module, chosen or self.settings.all_exclusive)
-            )
+        states = block_states(blocks, exclusive, self.settings.all_exclusive)
         if self._newest:
             self._newest.pool.supersede()
         self._newest = PoolDriver(self, states, setup)
@@ -90,3 +85,17 @@ class Supervisor:
         for driver in self._drivers:
             driver.close()
         self.children.end_all()
+
+
+def block_states(
+    blocks: list[BlockDescription], exclusive: Collection[str], all_exclusive: bool
+) -> list[BlockState]:
+    states = []
+    groups: dict[str, WorkerGroup] = {}
+    for number, block in enumerate(blocks):
+        chosen = block.exclusive or block.name in exclusive or block.id in exclusive
+        group = WorkerGroup(block.limits.workers) if block.limits.workers else None
+        if group and block.limits.group:
+            group = groups.setdefault(block.limits.group, group)
+        states.append(BlockState(number, block.name, block.module, chosen or all_exclusive, group))
+    return states

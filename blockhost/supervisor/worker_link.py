@@ -31,6 +31,9 @@ from blockhost.supervisor.worker_log import WorkerLog
 log = logging.getLogger("blockhost.worker")
 
 _MEMORY_CHECK_SECONDS = 0.1
+# A run is taken to have made its first request this long after it was called. A block's first
+# runs in a worker get longer, because they import libraries and open connections.
+_FIRST_STEP_SECONDS, _WARM_UP_SECONDS = 0.1, 2.0
 # This is longer than the time between two samples.
 _HELD_BACK_SECONDS = 0.05
 
@@ -66,6 +69,7 @@ class WorkerLink:
         self._is_garbled = False
         self._sent = 0
         self._last_pulse = Pulse()
+        self._first_calls: dict[str, float] = {}
         # Places on the board are taken from the end, so that few of its pages are ever touched.
         self._free_places = list(range(2 * MAX_RUNS_IN_A_WORKER - 2, -1, -2))
         self._just_cancelled: list[int] = []
@@ -156,6 +160,12 @@ class WorkerLink:
     def began_at(self, run: SupervisedRun) -> float | None:
         return self._board.began_at(run.start.place)
 
+    def under_way_at(self, run: SupervisedRun) -> float | None:
+        if (called := self._board.called_at(run.start.place)) is None:
+            return None
+        first = self._first_calls.setdefault(run.block.name, called)
+        return max(called + _FIRST_STEP_SECONDS, first + _WARM_UP_SECONDS)
+
     def sample(self, watch_memory: bool) -> Sample:
         before, pulse = self._last_pulse, Pulse(*self._pulse)
         self._last_pulse = pulse
@@ -176,7 +186,7 @@ class WorkerLink:
         return set(filter(self._is_uncalled, cancelled))
 
     def _is_uncalled(self, ticket: int) -> bool:
-        return not self._board.was_called(self._runs[ticket].start.place)
+        return not self._board.called_at(self._runs[ticket].start.place)
 
     def _has_pinned_run(self) -> bool:
         """Returns whether an unclaimed run must stay here, and frees claimed runs' inputs."""

@@ -132,7 +132,7 @@ class _ErrorCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     has no JSON form.
     """
     ERROR_CODE_TIMEOUT: _ErrorCode.ValueType  # 12
-    """The request's timeout passed."""
+    """The request's timeout passed, or the one in the block's limits."""
     ERROR_CODE_RESOURCE_LIMIT: _ErrorCode.ValueType  # 13
     """The run went over the memory limit, or a value over the size limit."""
     ERROR_CODE_WORKER_LOST: _ErrorCode.ValueType  # 14
@@ -176,7 +176,7 @@ ERROR_CODE_INVALID_OUTPUT: ErrorCode.ValueType  # 11
 has no JSON form.
 """
 ERROR_CODE_TIMEOUT: ErrorCode.ValueType  # 12
-"""The request's timeout passed."""
+"""The request's timeout passed, or the one in the block's limits."""
 ERROR_CODE_RESOURCE_LIMIT: ErrorCode.ValueType  # 13
 """The run went over the memory limit, or a value over the size limit."""
 ERROR_CODE_WORKER_LOST: ErrorCode.ValueType  # 14
@@ -340,6 +340,7 @@ class Block(google.protobuf.message.Message):
     DISABLED_FIELD_NUMBER: builtins.int
     WEBHOOK_FIELD_NUMBER: builtins.int
     ENVIRONMENT_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Chosen by the author and never changed. Usually a UUID."""
     name: builtins.str
@@ -398,6 +399,10 @@ class Block(google.protobuf.message.Message):
     def webhook(self) -> global___Webhook:
         """Set if the block is a trigger, which an outside event starts."""
 
+    @property
+    def limits(self) -> global___Limits:
+        """The limits that this host applies to the block's runs. Unset if it has none."""
+
     def __init__(
         self,
         *,
@@ -417,11 +422,59 @@ class Block(google.protobuf.message.Message):
         disabled: builtins.bool = ...,
         webhook: global___Webhook | None = ...,
         environment: builtins.str = ...,
+        limits: global___Limits | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["webhook", b"webhook"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "environment", b"environment", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output", "webhook", b"webhook"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["limits", b"limits", "webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block_type", b"block_type", "categories", b"categories", "contributors", b"contributors", "costs", b"costs", "credential_fields", b"credential_fields", "description", b"description", "disabled", b"disabled", "environment", b"environment", "id", b"id", "input_schema_json", b"input_schema_json", "is_sensitive_action", b"is_sensitive_action", "limits", b"limits", "name", b"name", "output_schema_json", b"output_schema_json", "schema_digest", b"schema_digest", "static_output", b"static_output", "webhook", b"webhook"]) -> None: ...
 
 global___Block = Block
+
+@typing.final
+class Limits(google.protobuf.message.Message):
+    """Limits on a block's runs, counted for one host. A field that is zero, empty or
+    unset means no limit. A run over a limit is accepted and waits its turn, and
+    its request's timeout goes on meanwhile. If too many runs wait, further ones
+    are refused with UNAVAILABLE.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONCURRENCY_FIELD_NUMBER: builtins.int
+    RATE_FIELD_NUMBER: builtins.int
+    WORKERS_FIELD_NUMBER: builtins.int
+    TIMEOUT_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PER_FIELD_NUMBER: builtins.int
+    concurrency: builtins.int
+    """The most runs in progress at once."""
+    rate: builtins.str
+    """Such as "5/s", "100/m" or "1000/h". No window of that length holds more
+    starts.
+    """
+    workers: builtins.int
+    """The most worker processes that run the block."""
+    group: builtins.str
+    """Blocks with the same group share concurrency, rate and workers."""
+    per: builtins.str
+    """"credential" if concurrency and rate count for each credential separately."""
+    @property
+    def timeout(self) -> google.protobuf.duration_pb2.Duration:
+        """Ends a run with ERROR_CODE_TIMEOUT, counted from the block's start."""
+
+    def __init__(
+        self,
+        *,
+        concurrency: builtins.int = ...,
+        rate: builtins.str = ...,
+        workers: builtins.int = ...,
+        timeout: google.protobuf.duration_pb2.Duration | None = ...,
+        group: builtins.str = ...,
+        per: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["concurrency", b"concurrency", "group", b"group", "per", b"per", "rate", b"rate", "timeout", b"timeout", "workers", b"workers"]) -> None: ...
+
+global___Limits = Limits
 
 @typing.final
 class Webhook(google.protobuf.message.Message):

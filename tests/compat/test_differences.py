@@ -255,7 +255,7 @@ def test_time_limit(tmp_path):
         init = f"self.execution_timeout_seconds = {limit}"
         files[f"{name}.py"] = block(name, before=before, init=init)
     catalog = find(write(tmp_path, files))
-    assert [found.timeout for found in catalog.blocks] == [None, 1800]
+    assert [found.limits.timeout for found in catalog.blocks] == [None, 1800]
     assert "a number above 0" in failures(catalog)["Wrong.py"].message
 
 

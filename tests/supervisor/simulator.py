@@ -14,7 +14,7 @@ from blockhost.supervisor.scheduling import commands
 from blockhost.supervisor.scheduling.blame import Exit
 from blockhost.supervisor.scheduling.pool import Pool
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
+from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerGroup, WorkerState
 from blockhost.supervisor.scheduling.watchdog import Sample
 
 TICK = 0.02
@@ -59,11 +59,22 @@ class Process:
 
 
 class Simulator:
-    def __init__(self, blocks=("A", "B"), exclusive=(), clock=None, budget=None, **settings):
+    def __init__(
+        self, blocks=("A", "B"), exclusive=(), groups=None, clock=None, budget=None, **settings
+    ):
         self.settings = replace(SETTINGS, **settings)
         self.clock = clock or Clock()
+        # `groups` gives the limit on workers for each tuple of names.
+        made = {names: WorkerGroup(limit) for names, limit in (groups or {}).items()}
+        group_of = {name: group for names, group in made.items() for name in names}
         self.blocks = {
-            name: BlockState(number, name, "m", name in exclusive or self.settings.all_exclusive)
+            name: BlockState(
+                number,
+                name,
+                "m",
+                name in exclusive or self.settings.all_exclusive,
+                group_of.get(name),
+            )
             for number, name in enumerate(blocks)
         }
         self.processes = {}
@@ -87,6 +98,7 @@ class Simulator:
             case commands.Import(_, block):
                 assert process.ready and not process.importing and block not in process.blocks
                 process.importing = block
+                assert not block.group or len(self.holders(block)) <= block.group.limit
             case commands.Start(_, run):
                 assert not process.killed and run.block in process.blocks
                 process.unclaimed[run.ticket] = run
@@ -233,6 +245,14 @@ class Simulator:
         """Imports these blocks, into one worker if there is only one."""
         for name in names:
             self.finish(self.begin(name))
+
+    def holders(self, block):
+        """Returns the processes that have a block of this block's group, or are importing one."""
+        return [
+            process
+            for process in self.processes.values()
+            if any(b and b.group is block.group for b in (*process.blocks, process.importing))
+        ]
 
     def process_of(self, run):
         return self.processes[run.worker]

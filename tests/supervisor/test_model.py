@@ -3,7 +3,7 @@
 The simulator checks that no run ends or begins twice. The rest of the promises are here.
 """
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -13,6 +13,7 @@ from blockhost.supervisor.scheduling.table import Occupancy
 from tests.supervisor.simulator import TICK, Clock, Simulator
 
 BLOCKS = ("A", "B", "Exclusive")
+GROUPS = [{}, {}, {("A",): 1}, {("A", "Exclusive"): 1}, {("A", "B"): 2}, {("A",): 1, ("B",): 1}]
 # Which of the things that could happen does. It wraps around, so that every number is valid.
 picks = st.integers(0, 30)
 
@@ -22,13 +23,19 @@ def pick(options, number):
 
 
 class Histories(RuleBasedStateMachine):
-    @initialize(workers=st.integers(1, 2), extra=st.integers(0, 2), all_exclusive=st.booleans())
-    def start(self, workers, extra, all_exclusive):
+    @initialize(
+        workers=st.integers(1, 2),
+        extra=st.integers(0, 2),
+        all_exclusive=st.booleans(),
+        groups=st.sampled_from(GROUPS),
+    )
+    def start(self, workers, extra, all_exclusive, groups):
         self.options = {
             "clock": Clock(),
             "workers": workers,
             "max_workers": workers + extra,
             "all_exclusive": all_exclusive and extra != 1,
+            "groups": groups,
             "kill_grace": 0.5,
             "idle_seconds": 2,
         }
@@ -150,11 +157,19 @@ class Histories(RuleBasedStateMachine):
             self.settle()
         *old, newest = self.pools
         assert [len(sim.processes) for sim in old] == [0] * len(old)
-        assert len(newest.processes) == newest.settings.workers
+        general = [worker for worker in newest.processes if not worker.groups]
+        assert len(general) == newest.settings.workers or newest.pool.fleet.is_full
+        assert len(newest.processes) - len(general) <= len(self.options["groups"])
         assert not newest.pool.fleet.is_broken
 
 
 TestHistories = Histories.TestCase
 TestHistories.settings = settings(
-    derandomize=True, database=None, deadline=None, max_examples=150, stateful_step_count=60
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    stateful_step_count=60,
+    # Shrinking a failing history takes minutes. Add `Phase.shrink` when you have one.
+    phases=[Phase.generate],
 )

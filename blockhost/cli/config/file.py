@@ -10,6 +10,7 @@ from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.cli.config.table import Table
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT, ConfigFile, EnvironmentSpec
+from blockhost.model.limits import LIMIT_NAMES, BadLimit, Limits, checked
 
 # This keeps a wrong path, such as a log or a device, from being read whole.
 _MAX_BYTES = 1 << 20
@@ -38,10 +39,27 @@ def _environment(table: Table) -> EnvironmentSpec:
     )
 
 
+def _limits(table: Table) -> Limits:
+    table.allow_only(LIMIT_NAMES)
+    given = Limits(
+        concurrency=table.get("concurrency", int),
+        rate=table.get("rate", str, 'write it in quotes, as in "5/s"'),
+        workers=table.get("workers", int),
+        timeout=table.get("timeout", float, "give it in seconds"),
+        group=table.get("group", str),
+        per=table.get("per", str),
+    )
+    try:
+        return checked(given)
+    except BadLimit as error:
+        raise table.error(error.name, error.problem) from None
+
+
 # Each table of the file, and the function that reads one of its entries. `ConfigFile` has a field
 # of the same name.
 _TABLES: dict[str, Callable[[Table], Any]] = {
     "environments": _environment,
+    "limits": _limits,
 }
 
 

@@ -6,6 +6,7 @@ import json
 from blockhost.host.registry import Registry
 from blockhost.model.catalog import BlockDescription, LoadFailure
 from blockhost.model.credentials import Entry
+from blockhost.model.limits import NO_LIMITS, Limits
 from blockhost.model.outcome import bounded
 from blockhost.server.grpc.paging import PAGE_BYTES, page
 from blockhost.v1 import blockhost_pb2 as pb
@@ -64,6 +65,21 @@ def failure_messages(failures: list[LoadFailure]) -> list[pb.LoadFailure]:
     ]
 
 
+def _limits_message(limits: Limits) -> pb.Limits | None:
+    if limits == NO_LIMITS:
+        return None
+    message = pb.Limits(
+        concurrency=limits.concurrency or 0,
+        rate=limits.rate or "",
+        workers=limits.workers or 0,
+        group=limits.group or "",
+        per=limits.per or "",
+    )
+    if limits.timeout:
+        message.timeout.FromNanoseconds(round(limits.timeout * 1e9))
+    return message
+
+
 def block_message(block: BlockDescription) -> pb.Block:
     return pb.Block(
         id=block.id,
@@ -95,5 +111,6 @@ def block_message(block: BlockDescription) -> pb.Block:
         static_output=block.static_output,
         is_sensitive_action=block.is_sensitive_action,
         disabled=block.disabled,
+        limits=_limits_message(block.limits),
         webhook=pb.Webhook(**vars(block.webhook)) if block.webhook else None,
     )

@@ -76,8 +76,12 @@ class Fleet:
 
         A draining worker keeps its place in the pool until its last run ends, which may be never.
         """
-        others = (other for other in self.workers if other is not worker and not other.is_leaving)
-        return len(self.workers) < self.maximum or any(others)
+        others = [other for other in self.workers if other is not worker and not other.is_leaving]
+        for group in worker.groups:
+            holders = [other for other in self.workers if group in other.groups]
+            if len(holders) >= group.limit and not any(other in holders for other in others):
+                return False
+        return len(self.workers) < self.maximum or bool(others)
 
     def grow(self, wanted: int = 0, *, beyond_maximum: int = 0) -> None:
         """Starts workers until the minimum is met and `wanted` of them are on their way."""
@@ -87,7 +91,7 @@ class Fleet:
         self._wanted = max(self._wanted, wanted)
         staying = self._staying()
         starting = sum(worker.phase is Phase.STARTING for worker in staying)
-        count = max(self._least() - len(staying), wanted - starting)
+        count = max(self._least() - sum(not worker.groups for worker in staying), wanted - starting)
         if self._budget:
             room = self._budget.room(self, beyond_maximum)
         else:
@@ -128,14 +132,24 @@ class Fleet:
             if worker.is_open and worker.is_idle and now - worker.last_used > self._idle_seconds
         ]
         # While runs wait, an idle worker may be the one that is kept for shared runs.
-        for worker in () if runs_wait else idle[: max(0, len(staying) - self.minimum)]:
-            self.retire(worker)
+        for worker in () if runs_wait else idle:
+            if self._is_extra(worker):
+                self.retire(worker)
         if self._budget:
             self._keep_to_share(self._budget)
         elif len(staying) > self.maximum and not any(worker.importing for worker in staying):
             self.retire(staying[-1])  # It was started to serve during an import.
         self._wanted = 0
         self.grow()
+
+    def _is_extra(self, worker: WorkerState) -> bool:
+        others = [other for other in self.workers if other is not worker and not other.is_leaving]
+        if not worker.groups:
+            return sum(not other.groups for other in others) >= self.minimum
+        # A group keeps one worker, so that its model is not loaded again after each pause.
+        return self._superseded or all(
+            any(group in other.groups for other in others) for group in worker.groups
+        )
 
     def note_failed_fork(self, worker: WorkerState, problem: str) -> None:
         self.workers.remove(worker)
@@ -187,5 +201,5 @@ class Fleet:
         # An import is not cut short, and one more worker may serve while it lasts.
         able = [worker for worker in reversed(staying) if not worker.importing]
         excess = len(staying) - budget.share(self) - (len(able) < len(staying))
-        for worker in sorted(able, key=lambda worker: len(worker.runs))[: max(excess, 0)]:
+        for worker in sorted(able, key=lambda w: (len(w.runs), bool(w.groups)))[: max(excess, 0)]:
             self.retire(worker)

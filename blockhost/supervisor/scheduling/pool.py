@@ -74,6 +74,9 @@ class Pool:
     def unresponsive_workers(self) -> int:
         return sum(watchdog.is_unresponsive for watchdog in self._watchdogs.values())
 
+    def waiting_runs(self, block: BlockState) -> int:
+        return sum(len(queue) for (waits, _), queue in self._waiting.items() if waits is block)
+
     # Events from the host.
 
     def submit(self, run: RunState) -> None:
@@ -156,6 +159,8 @@ class Pool:
     def damaged(self, worker: WorkerState, ticket: int, damage: Damage) -> None:
         """The run with this ticket, which may have ended, has made the worker unfit to keep."""
         block, text = self._block_of(ticket), _DAMAGE_TEXTS[damage]
+        if block.group and damage is Damage.WORK_LEFT_RUNNING:
+            return  # A new worker would load its model again after every timeout.
         self._log(
             logging.INFO, f'worker {worker.pid} will be replaced: block "{block.name}" {text}'
         )
@@ -217,7 +222,7 @@ class Pool:
                 if watchdog.blamed_for >= STALL_SECONDS and (suspect := watchdog.suspect()):
                     stalls[self._block_of(suspect)] += 1
                 self._count_stall(worker, watchdog)
-        self._placement.stalling = {block for block, count in stalls.items() if count > 1}
+        self._placement.stalling = {b for b, count in stalls.items() if count > 1 and not b.group}
         self._conduct.review()
         self.fleet.tend(runs_wait=bool(self._waiting))
         if self.fleet.is_broken:
@@ -248,7 +253,8 @@ class Pool:
         steps = watchdog.pulse.steps
         first = worker.first_stalls.setdefault(block, steps) == steps
         if steps != worker.counted_stall:
-            counts = not first or watchdog.blamed_for >= _SET_UP_SECONDS
+            # A block with workers of its own has no neighbours that it could be kept from.
+            counts = not block.group and (not first or watchdog.blamed_for >= _SET_UP_SECONDS)
             self._conduct.note_stall(block, watchdog.blamed_for, counts)
             if counts:
                 worker.counted_stall = steps

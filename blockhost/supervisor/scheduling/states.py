@@ -2,16 +2,32 @@
 
 from typing import NamedTuple
 
+from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
 from blockhost.model.outcome import Failure
 from blockhost.supervisor.scheduling.holds import Holds
 from blockhost.supervisor.scheduling.table import Event, Occupancy, Phase, State, after
 
 
+class WorkerGroup:
+    """The blocks that share one limit on their workers. It may be a single block."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
 class BlockState:
-    def __init__(self, number: int, name: str, module: str, always_exclusive: bool) -> None:
+    def __init__(
+        self,
+        number: int,
+        name: str,
+        module: str,
+        always_exclusive: bool,
+        group: WorkerGroup | None = None,
+    ) -> None:
         self.number = number
         self.name = name
         self.module = module
+        self.group = group
         self.always_exclusive = always_exclusive
         """Its author or the operator has chosen that each run has a worker to itself."""
         self.exclusive = always_exclusive
@@ -54,6 +70,8 @@ class WorkerState:
         """By ticket. Some may not have begun."""
         self.blocks: set[BlockState] = set()
         """Those that it has imported."""
+        self.groups: set[WorkerGroup] = set()
+        """Those of which it has begun to import a block."""
         self.importing: ImportInProgress | None = None
         self.first_stalls: dict[BlockState, int] = {}
         """Each block's first long stall here. A stall is named by the pulse's count of steps."""
@@ -81,6 +99,9 @@ class WorkerState:
         self._state = state
         self.phase, self.occupancy, self.exit_cause = state
         self.is_open = self.phase is Phase.SERVING and self.occupancy is Occupancy.SHARED
+
+    def can_take(self, block: BlockState) -> bool:
+        return block in self.blocks and len(self.runs) < MAX_RUNS_IN_A_WORKER
 
     @property
     def is_idle(self) -> bool:

@@ -157,7 +157,7 @@ const (
 	// The block yielded an undeclared pin, or a value that does not fit its pin or
 	// has no JSON form.
 	ErrorCode_ERROR_CODE_INVALID_OUTPUT ErrorCode = 11
-	// The request's timeout passed.
+	// The request's timeout passed, or the one in the block's limits.
 	ErrorCode_ERROR_CODE_TIMEOUT ErrorCode = 12
 	// The run went over the memory limit, or a value over the size limit.
 	ErrorCode_ERROR_CODE_RESOURCE_LIMIT ErrorCode = 13
@@ -586,7 +586,9 @@ type Block struct {
 	Webhook *Webhook `protobuf:"bytes,15,opt,name=webhook,proto3" json:"webhook,omitempty"`
 	// The name of the Python environment that runs the block. It is "default"
 	// unless the host's configuration file defines others.
-	Environment   string `protobuf:"bytes,16,opt,name=environment,proto3" json:"environment,omitempty"`
+	Environment string `protobuf:"bytes,16,opt,name=environment,proto3" json:"environment,omitempty"`
+	// The limits that this host applies to the block's runs. Unset if it has none.
+	Limits        *Limits `protobuf:"bytes,17,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -733,6 +735,108 @@ func (x *Block) GetEnvironment() string {
 	return ""
 }
 
+func (x *Block) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// Limits on a block's runs, counted for one host. A field that is zero, empty or
+// unset means no limit. A run over a limit is accepted and waits its turn, and
+// its request's timeout goes on meanwhile. If too many runs wait, further ones
+// are refused with UNAVAILABLE.
+type Limits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most runs in progress at once.
+	Concurrency int32 `protobuf:"varint,1,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	// Such as "5/s", "100/m" or "1000/h". No window of that length holds more
+	// starts.
+	Rate string `protobuf:"bytes,2,opt,name=rate,proto3" json:"rate,omitempty"`
+	// The most worker processes that run the block.
+	Workers int32 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
+	// Ends a run with ERROR_CODE_TIMEOUT, counted from the block's start.
+	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// Blocks with the same group share concurrency, rate and workers.
+	Group string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
+	// "credential" if concurrency and rate count for each credential separately.
+	Per           string `protobuf:"bytes,6,opt,name=per,proto3" json:"per,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Limits) GetConcurrency() int32 {
+	if x != nil {
+		return x.Concurrency
+	}
+	return 0
+}
+
+func (x *Limits) GetRate() string {
+	if x != nil {
+		return x.Rate
+	}
+	return ""
+}
+
+func (x *Limits) GetWorkers() int32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Limits) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Limits) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Limits) GetPer() string {
+	if x != nil {
+		return x.Per
+	}
+	return ""
+}
+
 // The events that a trigger wants. The host neither registers nor receives
 // webhooks. The caller does both, and runs the block with the body of each
 // event as the input "payload".
@@ -757,7 +861,7 @@ type Webhook struct {
 
 func (x *Webhook) Reset() {
 	*x = Webhook{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +873,7 @@ func (x *Webhook) String() string {
 func (*Webhook) ProtoMessage() {}
 
 func (x *Webhook) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[6]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +886,7 @@ func (x *Webhook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Webhook.ProtoReflect.Descriptor instead.
 func (*Webhook) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{6}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Webhook) GetProvider() string {
@@ -848,7 +952,7 @@ type CredentialField struct {
 
 func (x *CredentialField) Reset() {
 	*x = CredentialField{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +964,7 @@ func (x *CredentialField) String() string {
 func (*CredentialField) ProtoMessage() {}
 
 func (x *CredentialField) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[7]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +977,7 @@ func (x *CredentialField) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialField.ProtoReflect.Descriptor instead.
 func (*CredentialField) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{7}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CredentialField) GetName() string {
@@ -949,7 +1053,7 @@ type Cost struct {
 
 func (x *Cost) Reset() {
 	*x = Cost{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1065,7 @@ func (x *Cost) String() string {
 func (*Cost) ProtoMessage() {}
 
 func (x *Cost) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[8]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1078,7 @@ func (x *Cost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cost.ProtoReflect.Descriptor instead.
 func (*Cost) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{8}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Cost) GetAmount() int64 {
@@ -1044,7 +1148,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1160,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[9]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1173,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{9}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunRequest) GetBlock() string {
@@ -1167,7 +1271,7 @@ type RunContext struct {
 
 func (x *RunContext) Reset() {
 	*x = RunContext{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1283,7 @@ func (x *RunContext) String() string {
 func (*RunContext) ProtoMessage() {}
 
 func (x *RunContext) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[10]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1296,7 @@ func (x *RunContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunContext.ProtoReflect.Descriptor instead.
 func (*RunContext) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{10}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RunContext) GetGraphId() string {
@@ -1255,7 +1359,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1371,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[11]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1384,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{11}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RunResponse) GetFrames() []*Frame {
@@ -1307,7 +1411,7 @@ type RunBatchRequest struct {
 
 func (x *RunBatchRequest) Reset() {
 	*x = RunBatchRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1423,7 @@ func (x *RunBatchRequest) String() string {
 func (*RunBatchRequest) ProtoMessage() {}
 
 func (x *RunBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[12]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1436,7 @@ func (x *RunBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunBatchRequest.ProtoReflect.Descriptor instead.
 func (*RunBatchRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{12}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RunBatchRequest) GetRun() *RunRequest {
@@ -1367,7 +1471,7 @@ type RunBatchResponse struct {
 
 func (x *RunBatchResponse) Reset() {
 	*x = RunBatchResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1483,7 @@ func (x *RunBatchResponse) String() string {
 func (*RunBatchResponse) ProtoMessage() {}
 
 func (x *RunBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[13]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1496,7 @@ func (x *RunBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunBatchResponse.ProtoReflect.Descriptor instead.
 func (*RunBatchResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{13}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RunBatchResponse) GetItems() []*BatchItem {
@@ -1415,7 +1519,7 @@ type BatchItem struct {
 
 func (x *BatchItem) Reset() {
 	*x = BatchItem{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1531,7 @@ func (x *BatchItem) String() string {
 func (*BatchItem) ProtoMessage() {}
 
 func (x *BatchItem) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[14]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1544,7 @@ func (x *BatchItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchItem.ProtoReflect.Descriptor instead.
 func (*BatchItem) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{14}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BatchItem) GetIndex() int32 {
@@ -1477,7 +1581,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1593,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[15]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1606,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{15}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Frame) GetKind() isFrame_Kind {
@@ -1625,7 +1729,7 @@ type StartedFrame struct {
 
 func (x *StartedFrame) Reset() {
 	*x = StartedFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1741,7 @@ func (x *StartedFrame) String() string {
 func (*StartedFrame) ProtoMessage() {}
 
 func (x *StartedFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1754,7 @@ func (x *StartedFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartedFrame.ProtoReflect.Descriptor instead.
 func (*StartedFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StartedFrame) GetRunId() string {
@@ -1689,7 +1793,7 @@ type OutputFrame struct {
 
 func (x *OutputFrame) Reset() {
 	*x = OutputFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1805,7 @@ func (x *OutputFrame) String() string {
 func (*OutputFrame) ProtoMessage() {}
 
 func (x *OutputFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1818,7 @@ func (x *OutputFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFrame.ProtoReflect.Descriptor instead.
 func (*OutputFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *OutputFrame) GetName() string {
@@ -1760,7 +1864,7 @@ type LogFrame struct {
 
 func (x *LogFrame) Reset() {
 	*x = LogFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1876,7 @@ func (x *LogFrame) String() string {
 func (*LogFrame) ProtoMessage() {}
 
 func (x *LogFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1889,7 @@ func (x *LogFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogFrame.ProtoReflect.Descriptor instead.
 func (*LogFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogFrame) GetLevel() LogLevel {
@@ -1818,7 +1922,7 @@ type HeartbeatFrame struct {
 
 func (x *HeartbeatFrame) Reset() {
 	*x = HeartbeatFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1934,7 @@ func (x *HeartbeatFrame) String() string {
 func (*HeartbeatFrame) ProtoMessage() {}
 
 func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1947,7 @@ func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatFrame.ProtoReflect.Descriptor instead.
 func (*HeartbeatFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
 }
 
 // The run failed.
@@ -1874,7 +1978,7 @@ type ErrorFrame struct {
 
 func (x *ErrorFrame) Reset() {
 	*x = ErrorFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +1990,7 @@ func (x *ErrorFrame) String() string {
 func (*ErrorFrame) ProtoMessage() {}
 
 func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2003,7 @@ func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorFrame.ProtoReflect.Descriptor instead.
 func (*ErrorFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ErrorFrame) GetCode() ErrorCode {
@@ -1971,7 +2075,7 @@ type Violation struct {
 
 func (x *Violation) Reset() {
 	*x = Violation{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2087,7 @@ func (x *Violation) String() string {
 func (*Violation) ProtoMessage() {}
 
 func (x *Violation) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2100,7 @@ func (x *Violation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Violation.ProtoReflect.Descriptor instead.
 func (*Violation) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Violation) GetPath() string {
@@ -2024,7 +2128,7 @@ type DoneFrame struct {
 
 func (x *DoneFrame) Reset() {
 	*x = DoneFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2140,7 @@ func (x *DoneFrame) String() string {
 func (*DoneFrame) ProtoMessage() {}
 
 func (x *DoneFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2153,7 @@ func (x *DoneFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DoneFrame.ProtoReflect.Descriptor instead.
 func (*DoneFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DoneFrame) GetUsage() *Usage {
@@ -2086,7 +2190,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2202,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2215,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Usage) GetWallTime() *durationpb.Duration {
@@ -2192,7 +2296,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2204,7 +2308,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2217,7 +2321,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListCredentialsRequest) GetPageSize() int32 {
@@ -2254,7 +2358,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2370,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2383,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*CredentialInfo {
@@ -2315,7 +2419,7 @@ type CredentialInfo struct {
 
 func (x *CredentialInfo) Reset() {
 	*x = CredentialInfo{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2431,7 @@ func (x *CredentialInfo) String() string {
 func (*CredentialInfo) ProtoMessage() {}
 
 func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2444,7 @@ func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialInfo.ProtoReflect.Descriptor instead.
 func (*CredentialInfo) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{26}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CredentialInfo) GetId() string {
@@ -2400,7 +2504,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2516,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2529,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{27}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FileInfo) GetRef() string {
@@ -2484,7 +2588,7 @@ type PutFileRequest struct {
 
 func (x *PutFileRequest) Reset() {
 	*x = PutFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2496,7 +2600,7 @@ func (x *PutFileRequest) String() string {
 func (*PutFileRequest) ProtoMessage() {}
 
 func (x *PutFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2509,7 +2613,7 @@ func (x *PutFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutFileRequest.ProtoReflect.Descriptor instead.
 func (*PutFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{28}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PutFileRequest) GetName() string {
@@ -2551,7 +2655,7 @@ type PutFileResponse struct {
 
 func (x *PutFileResponse) Reset() {
 	*x = PutFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2563,7 +2667,7 @@ func (x *PutFileResponse) String() string {
 func (*PutFileResponse) ProtoMessage() {}
 
 func (x *PutFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2576,7 +2680,7 @@ func (x *PutFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutFileResponse.ProtoReflect.Descriptor instead.
 func (*PutFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{29}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PutFileResponse) GetFile() *FileInfo {
@@ -2597,7 +2701,7 @@ type GetFileRequest struct {
 
 func (x *GetFileRequest) Reset() {
 	*x = GetFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2609,7 +2713,7 @@ func (x *GetFileRequest) String() string {
 func (*GetFileRequest) ProtoMessage() {}
 
 func (x *GetFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2622,7 +2726,7 @@ func (x *GetFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFileRequest.ProtoReflect.Descriptor instead.
 func (*GetFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{30}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetFileRequest) GetRef() string {
@@ -2645,7 +2749,7 @@ type GetFileResponse struct {
 
 func (x *GetFileResponse) Reset() {
 	*x = GetFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2657,7 +2761,7 @@ func (x *GetFileResponse) String() string {
 func (*GetFileResponse) ProtoMessage() {}
 
 func (x *GetFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2670,7 +2774,7 @@ func (x *GetFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFileResponse.ProtoReflect.Descriptor instead.
 func (*GetFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{31}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetFileResponse) GetFile() *FileInfo {
@@ -2698,7 +2802,7 @@ type DeleteFileRequest struct {
 
 func (x *DeleteFileRequest) Reset() {
 	*x = DeleteFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2710,7 +2814,7 @@ func (x *DeleteFileRequest) String() string {
 func (*DeleteFileRequest) ProtoMessage() {}
 
 func (x *DeleteFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2723,7 +2827,7 @@ func (x *DeleteFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFileRequest.ProtoReflect.Descriptor instead.
 func (*DeleteFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{32}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteFileRequest) GetRef() string {
@@ -2742,7 +2846,7 @@ type DeleteFileResponse struct {
 
 func (x *DeleteFileResponse) Reset() {
 	*x = DeleteFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2754,7 +2858,7 @@ func (x *DeleteFileResponse) String() string {
 func (*DeleteFileResponse) ProtoMessage() {}
 
 func (x *DeleteFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2767,7 +2871,7 @@ func (x *DeleteFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFileResponse.ProtoReflect.Descriptor instead.
 func (*DeleteFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{33}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{34}
 }
 
 var File_blockhost_v1_blockhost_proto protoreflect.FileDescriptor
@@ -2793,7 +2897,7 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x0fGetBlockRequest\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\tR\x05block\"=\n" +
 	"\x10GetBlockResponse\x12)\n" +
-	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\xe9\x04\n" +
+	"\x05block\x18\x01 \x01(\v2\x13.blockhost.v1.BlockR\x05block\"\x97\x05\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12 \n" +
@@ -2814,7 +2918,15 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x13is_sensitive_action\x18\r \x01(\bR\x11isSensitiveAction\x12\x1a\n" +
 	"\bdisabled\x18\x0e \x01(\bR\bdisabled\x12/\n" +
 	"\awebhook\x18\x0f \x01(\v2\x15.blockhost.v1.WebhookR\awebhook\x12 \n" +
-	"\venvironment\x18\x10 \x01(\tR\venvironment\"\xc2\x01\n" +
+	"\venvironment\x18\x10 \x01(\tR\venvironment\x12,\n" +
+	"\x06limits\x18\x11 \x01(\v2\x14.blockhost.v1.LimitsR\x06limits\"\xb5\x01\n" +
+	"\x06Limits\x12 \n" +
+	"\vconcurrency\x18\x01 \x01(\x05R\vconcurrency\x12\x12\n" +
+	"\x04rate\x18\x02 \x01(\tR\x04rate\x12\x18\n" +
+	"\aworkers\x18\x03 \x01(\x05R\aworkers\x123\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x14\n" +
+	"\x05group\x18\x05 \x01(\tR\x05group\x12\x10\n" +
+	"\x03per\x18\x06 \x01(\tR\x03per\"\xc2\x01\n" +
 	"\aWebhook\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12!\n" +
 	"\fwebhook_type\x18\x02 \x01(\tR\vwebhookType\x12'\n" +
@@ -3019,7 +3131,7 @@ func file_blockhost_v1_blockhost_proto_rawDescGZIP() []byte {
 }
 
 var file_blockhost_v1_blockhost_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_blockhost_v1_blockhost_proto_goTypes = []any{
 	(LogLevel)(0),                   // 0: blockhost.v1.LogLevel
 	(ErrorCode)(0),                  // 1: blockhost.v1.ErrorCode
@@ -3029,94 +3141,97 @@ var file_blockhost_v1_blockhost_proto_goTypes = []any{
 	(*GetBlockRequest)(nil),         // 5: blockhost.v1.GetBlockRequest
 	(*GetBlockResponse)(nil),        // 6: blockhost.v1.GetBlockResponse
 	(*Block)(nil),                   // 7: blockhost.v1.Block
-	(*Webhook)(nil),                 // 8: blockhost.v1.Webhook
-	(*CredentialField)(nil),         // 9: blockhost.v1.CredentialField
-	(*Cost)(nil),                    // 10: blockhost.v1.Cost
-	(*RunRequest)(nil),              // 11: blockhost.v1.RunRequest
-	(*RunContext)(nil),              // 12: blockhost.v1.RunContext
-	(*RunResponse)(nil),             // 13: blockhost.v1.RunResponse
-	(*RunBatchRequest)(nil),         // 14: blockhost.v1.RunBatchRequest
-	(*RunBatchResponse)(nil),        // 15: blockhost.v1.RunBatchResponse
-	(*BatchItem)(nil),               // 16: blockhost.v1.BatchItem
-	(*Frame)(nil),                   // 17: blockhost.v1.Frame
-	(*StartedFrame)(nil),            // 18: blockhost.v1.StartedFrame
-	(*OutputFrame)(nil),             // 19: blockhost.v1.OutputFrame
-	(*LogFrame)(nil),                // 20: blockhost.v1.LogFrame
-	(*HeartbeatFrame)(nil),          // 21: blockhost.v1.HeartbeatFrame
-	(*ErrorFrame)(nil),              // 22: blockhost.v1.ErrorFrame
-	(*Violation)(nil),               // 23: blockhost.v1.Violation
-	(*DoneFrame)(nil),               // 24: blockhost.v1.DoneFrame
-	(*Usage)(nil),                   // 25: blockhost.v1.Usage
-	(*ListCredentialsRequest)(nil),  // 26: blockhost.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil), // 27: blockhost.v1.ListCredentialsResponse
-	(*CredentialInfo)(nil),          // 28: blockhost.v1.CredentialInfo
-	(*FileInfo)(nil),                // 29: blockhost.v1.FileInfo
-	(*PutFileRequest)(nil),          // 30: blockhost.v1.PutFileRequest
-	(*PutFileResponse)(nil),         // 31: blockhost.v1.PutFileResponse
-	(*GetFileRequest)(nil),          // 32: blockhost.v1.GetFileRequest
-	(*GetFileResponse)(nil),         // 33: blockhost.v1.GetFileResponse
-	(*DeleteFileRequest)(nil),       // 34: blockhost.v1.DeleteFileRequest
-	(*DeleteFileResponse)(nil),      // 35: blockhost.v1.DeleteFileResponse
-	nil,                             // 36: blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	nil,                             // 37: blockhost.v1.RunRequest.CredentialsEntry
-	(*durationpb.Duration)(nil),     // 38: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 39: google.protobuf.Timestamp
+	(*Limits)(nil),                  // 8: blockhost.v1.Limits
+	(*Webhook)(nil),                 // 9: blockhost.v1.Webhook
+	(*CredentialField)(nil),         // 10: blockhost.v1.CredentialField
+	(*Cost)(nil),                    // 11: blockhost.v1.Cost
+	(*RunRequest)(nil),              // 12: blockhost.v1.RunRequest
+	(*RunContext)(nil),              // 13: blockhost.v1.RunContext
+	(*RunResponse)(nil),             // 14: blockhost.v1.RunResponse
+	(*RunBatchRequest)(nil),         // 15: blockhost.v1.RunBatchRequest
+	(*RunBatchResponse)(nil),        // 16: blockhost.v1.RunBatchResponse
+	(*BatchItem)(nil),               // 17: blockhost.v1.BatchItem
+	(*Frame)(nil),                   // 18: blockhost.v1.Frame
+	(*StartedFrame)(nil),            // 19: blockhost.v1.StartedFrame
+	(*OutputFrame)(nil),             // 20: blockhost.v1.OutputFrame
+	(*LogFrame)(nil),                // 21: blockhost.v1.LogFrame
+	(*HeartbeatFrame)(nil),          // 22: blockhost.v1.HeartbeatFrame
+	(*ErrorFrame)(nil),              // 23: blockhost.v1.ErrorFrame
+	(*Violation)(nil),               // 24: blockhost.v1.Violation
+	(*DoneFrame)(nil),               // 25: blockhost.v1.DoneFrame
+	(*Usage)(nil),                   // 26: blockhost.v1.Usage
+	(*ListCredentialsRequest)(nil),  // 27: blockhost.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil), // 28: blockhost.v1.ListCredentialsResponse
+	(*CredentialInfo)(nil),          // 29: blockhost.v1.CredentialInfo
+	(*FileInfo)(nil),                // 30: blockhost.v1.FileInfo
+	(*PutFileRequest)(nil),          // 31: blockhost.v1.PutFileRequest
+	(*PutFileResponse)(nil),         // 32: blockhost.v1.PutFileResponse
+	(*GetFileRequest)(nil),          // 33: blockhost.v1.GetFileRequest
+	(*GetFileResponse)(nil),         // 34: blockhost.v1.GetFileResponse
+	(*DeleteFileRequest)(nil),       // 35: blockhost.v1.DeleteFileRequest
+	(*DeleteFileResponse)(nil),      // 36: blockhost.v1.DeleteFileResponse
+	nil,                             // 37: blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	nil,                             // 38: blockhost.v1.RunRequest.CredentialsEntry
+	(*durationpb.Duration)(nil),     // 39: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 40: google.protobuf.Timestamp
 }
 var file_blockhost_v1_blockhost_proto_depIdxs = []int32{
 	7,  // 0: blockhost.v1.ListBlocksResponse.blocks:type_name -> blockhost.v1.Block
 	4,  // 1: blockhost.v1.ListBlocksResponse.load_failures:type_name -> blockhost.v1.LoadFailure
 	7,  // 2: blockhost.v1.GetBlockResponse.block:type_name -> blockhost.v1.Block
-	9,  // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
-	10, // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
-	8,  // 5: blockhost.v1.Block.webhook:type_name -> blockhost.v1.Webhook
-	36, // 6: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	37, // 7: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
-	12, // 8: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
-	38, // 9: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
-	0,  // 10: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
-	38, // 11: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
-	17, // 12: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
-	11, // 13: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
-	16, // 14: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
-	17, // 15: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
-	18, // 16: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
-	19, // 17: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
-	20, // 18: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
-	21, // 19: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
-	22, // 20: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
-	24, // 21: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
-	0,  // 22: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
-	39, // 23: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
-	1,  // 24: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
-	23, // 25: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
-	25, // 26: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
-	38, // 27: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
-	25, // 28: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
-	38, // 29: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	28, // 30: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
-	29, // 31: blockhost.v1.PutFileResponse.file:type_name -> blockhost.v1.FileInfo
-	29, // 32: blockhost.v1.GetFileResponse.file:type_name -> blockhost.v1.FileInfo
-	2,  // 33: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
-	5,  // 34: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
-	11, // 35: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
-	14, // 36: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
-	26, // 37: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
-	30, // 38: blockhost.v1.BlockService.PutFile:input_type -> blockhost.v1.PutFileRequest
-	32, // 39: blockhost.v1.BlockService.GetFile:input_type -> blockhost.v1.GetFileRequest
-	34, // 40: blockhost.v1.BlockService.DeleteFile:input_type -> blockhost.v1.DeleteFileRequest
-	3,  // 41: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
-	6,  // 42: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
-	13, // 43: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
-	15, // 44: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
-	27, // 45: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
-	31, // 46: blockhost.v1.BlockService.PutFile:output_type -> blockhost.v1.PutFileResponse
-	33, // 47: blockhost.v1.BlockService.GetFile:output_type -> blockhost.v1.GetFileResponse
-	35, // 48: blockhost.v1.BlockService.DeleteFile:output_type -> blockhost.v1.DeleteFileResponse
-	41, // [41:49] is the sub-list for method output_type
-	33, // [33:41] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	10, // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
+	11, // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
+	9,  // 5: blockhost.v1.Block.webhook:type_name -> blockhost.v1.Webhook
+	8,  // 6: blockhost.v1.Block.limits:type_name -> blockhost.v1.Limits
+	39, // 7: blockhost.v1.Limits.timeout:type_name -> google.protobuf.Duration
+	37, // 8: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	38, // 9: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
+	13, // 10: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
+	39, // 11: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
+	0,  // 12: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
+	39, // 13: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
+	18, // 14: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
+	12, // 15: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
+	17, // 16: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
+	18, // 17: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
+	19, // 18: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
+	20, // 19: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
+	21, // 20: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
+	22, // 21: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
+	23, // 22: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
+	25, // 23: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
+	0,  // 24: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
+	40, // 25: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
+	1,  // 26: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
+	24, // 27: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
+	26, // 28: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
+	39, // 29: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
+	26, // 30: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
+	39, // 31: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	29, // 32: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
+	30, // 33: blockhost.v1.PutFileResponse.file:type_name -> blockhost.v1.FileInfo
+	30, // 34: blockhost.v1.GetFileResponse.file:type_name -> blockhost.v1.FileInfo
+	2,  // 35: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
+	5,  // 36: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
+	12, // 37: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
+	15, // 38: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
+	27, // 39: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
+	31, // 40: blockhost.v1.BlockService.PutFile:input_type -> blockhost.v1.PutFileRequest
+	33, // 41: blockhost.v1.BlockService.GetFile:input_type -> blockhost.v1.GetFileRequest
+	35, // 42: blockhost.v1.BlockService.DeleteFile:input_type -> blockhost.v1.DeleteFileRequest
+	3,  // 43: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
+	6,  // 44: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
+	14, // 45: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
+	16, // 46: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
+	28, // 47: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
+	32, // 48: blockhost.v1.BlockService.PutFile:output_type -> blockhost.v1.PutFileResponse
+	34, // 49: blockhost.v1.BlockService.GetFile:output_type -> blockhost.v1.GetFileResponse
+	36, // 50: blockhost.v1.BlockService.DeleteFile:output_type -> blockhost.v1.DeleteFileResponse
+	43, // [43:51] is the sub-list for method output_type
+	35, // [35:43] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_blockhost_v1_blockhost_proto_init() }
@@ -3124,7 +3239,7 @@ func file_blockhost_v1_blockhost_proto_init() {
 	if File_blockhost_v1_blockhost_proto != nil {
 		return
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[15].OneofWrappers = []any{
+	file_blockhost_v1_blockhost_proto_msgTypes[16].OneofWrappers = []any{
 		(*Frame_Started)(nil),
 		(*Frame_Output)(nil),
 		(*Frame_Log)(nil),
@@ -3132,15 +3247,15 @@ func file_blockhost_v1_blockhost_proto_init() {
 		(*Frame_Error)(nil),
 		(*Frame_Done)(nil),
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[23].OneofWrappers = []any{}
-	file_blockhost_v1_blockhost_proto_msgTypes[28].OneofWrappers = []any{}
+	file_blockhost_v1_blockhost_proto_msgTypes[24].OneofWrappers = []any{}
+	file_blockhost_v1_blockhost_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_blockhost_v1_blockhost_proto_rawDesc), len(file_blockhost_v1_blockhost_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -53,7 +53,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file blockhost/v1/blockhost.proto.
  */
 export const file_blockhost_v1_blockhost: GenFile = /*@__PURE__*/
-  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2siogMKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgSJgoHd2ViaG9vaxgPIAEoCzIVLmJsb2NraG9zdC52MS5XZWJob29rEhMKC2Vudmlyb25tZW50GBAgASgJInwKB1dlYmhvb2sSEAoIcHJvdmlkZXIYASABKAkSFAoMd2ViaG9va190eXBlGAIgASgJEhcKD3Jlc291cmNlX2Zvcm1hdBgDIAEoCRIaChJldmVudF9maWx0ZXJfaW5wdXQYBCABKAkSFAoMZXZlbnRfZm9ybWF0GAUgASgJIqQCCg9DcmVkZW50aWFsRmllbGQSDAoEbmFtZRgBIAEoCRIRCglwcm92aWRlcnMYAiADKAkSDQoFdHlwZXMYAyADKAkSDgoGc2NvcGVzGAQgAygJEhAKCHJlcXVpcmVkGAUgASgIEhUKDWRpc2NyaW1pbmF0b3IYBiABKAkSVgoVZGlzY3JpbWluYXRvcl9tYXBwaW5nGAcgAygLMjcuYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZC5EaXNjcmltaW5hdG9yTWFwcGluZ0VudHJ5EhMKC2lucHV0X2ZpZWxkGAggASgJGjsKGURpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJKCgRDb3N0Eg4KBmFtb3VudBgBIAEoAxIMCgR0eXBlGAIgASgJEhMKC2ZpbHRlcl9qc29uGAMgASgJEg8KB2Rpdmlzb3IYBCABKAMinAMKClJ1blJlcXVlc3QSDQoFYmxvY2sYASABKAkSEgoKaW5wdXRfanNvbhgCIAEoCRI+CgtjcmVkZW50aWFscxgDIAMoCzIpLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0LkNyZWRlbnRpYWxzRW50cnkSKQoHY29udGV4dBgEIAEoCzIYLmJsb2NraG9zdC52MS5SdW5Db250ZXh0EioKB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEAoIYXBwcm92ZWQYBiABKAgSFQoNdmFsaWRhdGVfb25seRgHIAEoCBIVCg1zY2hlbWFfZGlnZXN0GAggASgJEikKCWxvZ19sZXZlbBgJIAEoDjIWLmJsb2NraG9zdC52MS5Mb2dMZXZlbBI1ChJoZWFydGJlYXRfaW50ZXJ2YWwYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24aMgoQQ3JlZGVudGlhbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpsBCgpSdW5Db250ZXh0EhAKCGdyYXBoX2lkGAEgASgJEhUKDWdyYXBoX3ZlcnNpb24YAiABKAUSDwoHbm9kZV9pZBgDIAEoCRIVCg1ncmFwaF9leGVjX2lkGAQgASgJEhQKDG5vZGVfZXhlY19pZBgFIAEoCRIPCgd1c2VyX2lkGAYgASgJEhUKDXVzZXJfdGltZXpvbmUYByABKAkiMgoLUnVuUmVzcG9uc2USIwoGZnJhbWVzGAEgAygLMhMuYmxvY2tob3N0LnYxLkZyYW1lImIKD1J1bkJhdGNoUmVxdWVzdBIlCgNydW4YASABKAsyGC5ibG9ja2hvc3QudjEuUnVuUmVxdWVzdBITCgtpbnB1dHNfanNvbhgCIAMoCRITCgtjb25jdXJyZW5jeRgDIAEoBSI6ChBSdW5CYXRjaFJlc3BvbnNlEiYKBWl0ZW1zGAEgAygLMhcuYmxvY2tob3N0LnYxLkJhdGNoSXRlbSI/CglCYXRjaEl0ZW0SDQoFaW5kZXgYASABKAUSIwoGZnJhbWVzGAIgAygLMhMuYmxvY2tob3N0LnYxLkZyYW1lIpkCCgVGcmFtZRItCgdzdGFydGVkGAEgASgLMhouYmxvY2tob3N0LnYxLlN0YXJ0ZWRGcmFtZUgAEisKBm91dHB1dBgCIAEoCzIZLmJsb2NraG9zdC52MS5PdXRwdXRGcmFtZUgAEiUKA2xvZxgDIAEoCzIWLmJsb2NraG9zdC52MS5Mb2dGcmFtZUgAEjEKCWhlYXJ0YmVhdBgEIAEoCzIcLmJsb2NraG9zdC52MS5IZWFydGJlYXRGcmFtZUgAEikKBWVycm9yGAUgASgLMhguYmxvY2tob3N0LnYxLkVycm9yRnJhbWVIABInCgRkb25lGAYgASgLMhcuYmxvY2tob3N0LnYxLkRvbmVGcmFtZUgAQgYKBGtpbmQiMAoMU3RhcnRlZEZyYW1lEg4KBnJ1bl9pZBgBIAEoCRIQCghibG9ja19pZBgCIAEoCSJSCgtPdXRwdXRGcmFtZRIMCgRuYW1lGAEgASgJEhIKCnZhbHVlX2pzb24YAiABKAkSDwoHcGFydGlhbBgDIAEoCBIQCghyZWRhY3RlZBgEIAEoCCJsCghMb2dGcmFtZRIlCgVsZXZlbBgBIAEoDjIWLmJsb2NraG9zdC52MS5Mb2dMZXZlbBIPCgdtZXNzYWdlGAIgASgJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhAKDkhlYXJ0YmVhdEZyYW1lIocCCgpFcnJvckZyYW1lEiUKBGNvZGUYASABKA4yFy5ibG9ja2hvc3QudjEuRXJyb3JDb2RlEg8KB21lc3NhZ2UYAiABKAkSFgoOZXhjZXB0aW9uX3R5cGUYAyABKAkSKwoKdmlvbGF0aW9ucxgEIAMoCzIXLmJsb2NraG9zdC52MS5WaW9sYXRpb24SEQoJcmV0cnlhYmxlGAUgASgIEhUKDWJsb2NrX3N0YXJ0ZWQYBiABKAgSIgoFdXNhZ2UYByABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2USLgoLcmV0cnlfYWZ0ZXIYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iKgoJVmlvbGF0aW9uEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSIvCglEb25lRnJhbWUSIgoFdXNhZ2UYASABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2UioQIKBVVzYWdlEiwKCXdhbGxfdGltZRgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxvdXRwdXRfY291bnQYAiABKAMSDwoHY3JlZGl0cxgDIAEoAxIZChFpbnB1dF90b2tlbl9jb3VudBgEIAEoAxIaChJvdXRwdXRfdG9rZW5fY291bnQYBSABKAMSHgoWY2FjaGVfcmVhZF90b2tlbl9jb3VudBgGIAEoAxIiChpjYWNoZV9jcmVhdGlvbl90b2tlbl9jb3VudBgHIAEoAxIaCg1wcm92aWRlcl9jb3N0GAggASgBSACIAQESGgoScHJvdmlkZXJfY29zdF90eXBlGAkgASgJQhAKDl9wcm92aWRlcl9jb3N0Ik4KFkxpc3RDcmVkZW50aWFsc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSDQoFYmxvY2sYAyABKAkiZQoXTGlzdENyZWRlbnRpYWxzUmVzcG9uc2USMQoLY3JlZGVudGlhbHMYASADKAsyHC5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlsKDkNyZWRlbnRpYWxJbmZvEgoKAmlkGAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEgwKBHR5cGUYAyABKAkSDQoFdGl0bGUYBCABKAkSDgoGc2NvcGVzGAUgAygJIlcKCEZpbGVJbmZvEgsKA3JlZhgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCm1lZGlhX3R5cGUYAyABKAkSDAoEc2l6ZRgEIAEoAxIOCgZzaGEyNTYYBSABKAkiXAoOUHV0RmlsZVJlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgptZWRpYV90eXBlGAIgASgJEgwKBGRhdGEYAyABKAwSEQoEc2l6ZRgEIAEoA0gAiAEBQgcKBV9zaXplIjcKD1B1dEZpbGVSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuYmxvY2tob3N0LnYxLkZpbGVJbmZvIh0KDkdldEZpbGVSZXF1ZXN0EgsKA3JlZhgBIAEoCSJFCg9HZXRGaWxlUmVzcG9uc2USJAoEZmlsZRgBIAEoCzIWLmJsb2NraG9zdC52MS5GaWxlSW5mbxIMCgRkYXRhGAIgASgMIiAKEURlbGV0ZUZpbGVSZXF1ZXN0EgsKA3JlZhgBIAEoCSIUChJEZWxldGVGaWxlUmVzcG9uc2UqegoITG9nTGV2ZWwSGQoVTE9HX0xFVkVMX1VOU1BFQ0lGSUVEEAASEwoPTE9HX0xFVkVMX0RFQlVHEAESEgoOTE9HX0xFVkVMX0lORk8QAhIVChFMT0dfTEVWRUxfV0FSTklORxADEhMKD0xPR19MRVZFTF9FUlJPUhAEKp8ECglFcnJvckNvZGUSGgoWRVJST1JfQ09ERV9VTlNQRUNJRklFRBAAEhwKGEVSUk9SX0NPREVfSU5WQUxJRF9JTlBVVBABEh4KGkVSUk9SX0NPREVfU0NIRU1BX01JU01BVENIEAISHQoZRVJST1JfQ09ERV9CTE9DS19ESVNBQkxFRBADEiAKHEVSUk9SX0NPREVfQVBQUk9WQUxfUkVRVUlSRUQQBBIjCh9FUlJPUl9DT0RFX0NSRURFTlRJQUxfTk9UX0ZPVU5EEAUSIgoeRVJST1JfQ09ERV9DUkVERU5USUFMX1JFSkVDVEVEEAYSIQodRVJST1JfQ09ERV9DUkVERU5USUFMX0VYUElSRUQQBxIlCiFFUlJPUl9DT0RFX0NSRURFTlRJQUxfVU5BVkFJTEFCTEUQCBIbChdFUlJPUl9DT0RFX0JMT0NLX0ZBSUxFRBAJEh4KGkVSUk9SX0NPREVfQkxPQ0tfRVhDRVBUSU9OEAoSHQoZRVJST1JfQ09ERV9JTlZBTElEX09VVFBVVBALEhYKEkVSUk9SX0NPREVfVElNRU9VVBAMEh0KGUVSUk9SX0NPREVfUkVTT1VSQ0VfTElNSVQQDRIaChZFUlJPUl9DT0RFX1dPUktFUl9MT1NUEA4SHAoYRVJST1JfQ09ERV9TSFVUVElOR19ET1dOEA8SFwoTRVJST1JfQ09ERV9JTlRFUk5BTBAQMo4FCgxCbG9ja1NlcnZpY2USVAoKTGlzdEJsb2NrcxIfLmJsb2NraG9zdC52MS5MaXN0QmxvY2tzUmVxdWVzdBogLmJsb2NraG9zdC52MS5MaXN0QmxvY2tzUmVzcG9uc2UiA5ACARJOCghHZXRCbG9jaxIdLmJsb2NraG9zdC52MS5HZXRCbG9ja1JlcXVlc3QaHi5ibG9ja2hvc3QudjEuR2V0QmxvY2tSZXNwb25zZSIDkAIBEjwKA1J1bhIYLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0GhkuYmxvY2tob3N0LnYxLlJ1blJlc3BvbnNlMAESSwoIUnVuQmF0Y2gSHS5ibG9ja2hvc3QudjEuUnVuQmF0Y2hSZXF1ZXN0Gh4uYmxvY2tob3N0LnYxLlJ1bkJhdGNoUmVzcG9uc2UwARJjCg9MaXN0Q3JlZGVudGlhbHMSJC5ibG9ja2hvc3QudjEuTGlzdENyZWRlbnRpYWxzUmVxdWVzdBolLmJsb2NraG9zdC52MS5MaXN0Q3JlZGVudGlhbHNSZXNwb25zZSIDkAIBEkgKB1B1dEZpbGUSHC5ibG9ja2hvc3QudjEuUHV0RmlsZVJlcXVlc3QaHS5ibG9ja2hvc3QudjEuUHV0RmlsZVJlc3BvbnNlKAESTQoHR2V0RmlsZRIcLmJsb2NraG9zdC52MS5HZXRGaWxlUmVxdWVzdBodLmJsb2NraG9zdC52MS5HZXRGaWxlUmVzcG9uc2UiA5ACATABEk8KCkRlbGV0ZUZpbGUSHy5ibG9ja2hvc3QudjEuRGVsZXRlRmlsZVJlcXVlc3QaIC5ibG9ja2hvc3QudjEuRGVsZXRlRmlsZVJlc3BvbnNlQlIKDGJsb2NraG9zdC52MUIOQmxvY2tob3N0UHJvdG9QAVohYmxvY2tob3N0L2Jsb2NraG9zdHYxO2Jsb2NraG9zdHYxqgIMQmxvY2tob3N0LlYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2siyAMKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgSJgoHd2ViaG9vaxgPIAEoCzIVLmJsb2NraG9zdC52MS5XZWJob29rEhMKC2Vudmlyb25tZW50GBAgASgJEiQKBmxpbWl0cxgRIAEoCzIULmJsb2NraG9zdC52MS5MaW1pdHMihAEKBkxpbWl0cxITCgtjb25jdXJyZW5jeRgBIAEoBRIMCgRyYXRlGAIgASgJEg8KB3dvcmtlcnMYAyABKAUSKgoHdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVncm91cBgFIAEoCRILCgNwZXIYBiABKAkifAoHV2ViaG9vaxIQCghwcm92aWRlchgBIAEoCRIUCgx3ZWJob29rX3R5cGUYAiABKAkSFwoPcmVzb3VyY2VfZm9ybWF0GAMgASgJEhoKEmV2ZW50X2ZpbHRlcl9pbnB1dBgEIAEoCRIUCgxldmVudF9mb3JtYXQYBSABKAkipAIKD0NyZWRlbnRpYWxGaWVsZBIMCgRuYW1lGAEgASgJEhEKCXByb3ZpZGVycxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZzY29wZXMYBCADKAkSEAoIcmVxdWlyZWQYBSABKAgSFQoNZGlzY3JpbWluYXRvchgGIAEoCRJWChVkaXNjcmltaW5hdG9yX21hcHBpbmcYByADKAsyNy5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEZpZWxkLkRpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSEwoLaW5wdXRfZmllbGQYCCABKAkaOwoZRGlzY3JpbWluYXRvck1hcHBpbmdFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkoKBENvc3QSDgoGYW1vdW50GAEgASgDEgwKBHR5cGUYAiABKAkSEwoLZmlsdGVyX2pzb24YAyABKAkSDwoHZGl2aXNvchgEIAEoAyKcAwoKUnVuUmVxdWVzdBINCgVibG9jaxgBIAEoCRISCgppbnB1dF9qc29uGAIgASgJEj4KC2NyZWRlbnRpYWxzGAMgAygLMikuYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QuQ3JlZGVudGlhbHNFbnRyeRIpCgdjb250ZXh0GAQgASgLMhguYmxvY2tob3N0LnYxLlJ1bkNvbnRleHQSKgoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghhcHByb3ZlZBgGIAEoCBIVCg12YWxpZGF0ZV9vbmx5GAcgASgIEhUKDXNjaGVtYV9kaWdlc3QYCCABKAkSKQoJbG9nX2xldmVsGAkgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEjUKEmhlYXJ0YmVhdF9pbnRlcnZhbBgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhoyChBDcmVkZW50aWFsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEimwEKClJ1bkNvbnRleHQSEAoIZ3JhcGhfaWQYASABKAkSFQoNZ3JhcGhfdmVyc2lvbhgCIAEoBRIPCgdub2RlX2lkGAMgASgJEhUKDWdyYXBoX2V4ZWNfaWQYBCABKAkSFAoMbm9kZV9leGVjX2lkGAUgASgJEg8KB3VzZXJfaWQYBiABKAkSFQoNdXNlcl90aW1lem9uZRgHIAEoCSIyCgtSdW5SZXNwb25zZRIjCgZmcmFtZXMYASADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUiYgoPUnVuQmF0Y2hSZXF1ZXN0EiUKA3J1bhgBIAEoCzIYLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0EhMKC2lucHV0c19qc29uGAIgAygJEhMKC2NvbmN1cnJlbmN5GAMgASgFIjoKEFJ1bkJhdGNoUmVzcG9uc2USJgoFaXRlbXMYASADKAsyFy5ibG9ja2hvc3QudjEuQmF0Y2hJdGVtIj8KCUJhdGNoSXRlbRINCgVpbmRleBgBIAEoBRIjCgZmcmFtZXMYAiADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUimQIKBUZyYW1lEi0KB3N0YXJ0ZWQYASABKAsyGi5ibG9ja2hvc3QudjEuU3RhcnRlZEZyYW1lSAASKwoGb3V0cHV0GAIgASgLMhkuYmxvY2tob3N0LnYxLk91dHB1dEZyYW1lSAASJQoDbG9nGAMgASgLMhYuYmxvY2tob3N0LnYxLkxvZ0ZyYW1lSAASMQoJaGVhcnRiZWF0GAQgASgLMhwuYmxvY2tob3N0LnYxLkhlYXJ0YmVhdEZyYW1lSAASKQoFZXJyb3IYBSABKAsyGC5ibG9ja2hvc3QudjEuRXJyb3JGcmFtZUgAEicKBGRvbmUYBiABKAsyFy5ibG9ja2hvc3QudjEuRG9uZUZyYW1lSABCBgoEa2luZCIwCgxTdGFydGVkRnJhbWUSDgoGcnVuX2lkGAEgASgJEhAKCGJsb2NrX2lkGAIgASgJIlIKC091dHB1dEZyYW1lEgwKBG5hbWUYASABKAkSEgoKdmFsdWVfanNvbhgCIAEoCRIPCgdwYXJ0aWFsGAMgASgIEhAKCHJlZGFjdGVkGAQgASgIImwKCExvZ0ZyYW1lEiUKBWxldmVsGAEgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEg8KB21lc3NhZ2UYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiEAoOSGVhcnRiZWF0RnJhbWUihwIKCkVycm9yRnJhbWUSJQoEY29kZRgBIAEoDjIXLmJsb2NraG9zdC52MS5FcnJvckNvZGUSDwoHbWVzc2FnZRgCIAEoCRIWCg5leGNlcHRpb25fdHlwZRgDIAEoCRIrCgp2aW9sYXRpb25zGAQgAygLMhcuYmxvY2tob3N0LnYxLlZpb2xhdGlvbhIRCglyZXRyeWFibGUYBSABKAgSFQoNYmxvY2tfc3RhcnRlZBgGIAEoCBIiCgV1c2FnZRgHIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZRIuCgtyZXRyeV9hZnRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIqCglWaW9sYXRpb24SDAoEcGF0aBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIi8KCURvbmVGcmFtZRIiCgV1c2FnZRgBIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZSKhAgoFVXNhZ2USLAoJd2FsbF90aW1lGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDG91dHB1dF9jb3VudBgCIAEoAxIPCgdjcmVkaXRzGAMgASgDEhkKEWlucHV0X3Rva2VuX2NvdW50GAQgASgDEhoKEm91dHB1dF90b2tlbl9jb3VudBgFIAEoAxIeChZjYWNoZV9yZWFkX3Rva2VuX2NvdW50GAYgASgDEiIKGmNhY2hlX2NyZWF0aW9uX3Rva2VuX2NvdW50GAcgASgDEhoKDXByb3ZpZGVyX2Nvc3QYCCABKAFIAIgBARIaChJwcm92aWRlcl9jb3N0X3R5cGUYCSABKAlCEAoOX3Byb3ZpZGVyX2Nvc3QiTgoWTGlzdENyZWRlbnRpYWxzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRINCgVibG9jaxgDIAEoCSJlChdMaXN0Q3JlZGVudGlhbHNSZXNwb25zZRIxCgtjcmVkZW50aWFscxgBIAMoCzIcLmJsb2NraG9zdC52MS5DcmVkZW50aWFsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiWwoOQ3JlZGVudGlhbEluZm8SCgoCaWQYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDAoEdHlwZRgDIAEoCRINCgV0aXRsZRgEIAEoCRIOCgZzY29wZXMYBSADKAkiVwoIRmlsZUluZm8SCwoDcmVmGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKbWVkaWFfdHlwZRgDIAEoCRIMCgRzaXplGAQgASgDEg4KBnNoYTI1NhgFIAEoCSJcCg5QdXRGaWxlUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCm1lZGlhX3R5cGUYAiABKAkSDAoEZGF0YRgDIAEoDBIRCgRzaXplGAQgASgDSACIAQFCBwoFX3NpemUiNwoPUHV0RmlsZVJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ibG9ja2hvc3QudjEuRmlsZUluZm8iHQoOR2V0RmlsZVJlcXVlc3QSCwoDcmVmGAEgASgJIkUKD0dldEZpbGVSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuYmxvY2tob3N0LnYxLkZpbGVJbmZvEgwKBGRhdGEYAiABKAwiIAoRRGVsZXRlRmlsZVJlcXVlc3QSCwoDcmVmGAEgASgJIhQKEkRlbGV0ZUZpbGVSZXNwb25zZSp6CghMb2dMZXZlbBIZChVMT0dfTEVWRUxfVU5TUEVDSUZJRUQQABITCg9MT0dfTEVWRUxfREVCVUcQARISCg5MT0dfTEVWRUxfSU5GTxACEhUKEUxPR19MRVZFTF9XQVJOSU5HEAMSEwoPTE9HX0xFVkVMX0VSUk9SEAQqnwQKCUVycm9yQ29kZRIaChZFUlJPUl9DT0RFX1VOU1BFQ0lGSUVEEAASHAoYRVJST1JfQ09ERV9JTlZBTElEX0lOUFVUEAESHgoaRVJST1JfQ09ERV9TQ0hFTUFfTUlTTUFUQ0gQAhIdChlFUlJPUl9DT0RFX0JMT0NLX0RJU0FCTEVEEAMSIAocRVJST1JfQ09ERV9BUFBST1ZBTF9SRVFVSVJFRBAEEiMKH0VSUk9SX0NPREVfQ1JFREVOVElBTF9OT1RfRk9VTkQQBRIiCh5FUlJPUl9DT0RFX0NSRURFTlRJQUxfUkVKRUNURUQQBhIhCh1FUlJPUl9DT0RFX0NSRURFTlRJQUxfRVhQSVJFRBAHEiUKIUVSUk9SX0NPREVfQ1JFREVOVElBTF9VTkFWQUlMQUJMRRAIEhsKF0VSUk9SX0NPREVfQkxPQ0tfRkFJTEVEEAkSHgoaRVJST1JfQ09ERV9CTE9DS19FWENFUFRJT04QChIdChlFUlJPUl9DT0RFX0lOVkFMSURfT1VUUFVUEAsSFgoSRVJST1JfQ09ERV9USU1FT1VUEAwSHQoZRVJST1JfQ09ERV9SRVNPVVJDRV9MSU1JVBANEhoKFkVSUk9SX0NPREVfV09SS0VSX0xPU1QQDhIcChhFUlJPUl9DT0RFX1NIVVRUSU5HX0RPV04QDxIXChNFUlJPUl9DT0RFX0lOVEVSTkFMEBAyjgUKDEJsb2NrU2VydmljZRJUCgpMaXN0QmxvY2tzEh8uYmxvY2tob3N0LnYxLkxpc3RCbG9ja3NSZXF1ZXN0GiAuYmxvY2tob3N0LnYxLkxpc3RCbG9ja3NSZXNwb25zZSIDkAIBEk4KCEdldEJsb2NrEh0uYmxvY2tob3N0LnYxLkdldEJsb2NrUmVxdWVzdBoeLmJsb2NraG9zdC52MS5HZXRCbG9ja1Jlc3BvbnNlIgOQAgESPAoDUnVuEhguYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QaGS5ibG9ja2hvc3QudjEuUnVuUmVzcG9uc2UwARJLCghSdW5CYXRjaBIdLmJsb2NraG9zdC52MS5SdW5CYXRjaFJlcXVlc3QaHi5ibG9ja2hvc3QudjEuUnVuQmF0Y2hSZXNwb25zZTABEmMKD0xpc3RDcmVkZW50aWFscxIkLmJsb2NraG9zdC52MS5MaXN0Q3JlZGVudGlhbHNSZXF1ZXN0GiUuYmxvY2tob3N0LnYxLkxpc3RDcmVkZW50aWFsc1Jlc3BvbnNlIgOQAgESSAoHUHV0RmlsZRIcLmJsb2NraG9zdC52MS5QdXRGaWxlUmVxdWVzdBodLmJsb2NraG9zdC52MS5QdXRGaWxlUmVzcG9uc2UoARJNCgdHZXRGaWxlEhwuYmxvY2tob3N0LnYxLkdldEZpbGVSZXF1ZXN0Gh0uYmxvY2tob3N0LnYxLkdldEZpbGVSZXNwb25zZSIDkAIBMAESTwoKRGVsZXRlRmlsZRIfLmJsb2NraG9zdC52MS5EZWxldGVGaWxlUmVxdWVzdBogLmJsb2NraG9zdC52MS5EZWxldGVGaWxlUmVzcG9uc2VCUgoMYmxvY2tob3N0LnYxQg5CbG9ja2hvc3RQcm90b1ABWiFibG9ja2hvc3QvYmxvY2tob3N0djE7YmxvY2tob3N0djGqAgxCbG9ja2hvc3QuVjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Selects a page of blocks.
@@ -345,6 +345,13 @@ export type Block = Message<"blockhost.v1.Block"> & {
    * @generated from field: string environment = 16;
    */
   environment: string;
+
+  /**
+   * The limits that this host applies to the block's runs. Unset if it has none.
+   *
+   * @generated from field: blockhost.v1.Limits limits = 17;
+   */
+  limits?: Limits | undefined;
 };
 
 /**
@@ -353,6 +360,66 @@ export type Block = Message<"blockhost.v1.Block"> & {
  */
 export const BlockSchema: GenMessage<Block> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 5);
+
+/**
+ * Limits on a block's runs, counted for one host. A field that is zero, empty or
+ * unset means no limit. A run over a limit is accepted and waits its turn, and
+ * its request's timeout goes on meanwhile. If too many runs wait, further ones
+ * are refused with UNAVAILABLE.
+ *
+ * @generated from message blockhost.v1.Limits
+ */
+export type Limits = Message<"blockhost.v1.Limits"> & {
+  /**
+   * The most runs in progress at once.
+   *
+   * @generated from field: int32 concurrency = 1;
+   */
+  concurrency: number;
+
+  /**
+   * Such as "5/s", "100/m" or "1000/h". No window of that length holds more
+   * starts.
+   *
+   * @generated from field: string rate = 2;
+   */
+  rate: string;
+
+  /**
+   * The most worker processes that run the block.
+   *
+   * @generated from field: int32 workers = 3;
+   */
+  workers: number;
+
+  /**
+   * Ends a run with ERROR_CODE_TIMEOUT, counted from the block's start.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 4;
+   */
+  timeout?: Duration | undefined;
+
+  /**
+   * Blocks with the same group share concurrency, rate and workers.
+   *
+   * @generated from field: string group = 5;
+   */
+  group: string;
+
+  /**
+   * "credential" if concurrency and rate count for each credential separately.
+   *
+   * @generated from field: string per = 6;
+   */
+  per: string;
+};
+
+/**
+ * Describes the message blockhost.v1.Limits.
+ * Use `create(LimitsSchema)` to create a new message.
+ */
+export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 6);
 
 /**
  * The events that a trigger wants. The host neither registers nor receives
@@ -406,7 +473,7 @@ export type Webhook = Message<"blockhost.v1.Webhook"> & {
  * Use `create(WebhookSchema)` to create a new message.
  */
 export const WebhookSchema: GenMessage<Webhook> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 6);
+  messageDesc(file_blockhost_v1_blockhost, 7);
 
 /**
  * A credential that a block takes from the vault.
@@ -479,7 +546,7 @@ export type CredentialField = Message<"blockhost.v1.CredentialField"> & {
  * Use `create(CredentialFieldSchema)` to create a new message.
  */
 export const CredentialFieldSchema: GenMessage<CredentialField> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 7);
+  messageDesc(file_blockhost_v1_blockhost, 8);
 
 /**
  * A price, in credits. The host reports credits and charges nobody.
@@ -521,7 +588,7 @@ export type Cost = Message<"blockhost.v1.Cost"> & {
  * Use `create(CostSchema)` to create a new message.
  */
 export const CostSchema: GenMessage<Cost> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 8);
+  messageDesc(file_blockhost_v1_blockhost, 9);
 
 /**
  * One call of a block. After the started frame the host checks, in this order:
@@ -615,7 +682,7 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
  * Use `create(RunRequestSchema)` to create a new message.
  */
 export const RunRequestSchema: GenMessage<RunRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 9);
+  messageDesc(file_blockhost_v1_blockhost, 10);
 
 /**
  * Where a run belongs, in the caller's terms. The host checks none of it, and
@@ -680,7 +747,7 @@ export type RunContext = Message<"blockhost.v1.RunContext"> & {
  * Use `create(RunContextSchema)` to create a new message.
  */
 export const RunContextSchema: GenMessage<RunContext> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 10);
+  messageDesc(file_blockhost_v1_blockhost, 11);
 
 /**
  * The frames that were ready. How they are grouped means nothing.
@@ -701,7 +768,7 @@ export type RunResponse = Message<"blockhost.v1.RunResponse"> & {
  * Use `create(RunResponseSchema)` to create a new message.
  */
 export const RunResponseSchema: GenMessage<RunResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 11);
+  messageDesc(file_blockhost_v1_blockhost, 12);
 
 /**
  * Many runs of one block.
@@ -738,7 +805,7 @@ export type RunBatchRequest = Message<"blockhost.v1.RunBatchRequest"> & {
  * Use `create(RunBatchRequestSchema)` to create a new message.
  */
 export const RunBatchRequestSchema: GenMessage<RunBatchRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 12);
+  messageDesc(file_blockhost_v1_blockhost, 13);
 
 /**
  * The frames that were ready. An index may appear more than once.
@@ -759,7 +826,7 @@ export type RunBatchResponse = Message<"blockhost.v1.RunBatchResponse"> & {
  * Use `create(RunBatchResponseSchema)` to create a new message.
  */
 export const RunBatchResponseSchema: GenMessage<RunBatchResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 13);
+  messageDesc(file_blockhost_v1_blockhost, 14);
 
 /**
  * The next frames of one item.
@@ -787,7 +854,7 @@ export type BatchItem = Message<"blockhost.v1.BatchItem"> & {
  * Use `create(BatchItemSchema)` to create a new message.
  */
 export const BatchItemSchema: GenMessage<BatchItem> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 14);
+  messageDesc(file_blockhost_v1_blockhost, 15);
 
 /**
  * One event of a run.
@@ -856,7 +923,7 @@ export type Frame = Message<"blockhost.v1.Frame"> & {
  * Use `create(FrameSchema)` to create a new message.
  */
 export const FrameSchema: GenMessage<Frame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 15);
+  messageDesc(file_blockhost_v1_blockhost, 16);
 
 /**
  * The host has taken the call. The block itself may not have begun.
@@ -884,7 +951,7 @@ export type StartedFrame = Message<"blockhost.v1.StartedFrame"> & {
  * Use `create(StartedFrameSchema)` to create a new message.
  */
 export const StartedFrameSchema: GenMessage<StartedFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 16);
+  messageDesc(file_blockhost_v1_blockhost, 17);
 
 /**
  * A value on a pin, sent within milliseconds of the block's yield.
@@ -931,7 +998,7 @@ export type OutputFrame = Message<"blockhost.v1.OutputFrame"> & {
  * Use `create(OutputFrameSchema)` to create a new message.
  */
 export const OutputFrameSchema: GenMessage<OutputFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 17);
+  messageDesc(file_blockhost_v1_blockhost, 18);
 
 /**
  * A line that the block logged or printed.
@@ -966,7 +1033,7 @@ export type LogFrame = Message<"blockhost.v1.LogFrame"> & {
  * Use `create(LogFrameSchema)` to create a new message.
  */
 export const LogFrameSchema: GenMessage<LogFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 18);
+  messageDesc(file_blockhost_v1_blockhost, 19);
 
 /**
  * The host is alive and the run has not ended. It says nothing of progress.
@@ -981,7 +1048,7 @@ export type HeartbeatFrame = Message<"blockhost.v1.HeartbeatFrame"> & {
  * Use `create(HeartbeatFrameSchema)` to create a new message.
  */
 export const HeartbeatFrameSchema: GenMessage<HeartbeatFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 19);
+  messageDesc(file_blockhost_v1_blockhost, 20);
 
 /**
  * The run failed.
@@ -1054,7 +1121,7 @@ export type ErrorFrame = Message<"blockhost.v1.ErrorFrame"> & {
  * Use `create(ErrorFrameSchema)` to create a new message.
  */
 export const ErrorFrameSchema: GenMessage<ErrorFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 20);
+  messageDesc(file_blockhost_v1_blockhost, 21);
 
 /**
  * One thing wrong with a value.
@@ -1082,7 +1149,7 @@ export type Violation = Message<"blockhost.v1.Violation"> & {
  * Use `create(ViolationSchema)` to create a new message.
  */
 export const ViolationSchema: GenMessage<Violation> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 21);
+  messageDesc(file_blockhost_v1_blockhost, 22);
 
 /**
  * The run succeeded, with any number of outputs, none included.
@@ -1103,7 +1170,7 @@ export type DoneFrame = Message<"blockhost.v1.DoneFrame"> & {
  * Use `create(DoneFrameSchema)` to create a new message.
  */
 export const DoneFrameSchema: GenMessage<DoneFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 22);
+  messageDesc(file_blockhost_v1_blockhost, 23);
 
 /**
  * What a run used. Token counts and provider costs are the block's own report.
@@ -1180,7 +1247,7 @@ export type Usage = Message<"blockhost.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 23);
+  messageDesc(file_blockhost_v1_blockhost, 24);
 
 /**
  * Selects a page of credentials.
@@ -1215,7 +1282,7 @@ export type ListCredentialsRequest = Message<"blockhost.v1.ListCredentialsReques
  * Use `create(ListCredentialsRequestSchema)` to create a new message.
  */
 export const ListCredentialsRequestSchema: GenMessage<ListCredentialsRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 24);
+  messageDesc(file_blockhost_v1_blockhost, 25);
 
 /**
  * One page of credentials. A host with no vault has none.
@@ -1243,7 +1310,7 @@ export type ListCredentialsResponse = Message<"blockhost.v1.ListCredentialsRespo
  * Use `create(ListCredentialsResponseSchema)` to create a new message.
  */
 export const ListCredentialsResponseSchema: GenMessage<ListCredentialsResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 25);
+  messageDesc(file_blockhost_v1_blockhost, 26);
 
 /**
  * A credential, without its secret.
@@ -1292,7 +1359,7 @@ export type CredentialInfo = Message<"blockhost.v1.CredentialInfo"> & {
  * Use `create(CredentialInfoSchema)` to create a new message.
  */
 export const CredentialInfoSchema: GenMessage<CredentialInfo> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 26);
+  messageDesc(file_blockhost_v1_blockhost, 27);
 
 /**
  * A stored file. It never changes.
@@ -1344,7 +1411,7 @@ export type FileInfo = Message<"blockhost.v1.FileInfo"> & {
  * Use `create(FileInfoSchema)` to create a new message.
  */
 export const FileInfoSchema: GenMessage<FileInfo> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 27);
+  messageDesc(file_blockhost_v1_blockhost, 28);
 
 /**
  * A piece of an upload. Only `data` is read from messages after the first.
@@ -1390,7 +1457,7 @@ export type PutFileRequest = Message<"blockhost.v1.PutFileRequest"> & {
  * Use `create(PutFileRequestSchema)` to create a new message.
  */
 export const PutFileRequestSchema: GenMessage<PutFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 28);
+  messageDesc(file_blockhost_v1_blockhost, 29);
 
 /**
  * The file is stored.
@@ -1411,7 +1478,7 @@ export type PutFileResponse = Message<"blockhost.v1.PutFileResponse"> & {
  * Use `create(PutFileResponseSchema)` to create a new message.
  */
 export const PutFileResponseSchema: GenMessage<PutFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 29);
+  messageDesc(file_blockhost_v1_blockhost, 30);
 
 /**
  * Names the file to read.
@@ -1432,7 +1499,7 @@ export type GetFileRequest = Message<"blockhost.v1.GetFileRequest"> & {
  * Use `create(GetFileRequestSchema)` to create a new message.
  */
 export const GetFileRequestSchema: GenMessage<GetFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 30);
+  messageDesc(file_blockhost_v1_blockhost, 31);
 
 /**
  * A piece of a download. There is always at least one, even for an empty file.
@@ -1460,7 +1527,7 @@ export type GetFileResponse = Message<"blockhost.v1.GetFileResponse"> & {
  * Use `create(GetFileResponseSchema)` to create a new message.
  */
 export const GetFileResponseSchema: GenMessage<GetFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 31);
+  messageDesc(file_blockhost_v1_blockhost, 32);
 
 /**
  * Names the file to remove.
@@ -1481,7 +1548,7 @@ export type DeleteFileRequest = Message<"blockhost.v1.DeleteFileRequest"> & {
  * Use `create(DeleteFileRequestSchema)` to create a new message.
  */
 export const DeleteFileRequestSchema: GenMessage<DeleteFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 32);
+  messageDesc(file_blockhost_v1_blockhost, 33);
 
 /**
  * The file is gone.
@@ -1496,7 +1563,7 @@ export type DeleteFileResponse = Message<"blockhost.v1.DeleteFileResponse"> & {
  * Use `create(DeleteFileResponseSchema)` to create a new message.
  */
 export const DeleteFileResponseSchema: GenMessage<DeleteFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 33);
+  messageDesc(file_blockhost_v1_blockhost, 34);
 
 /**
  * How much a log line matters. Standard output counts as INFO and standard
@@ -1641,7 +1708,7 @@ export enum ErrorCode {
   INVALID_OUTPUT = 11,
 
   /**
-   * The request's timeout passed.
+   * The request's timeout passed, or the one in the block's limits.
    *
    * @generated from enum value: ERROR_CODE_TIMEOUT = 12;
    */

@@ -1,0 +1,70 @@
+"""Holds runs back until a limit on their concurrency or rate lets them go, in order of arrival.
+
+This file has no timer and reads no clock. `limiter` tells it the time.
+"""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from blockhost.model.limits import Limits
+
+Waiter = TypeVar("Waiter", bound=Hashable)
+
+
+class Turnstile(Generic[Waiter]):
+    """A run that has passed may not start for a while, as when its worker is still importing.
+
+    Counting it from when it passed would let such runs start together with later ones. So it
+    fills a place in every window until `count` says when it really started.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        self.waiting: OrderedDict[Waiter, None] = OrderedDict()
+        self._running: set[Waiter] = set()
+        self._uncounted: set[Waiter] = set()
+        self._expiries: list[float] = []
+        """A heap of the times at which the counted starts leave the window."""
+        self.use(limits)
+
+    def use(self, limits: Limits) -> None:
+        self._concurrency, self._rate = limits.concurrency, limits.parsed_rate()
+
+    def has_room(self, now: float) -> bool:
+        while self._expiries and self._expiries[0] <= now:
+            heapq.heappop(self._expiries)
+        if self._concurrency and len(self._running) >= self._concurrency:
+            return False
+        return not self._rate or len(self._uncounted) + len(self._expiries) < self._rate.starts
+
+    def let_pass(self, now: float) -> Waiter | None:
+        """Returns the run that has waited longest, if there is room for it."""
+        if not (self.has_room(now) and self.waiting):
+            return None
+        waiter, _ = self.waiting.popitem(last=False)
+        self._running.add(waiter)
+        if self._rate:
+            self._uncounted.add(waiter)
+        return waiter
+
+    def count(self, waiter: Waiter, started_at: float) -> None:
+        """Counts the run's start towards the rate. Only the first call for a run has an effect."""
+        if waiter in self._uncounted:
+            self._uncounted.remove(waiter)
+            if self._rate:
+                heapq.heappush(self._expiries, started_at + self._rate.seconds)
+
+    def leave(self, waiter: Waiter) -> None:
+        """Forgets a run that has ended. If it was not counted, it did not use up the rate."""
+        self.waiting.pop(waiter, None)
+        self._running.discard(waiter)
+        self._uncounted.discard(waiter)
+
+    @property
+    def next_expiry(self) -> float | None:
+        return self._expiries[0] if self._expiries else None
+
+    @property
+    def is_unused(self) -> bool:
+        return not (self.waiting or self._running or self._expiries)

@@ -143,7 +143,7 @@ class Execution(ABC):
         if reader.has_secrets:
             self._hide_inputs(reader.secret_values(data))
         try:
-            run = BlockRun(block, data, keywords, arguments.fixture)
+            run = BlockRun(block, data, keywords, arguments.fixture, text=arguments.input)
         except BlockExecutionError as error:
             raise InvalidInput(str(error)) from None
         if block.is_sensitive_action and self._lacks_approval(arguments):

@@ -47,17 +47,18 @@ class BlockRun:
         keywords: dict[str, Any],
         ignore_unknown: bool,
         dry_run: bool = False,
+        text: object = None,
     ) -> None:
         """Validates `data`, and completes the `keywords` that `run` will receive.
 
         Raises InvalidInput, or BlockExecutionError if an automatic credential is not named.
-        A dry run needs no credentials.
+        A dry run needs no credentials. `text` is the JSON that `data` was parsed from, if any.
         """
         schema = block.input_schema
         if dry_run:
             data = {**data, **_unchecked_references(schema, data)}
         self._block = block
-        self._input = input_reader(schema).read(data, ignore_unknown=ignore_unknown)
+        self._input = input_reader(schema).read(data, ignore_unknown=ignore_unknown, text=text)
         self._keywords = keywords
         if (automatic := _automatic_credentials(schema)) and not dry_run:
             _fill_automatic_credentials(automatic, data, keywords)

@@ -34,6 +34,26 @@ WRONG_TYPESCRIPT = {
     "(await blocks.runPower(client, { exponent: 2 })).pins.powers;": "does not exist",
     "(await blocks.runPower(client, { exponent: 2 })).pins.power?.[0]?.length;": "does not exist",
 }
+PAID_BLOCK = """
+from datetime import datetime
+from decimal import Decimal
+from pydantic import BaseModel
+from blockhost import Block, BlockSchemaOutput
+
+class Payment(BaseModel):
+    amount: Decimal
+    at: datetime
+
+class PaidBlock(Block):
+    class Output(BlockSchemaOutput):
+        payment: Payment
+
+    def __init__(self):
+        super().__init__(id="paid", output_schema=self.Output)
+
+    async def run(self, input_data, **kwargs):
+        yield "payment", {}
+"""
 
 
 def write(folder, files):
@@ -75,6 +95,15 @@ def test_go_is_formatted_and_passes_vet(module):
 def test_go_calls_a_host(module, host):
     write(module / "caller", {"caller_test.go": (CALLERS / "caller_test.go").read_text("utf-8")})
     [verdict] = shell("go test -count=1 -vet=off ./caller", module, ADDRESS=host.address)
+    assert verdict.startswith("ok")
+
+
+def test_go_keeps_the_digits_of_a_decimal_and_reads_a_time_with_no_offset(module, tmp_path):
+    (tmp_path / "paid.py").write_text(PAID_BLOCK)
+    status, _, errors = command("generate", "--lang", "go", "--out", module / "paid", tmp_path)
+    assert status == 0, errors
+    (module / "paid/paid_test.go").write_text((CALLERS / "paid_test.go").read_text("utf-8"))
+    [verdict] = shell("go test -count=1 ./paid", module)
     assert verdict.startswith("ok")
 
 

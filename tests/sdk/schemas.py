@@ -26,7 +26,8 @@ def outputs(**fields):
 
 
 def read(schema, data, **options):
-    return input_reader(schema).read(parse_input(json.dumps(data)), **options)
+    text = data if isinstance(data, bytes) else json.dumps(data)
+    return input_reader(schema).read(parse_input(text), text=text, **options)
 
 
 def refusal(schema, data):

@@ -108,7 +108,7 @@ class Point:
         (Box, Box(content=NOON), '{"content":"2030-01-02T12:00:00Z"}'),
         (timedelta, timedelta(days=1, seconds=1.5), '"P1DT1.5S"'),
         (Decimal, Decimal("3"), "3"),
-        (Decimal, Decimal("3.50"), "3.5"),
+        (Decimal, Decimal("3.50"), "3.50"),
         (UUID, UUID(int=0), '"00000000-0000-0000-0000-000000000000"'),
         (str, PurePosixPath("/a"), '"/a"'),
         (str, ip_address("192.0.2.1"), '"192.0.2.1"'),

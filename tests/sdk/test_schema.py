@@ -185,8 +185,10 @@ def test_ordinary_pins_are_published_as_declared():
     assert output_schema(schema) == schema.jsonschema()
 
 
-def test_a_pins_own_serializer_never_runs_so_is_not_published():
-    assert encode(Annotated[int, PlainSerializer(str, return_type=str)], 1) == "1"
+def test_a_pins_own_serializer_runs_and_is_published():
+    as_text = Annotated[int, PlainSerializer(str, return_type=str)]
+    assert encode(as_text, 1) == '"1"'
+    assert output_schema(outputs(pin=as_text))["properties"]["pin"]["type"] == "string"
     assert encode(Annotated[int, PlainValidator(int)], 1) == "1"
 
 

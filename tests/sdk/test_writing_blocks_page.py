@@ -11,6 +11,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pytest
 from pydantic import SecretStr
 
@@ -33,7 +35,7 @@ def rows(header):
 
 
 def evaluate(text):
-    return eval(text, {**NAMES, "UTC": UTC})
+    return eval(text, {**NAMES, "UTC": UTC, "np": np, "pd": pd})
 
 
 @pytest.fixture
@@ -76,17 +78,20 @@ def test_the_examples_pass_a_strict_type_check_that_catches_mistakes(project):
 
 @pytest.mark.parametrize(("kind", "text", "seen"), rows("| Type | JSON | `run` sees |"))
 def test_the_input_table(kind, text, seen):
-    schema, data = inputs(x=evaluate(kind)), {"x": json.loads(text)}
+    schema, data = inputs(x=evaluate(kind)), f'{{"x": {text}}}'.encode()
     if seen == "invalid":
         assert paths(refusal(schema, data)) == ["/x"]
     else:
         assert repr(read(schema, data).x) == repr(evaluate(seen))
 
 
-@pytest.mark.parametrize(("kind", "value", "text"), rows("| Pin | Yielded | JSON |"))
+@pytest.mark.parametrize(
+    ("kind", "value", "text"),
+    rows("| Pin | Yielded | JSON |") + rows("| Pin | With numpy or pandas | JSON |"),
+)
 def test_the_output_table(kind, value, text):
     if text == "invalid":
-        assert output_fault(evaluate(kind), evaluate(value)).path == "/pin"
+        assert output_fault(evaluate(kind), evaluate(value)).path.startswith("/pin")
     else:
         assert encode(evaluate(kind), evaluate(value)) == text
 

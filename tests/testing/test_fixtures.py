@@ -1,7 +1,7 @@
 import asyncio
 import itertools
 import uuid
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cached_property
 
 import pytest
@@ -15,6 +15,7 @@ from blockhost import (
 )
 from blockhost.fixtures.running import run_fixture
 from blockhost.testing import FixtureFailed, execute_block_test
+from tests.sdk.schemas import block_of, outputs
 from tests.testing.kit import Echo
 
 KEY = APIKeyCredentials(provider="acme", api_key="first")
@@ -295,3 +296,24 @@ class Limited(Echo):
 async def test_the_shorter_of_the_two_time_limits_ends_a_fixture(timeout, text):
     verdict = await run_fixture(Limited(test_input={}, test_output=("value", 1)), timeout)
     assert verdict.message.startswith("TIMEOUT: ") and verdict.message.endswith(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "path"),
+    [
+        (datetime, datetime(2030, 1, 2), "/at"),
+        (object, datetime(2030, 1, 2), "/at"),
+        (dict[str, list[datetime | None]], {"k": [None, "2030-01-02T03:04:05.6"]}, "/at/k/1"),
+        (datetime, datetime(2030, 1, 2, tzinfo=UTC), None),
+        (str, "2030-01-02T03:04:05", None),
+    ],
+)
+async def test_a_time_with_no_offset_passes_with_a_warning(kind, value, path):
+    async def run(self, input_data, **kwargs):
+        yield "at", value
+
+    block = block_of(run, output_schema=outputs(at=kind), test_input={}, test_output=("at", value))
+    verdict = await run_fixture(block)
+    assert verdict.status == "passed"
+    warning = verdict.message.partition(" is a time with no UTC offset")[0]
+    assert warning == (f"warning: {path}" if path else "")

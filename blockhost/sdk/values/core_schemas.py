@@ -78,10 +78,54 @@ def descendants(node: Node) -> Iterator[Node]:
 
 def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
     """Returns a copy of `node` with `rule` applied to every node, innermost first."""
-    function = node["function"].get("function") if type(node.get("function")) is dict else None
-    if isinstance(getattr(function, "__self__", None), EncodedBytes):
-        return node  # Base64Bytes and similar types have a text form of their own.
+    if has_own_text_form(node):
+        return node
     return rule(map_children(node, lambda child: rewrite(child, rule)))
+
+
+def has_own_text_form(node: Node) -> bool:
+    """Returns whether the node is `Base64Bytes` or a similar type, which decodes its own text."""
+    function = node["function"].get("function") if type(node.get("function")) is dict else None
+    return isinstance(getattr(function, "__self__", None), EncodedBytes)
+
+
+def keeps_subclasses(node: Node) -> bool:
+    """Returns whether the node is marked `SerializeAsAny`."""
+    rule = node.get("serialization", {})
+    return rule.get("type") == "any" or _name(rule).startswith("SerializeAsAny.")
+
+
+def has_own_serializer(node: Node) -> bool:
+    """Returns whether the node has a serializer that changes how its type is written.
+
+    Pydantic also attaches serializers to paths, URLs, sequences and secrets, which do not count.
+    """
+    rule = node.get("serialization", {})
+    if "function" not in rule:
+        return rule.get("type") in ("to-string", "format")
+    if rule["function"] is int and _validator_name(node).startswith("ByteSize."):
+        return False
+    chosen = ("EncodedBytes.", "EncodedStr.", "ImportString.")
+    return not is_pydantics(rule["function"]) or _name(rule).startswith(chosen)
+
+
+def is_generic_secret(node: Node) -> bool:
+    """Returns whether the node is a `Secret[T]`, whose serializer is its only trace."""
+    return _name(node.get("serialization", {})) == "_serialize_secret"
+
+
+def is_pydantics(function: object) -> bool:
+    """Returns whether a validator or serializer is part of pydantic, and not the author's."""
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__module__", "")).startswith("pydantic.")
+
+
+def _validator_name(node: Node) -> str:
+    return _name(node["function"]) if type(node.get("function")) is dict else ""
+
+
+def _name(rule: Node) -> str:
+    return str(getattr(rule.get("function"), "__qualname__", ""))
 
 
 def build(factory: Callable[[Any], Built], schema: Node) -> Built:

@@ -1,20 +1,23 @@
 """Turns a caller's input into an instance of the block's `Input`."""
 
-import base64
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
+import msgspec
 from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
-from pydantic_core import PydanticCustomError, SchemaValidator, ValidationError, core_schema
+from pydantic_core import SchemaValidator, ValidationError
 
 from blockhost.model.text import excerpt
 from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer, summarize
 from blockhost.sdk.errors import InvalidInput
 from blockhost.sdk.values.class_cache import class_cache
-from blockhost.sdk.values.core_schemas import Node, build, core_schema_of, rewrite
+from blockhost.sdk.values.core_schemas import core_schema_of, descendants
+from blockhost.sdk.values.input_rules import may_need_json_mode, wire_validator, written_floats
+from blockhost.sdk.values.json_text import parse_with_digits
 from blockhost.sdk.values.schema_class import SchemaClass
 from blockhost.sdk.values.secret_inputs import SecretFinder
 from blockhost.sdk.values.validation_errors import Sample, from_errors, suggestion, without_secrets
@@ -24,12 +27,18 @@ _MAX_FAULTS_EXAMINED = 20_000
 
 
 class InputReader:
-    """Validates inputs for one schema by pydantic's lax rules, with base64 and finite numbers."""
+    """Validates inputs for one schema as pydantic does JSON, with base64 and finite numbers."""
 
     def __init__(self, schema_class: SchemaClass) -> None:
         self._class = schema_class
         self._schema = core_schema_of(schema_class)
-        self._validate = _validator(self._schema, fail_fast=True).validate_python
+        self._validator = wire_validator(self._schema, fail_fast=True)
+        self._validate: Callable[[Any], Any] = self._validator.validate_python
+        self._has_decimals = any(
+            node.get("type") == "decimal" for node in descendants(self._schema)
+        )
+        if may_need_json_mode(self._schema):
+            self._validate = self._validate_in_either_mode
         self._secrets = SecretFinder(self._schema)
         self.has_secrets = self._secrets.has_secrets
 
@@ -45,8 +54,15 @@ class InputReader:
         self._allows_extras = config.get("extra") == "allow"
         self._has_own_check = schema_class._overrides("validate_data")
 
-    def read(self, data: dict[str, Any], *, ignore_unknown: bool = False) -> Any:
-        """Returns the model for `data`, or raises InvalidInput."""
+    def read(
+        self, data: dict[str, Any], *, ignore_unknown: bool = False, text: object = None
+    ) -> Any:
+        """Returns the model for `data`, or raises InvalidInput.
+
+        If `data` was parsed from JSON, pass that `text`, so that a Decimal gets all its digits.
+        """
+        if self._has_decimals and isinstance(text, str | bytes):
+            return self._read_with_digits(data, ignore_unknown, text)
         if not self._has_own_check:
             return self._build(data, ignore_unknown)
         repaired = dict(data)
@@ -74,6 +90,28 @@ class InputReader:
     def secret_values(self, data: dict[str, Any]) -> list[str]:
         """Returns the texts of `secret`, SecretStr and BlockSecret inputs, at any depth."""
         return self._secrets.texts(data)
+
+    def _read_with_digits(
+        self, data: dict[str, Any], ignore_unknown: bool, text: str | bytes
+    ) -> Any:
+        noted, written = parse_with_digits(text)
+        # The host may have replaced some of the inputs, such as the credentials.
+        data = {key: noted[key] if noted.get(key, ...) == v else v for key, v in data.items()}
+        token = written_floats.set(written)
+        try:
+            return self.read(data, ignore_unknown=ignore_unknown)
+        finally:
+            written_floats.reset(token)
+
+    def _validate_in_either_mode(self, data: dict[str, Any]) -> Any:
+        try:
+            return self._validator.validate_python(data)
+        except ValidationError:
+            with suppress(Exception):  # The first error is reported, and `data` may not be JSON.
+                text = msgspec.json.encode(data)
+                if msgspec.json.decode(text) == data:
+                    return self._validator.validate_json(text)
+            raise
 
     def _build(self, data: dict[str, Any], ignore_unknown: bool) -> Any:
         violations: list[Violation] = []
@@ -139,7 +177,7 @@ class InputReader:
 
     @cached_property
     def _thorough(self) -> SchemaValidator:
-        return _validator(self._schema, fail_fast=False)
+        return wire_validator(self._schema, fail_fast=False)
 
     def _masker(self, data: dict[str, Any]) -> Callable[[str], str]:
         secrets = cache(lambda: self.secret_values(data))  # Most messages need no masking.
@@ -166,34 +204,3 @@ def _keys(name: str, field: FieldInfo, by_name: bool) -> list[str]:
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     keys = [str(choice.path[0]) if isinstance(choice, AliasPath) else choice for choice in choices]
     return [*keys, name] if by_name else keys
-
-
-def _validator(schema: Node, fail_fast: bool) -> SchemaValidator:
-    def wire_rule(node: Node) -> Node:
-        kind = node.get("type")
-        if kind in ("float", "decimal"):
-            node["allow_inf_nan"] = False
-        elif fail_fast and kind in ("list", "tuple", "set", "frozenset", "dict"):
-            node["fail_fast"] = True
-        elif kind == "union":  # In `bytes | str`, a word such as "test" is not meant as base64.
-            node["choices"] = sorted(node["choices"], key=_reads_base64)
-        elif kind == "bytes":
-            ref = node.pop("ref", None)
-            return dict(core_schema.no_info_before_validator_function(_from_base64, node, ref=ref))
-        return node
-
-    return build(SchemaValidator, rewrite(schema, wire_rule))
-
-
-def _reads_base64(choice: Node | tuple[Node, str]) -> bool:
-    node = choice[0] if isinstance(choice, tuple) else choice
-    return node.get("function") == {"type": "no-info", "function": _from_base64}
-
-
-def _from_base64(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        return base64.b64decode(value, validate=True)
-    except ValueError:
-        raise PydanticCustomError("base64", "Input should be padded standard base64") from None

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
@@ -24,6 +25,7 @@ _TYPE_NAMES: dict[type, str] = {
     str: "string",
     int: "integer",
     float: "number",
+    Decimal: "number",
     bool: "boolean",
     type(None): "null",
 }
@@ -48,6 +50,22 @@ def parse_input(text: bytes | str) -> dict[str, Any]:
     if type(data) is not dict:
         raise _invalid(f"expected a JSON object, got {json_type(data)}")
     return data
+
+
+def parse_with_digits(text: bytes | str) -> tuple[dict[str, Any], dict[int, tuple[float, str]]]:
+    """Parses a text that `parse_input` accepts, and notes how each float was written, by its id.
+
+    The note holds the float too, so that no other object can get the same id.
+    """
+    written: dict[int, tuple[float, str]] = {}
+
+    def note(digits: str) -> float:
+        number = float(digits)
+        written[id(number)] = number, digits
+        return number
+
+    raw = (text.encode() if isinstance(text, str) else text).removeprefix(codecs.BOM_UTF8)
+    return msgspec.json.Decoder(float_hook=note).decode(raw.strip() or b"{}"), written
 
 
 def json_type(value: object) -> str:

@@ -1,8 +1,10 @@
 """Checks what a block yields against the pin's published schema, and encodes it as JSON."""
 
 import json
+from collections.abc import Mapping
+from functools import cached_property
 from math import isfinite
-from types import GeneratorType
+from sys import modules
 from typing import Any
 
 import msgspec
@@ -11,32 +13,56 @@ from blockhost.model.flatten import Schema, property_schema, subschemas
 from blockhost.model.text import printable
 from blockhost.model.violations import Violation, pointer, summarize
 from blockhost.sdk.errors import ErrorYielded, InvalidOutput, UndeclaredPin
+from blockhost.sdk.values.check_schema import check_schema
 from blockhost.sdk.values.class_cache import class_cache
-from blockhost.sdk.values.encoding import Encoding, NotEncodable, to_jsonable
-from blockhost.sdk.values.pin_check import PinCheck, accepted_types
+from blockhost.sdk.values.encoding import Encoding, to_jsonable
+from blockhost.sdk.values.not_encodable import NotEncodable
+from blockhost.sdk.values.objects import drain, is_iterator
+from blockhost.sdk.values.pin_check import Allowance, PinCheck, accepted_types
+from blockhost.sdk.values.pin_encoding import Encode, PinEncoding, PinType, Rules, pin_types
 from blockhost.sdk.values.schema_class import SchemaClass
 from blockhost.sdk.values.validation_errors import suggestion
-from blockhost.sdk.values.wire_schema import output_schema
 
 CheckedOutput = tuple[str, Any, bytes]
 """A pin's name, its value, and that value as JSON."""
 
 _MAX_PIN_NAME = 1024
-_dump = msgspec.json.Encoder().encode
+_dump = msgspec.json.Encoder(decimal_format="number").encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_PLAIN = _SCALARS | {dict, list}
 
 
 class _Pin:
-    def __init__(self, schema: Schema, checked: bool) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        checked: bool,
+        declared: PinType | None = None,
+        allowances: Mapping[str, Allowance] | None = None,
+    ) -> None:
         has_bytes = any(node.get("contentEncoding") == "base64" for node in subschemas(schema))
-        self.encoding = Encoding(for_wire=True, declared_bytes=has_bytes)
-        self.check = PinCheck(schema if checked else {})
+        self._encoding = Encoding(for_wire=True, declared_bytes=has_bytes)
+        self._declared = declared
+        self._plain: Encode = self._encoding.plain
+        self.check = PinCheck(schema if checked else {}, allowances)
         self.scalars = accepted_types(schema if checked else {}) & _SCALARS
+        """The types whose values are written as they are, with no check."""
+        if declared:
+            typed = PinEncoding(declared, self._encoding, with_pandas=False)
+            self._plain = typed.encode
+            if typed.changes_scalars:
+                self.scalars = frozenset()
+
+    @cached_property
+    def _plain_with_pandas(self) -> Encode:
+        if self._declared is None:
+            return self._plain
+        return PinEncoding(self._declared, self._encoding, with_pandas=True).encode
 
     def encode(self, name: str, value: Any) -> bytes:
         """Returns the value as compact UTF-8 JSON. Raises InvalidOutput."""
         try:
-            plain = self.encoding.plain(value)
+            plain = (self._plain_with_pandas if "pandas" in modules else self._plain)(value, 0)
             text = _dump_plain(plain)
         except NotEncodable as error:
             raise _invalid(Violation(pointer([name, *error.segments]), str(error))) from None
@@ -52,10 +78,12 @@ class OutputEncoder:
     """Encodes the values of one output schema. Unless `checked`, any pin takes any JSON value."""
 
     def __init__(self, schema_class: SchemaClass, checked: bool) -> None:
-        schema = output_schema(schema_class)
+        schema, allowances = check_schema(schema_class)
+        # A schema that the author wrote, or that describes inputs, knows nothing of serializers.
+        types = pin_types(schema_class, Rules.AS_GIVEN if allowances is None else Rules.DECLARED)
         self._checked = checked
         self._pins = {
-            name: _Pin(property_schema(schema, name), checked)
+            name: _Pin(property_schema(schema, name), checked, types.get(name), allowances)
             for name in schema.get("properties", {})
         }
         self._ordinary_pins = {
@@ -78,8 +106,11 @@ class OutputEncoder:
                 return name, value, _dump(value)
             except ValueError:
                 pass  # The general path below says what is wrong.
-        elif kind is GeneratorType:
-            value = list(value)  # Encoding would exhaust it, and a caller in this process needs it.
+        elif kind not in _PLAIN and is_iterator(value):
+            try:  # Encoding would exhaust it, and a caller in this process needs its items.
+                value = drain(value)
+            except NotEncodable as error:
+                raise _invalid(Violation(pointer([name]), str(error))) from None
         return name, value, pin.encode(name, value)
 
     def encode(self, name: str, value: Any) -> bytes:

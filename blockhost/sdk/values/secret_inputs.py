@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from blockhost.sdk.fields import BlockSecret
-from blockhost.sdk.values.core_schemas import Node, children, descendants
+from blockhost.sdk.values.core_schemas import Node, children, descendants, is_generic_secret
 
 _SECRET_TYPES = (SecretStr, SecretBytes, Secret, BlockSecret)
 _ARRAYS = (list, tuple, set, frozenset)
@@ -71,9 +71,7 @@ def _is_secret(node: Node) -> bool:
     extra = node.get("metadata", {}).get("pydantic_js_extra")
     if isinstance(extra, dict) and extra.get("secret"):
         return True
-    # Pydantic's generic Secret[T] leaves no other trace in the schema.
-    serializer = node.get("serialization", {}).get("function")
-    return getattr(serializer, "__name__", "") == "_serialize_secret"
+    return is_generic_secret(node)
 
 
 def _parts(node: Node, child: Node, value: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from enum import Flag
 from math import ceil
 from typing import Any
 
@@ -10,9 +11,20 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, core_schema
 
 from blockhost.model.flatten import Schema, flatten, subschemas
-from blockhost.sdk.values.core_schemas import Node, core_schema_of, map_children
-from blockhost.sdk.values.encoding import Encoding, NotEncodable
+from blockhost.sdk.values import scientific
+from blockhost.sdk.values.core_schemas import (
+    Node,
+    core_schema_of,
+    has_own_serializer,
+    is_generic_secret,
+    map_children,
+)
+from blockhost.sdk.values.encoding import Encoding
+from blockhost.sdk.values.not_encodable import NotEncodable
 from blockhost.sdk.values.schema_class import SchemaClass
+
+# The combinations of more flags than this are too many to list.
+_MAX_LISTED_FLAGS = 8
 
 
 def input_schema(schema_class: SchemaClass) -> Schema:
@@ -25,35 +37,46 @@ def input_schema(schema_class: SchemaClass) -> Schema:
 
 def output_schema(schema_class: SchemaClass) -> Schema:
     """Returns the schema of each pin's values after they have been encoded."""
+    return generated_pins(schema_class, WireGenerator()) or copy.deepcopy(schema_class.jsonschema())
+
+
+def generated_pins(schema_class: SchemaClass, generator: "WireGenerator") -> Schema | None:
+    """Returns the schema of the encoded pins, or None if only `jsonschema()` can describe them."""
     if schema_class._overrides("jsonschema") or schema_class._overrides("model_json_schema"):
-        return copy.deepcopy(schema_class.jsonschema())
+        return None
     pins: Any = _as_bare_values(core_schema_of(schema_class), schema_class)
     try:
-        return flatten(_Generator().generate(pins, mode="serialization"))
+        return flatten(generator.generate(pins, mode="serialization"))
     except PydanticInvalidForJsonSchema:  # A custom type may describe only what it reads.
-        return copy.deepcopy(schema_class.jsonschema())
+        return None
 
 
 def declared_schema(schema_class: SchemaClass) -> Schema:
     """Returns the flattened schema of the values that pydantic accepts for the model."""
-    return flatten(schema_class.model_json_schema(schema_generator=_Generator))
+    return flatten(schema_class.model_json_schema(schema_generator=WireGenerator))
 
 
 def _as_bare_values(node: Node, root: SchemaClass) -> Node:
     """Takes the output model's own serialization rules out of its schema.
 
-    A block yields one value at a time and never builds that model, so only the rules of the
-    models inside a value apply.
+    A block yields one value at a time and never builds that model, so only the serializers of the
+    pins and the rules of the models inside a value apply.
     """
-    if node.get("type") in ("model", "dataclass") and node["cls"] is not root:
+    kind = node.get("type")
+    if kind in ("model", "dataclass") and node["cls"] is not root:
         return node
+    rule = node.get("serialization", {})
     node = map_children(node, lambda child: _as_bare_values(child, root))
-    for key in ("serialization_exclude", "serialization_alias", "computed_fields"):
-        node.pop(key, None)
-    if node.get("type") != "function-plain":  # Such a node has no other record of its type.
+    if kind != "typed-dict-field":
+        for key in ("serialization_exclude", "serialization_alias", "computed_fields"):
+            node.pop(key, None)
+    # A URL or a fraction that is written with `str` has a more exact schema than any string.
+    is_applied = has_own_serializer(node) and ("function" in rule or kind in ("int", "float"))
+    # The node of a plain validator or of a secret has no other record of what it is.
+    if kind == "model" or not (is_applied or kind == "function-plain" or is_generic_secret(node)):
         node.pop("serialization", None)
     if isinstance(node.get("validation_alias"), str):
-        node["serialization_alias"] = node["validation_alias"]
+        node.setdefault("serialization_alias", node["validation_alias"])
     return node
 
 
@@ -81,7 +104,7 @@ class _DefaultAsText(str):
     """A default as JSON text, because pydantic takes any "$ref" key for a link to follow."""
 
 
-class _Generator(GenerateJsonSchema):
+class WireGenerator(GenerateJsonSchema):
     # A default with no JSON form is left out, which is no reason to print a warning.
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
 
@@ -104,6 +127,25 @@ class _Generator(GenerateJsonSchema):
         # A bare Decimal travels as a number and one inside a model as a string, so either mode
         # needs both forms, which is what a new generator's validation mode gives.
         return GenerateJsonSchema().decimal_schema(schema)
+
+    def enum_schema(self, schema: core_schema.EnumSchema) -> Schema:
+        """Describes an enum. For flags it adds the combinations, which pydantic leaves out."""
+        result, cls = super().enum_schema(schema), schema["cls"]
+        if issubclass(cls, Flag):
+            values = {0}
+            for flag in {member.value for member in cls.__members__.values()}:
+                values |= {value | flag for value in values}
+                if len(values) > 2**_MAX_LISTED_FLAGS:
+                    return {key: rule for key, rule in result.items() if key != "enum"}
+            result["enum"] = [*result["enum"], *sorted(values.difference(result["enum"]))]
+        return result
+
+    def is_instance_schema(self, schema: core_schema.IsInstanceSchema) -> Schema:
+        """Lets a pin be declared as an array or a table, for which pydantic has no schema."""
+        cls = schema["cls"]
+        if self.mode == "serialization" and isinstance(cls, type) and scientific.library_of(cls):
+            return {"type": "array"} if cls.__name__ == "ndarray" else {}
+        return super().is_instance_schema(schema)
 
     def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
         """Describes a model's fields so that a dict may stand in for the model.

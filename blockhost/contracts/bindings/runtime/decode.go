@@ -129,6 +129,10 @@ func (fit wireFit) fillUnion(target reflect.Value, value any) error {
 		attempts = []wireFit{fitExactly, fitRules}
 	}
 	target.SetZero()
+	// A decimal is a number or a string, and only the string has room for all of its digits.
+	if number, ok := value.(json.Number); ok && wireWouldRound(number) && wireIsDecimal(target.Type()) {
+		value = string(number)
+	}
 	for _, attempt := range attempts {
 		for i := range target.NumField() {
 			if attempt.fill(target.Field(i), value) == nil {
@@ -138,6 +142,27 @@ func (fit wireFit) fillUnion(target reflect.Value, value any) error {
 		}
 	}
 	return wireMisfit(target.Type(), value)
+}
+
+// wireWouldRound reports whether a float64 would print as a different number.
+func wireWouldRound(number json.Number) bool {
+	near, err := number.Float64()
+	exact, ok := new(big.Rat).SetString(string(number))
+	if err != nil || !ok {
+		return true
+	}
+	printed, _ := new(big.Rat).SetString(fmt.Sprint(near))
+	return exact.Cmp(printed) != 0
+}
+
+// wireIsDecimal reports whether a union holds a float64 or a string, and no integer.
+func wireIsDecimal(union reflect.Type) bool {
+	members := map[reflect.Type]bool{}
+	for i := range union.NumField() {
+		members[union.Field(i).Type] = true
+	}
+	hasInteger := members[reflect.TypeFor[*int64]()] || members[reflect.TypeFor[*big.Int]()]
+	return members[reflect.TypeFor[*float64]()] && members[reflect.TypeFor[*string]()] && !hasInteger
 }
 
 func (fit wireFit) fillList(target reflect.Value, items []any) error {

@@ -36,10 +36,12 @@ import (
 type (
 	Block          = blockhostv1.Block
 	CredentialInfo = blockhostv1.CredentialInfo
+	Limits         = blockhostv1.Limits
 	LoadFailure    = blockhostv1.LoadFailure
 	RunContext     = blockhostv1.RunContext
 	Usage          = blockhostv1.Usage
 	Violation      = blockhostv1.Violation
+	Webhook        = blockhostv1.Webhook
 )
 
 // A Client calls one host, or several behind one connection. Goroutines may share it.

@@ -40,12 +40,17 @@ func (s server) Run(_ *blockhostv1.RunRequest, stream grpc.ServerStreamingServer
 
 func serve(t *testing.T, run runFunc) *grpc.ClientConn {
 	t.Helper()
+	return listen(t, server{run: run})
+}
+
+func listen(t *testing.T, service blockhostv1.BlockServiceServer) *grpc.ClientConn {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	s := grpc.NewServer()
-	blockhostv1.RegisterBlockServiceServer(s, server{run: run})
+	blockhostv1.RegisterBlockServiceServer(s, service)
 	go s.Serve(listener)
 	t.Cleanup(s.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))

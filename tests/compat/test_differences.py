@@ -2,11 +2,12 @@
 
 import re
 from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, create_model, field_validator
 
 from blockhost import (
     APIKeyCredentials,
@@ -32,6 +33,7 @@ from blockhost.compat.credentials_manager import IntegrationCredentialsManager
 from blockhost.compat.database import get_database_manager_async_client
 from blockhost.compat.json_text import dumps
 from blockhost.compat.webhooks import update_webhook
+from blockhost.sdk.errors import InvalidOutput
 from blockhost.sdk.pricing import credits_for
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import output_encoder
@@ -39,6 +41,7 @@ from blockhost.sdk.values.wire_schema import output_schema
 from blockhost.testing import RunError, run_block
 from tests.compat.test_docs import rows
 from tests.discovery.harness import block, failures, find, names, write
+from tests.sdk.schemas import encode
 from tests.support.host import cli
 
 
@@ -211,6 +214,19 @@ def test_credentials_as_values():
 
 def test_bytes():
     assert [encoded(b"hi"), encoded(b"\xff"), encoded(b"hi", "raw")] == ['"hi"', '"/w=="', '"aGk="']
+
+
+def test_undeclared_fields():
+    base = create_model("User", name=str)
+    stored = create_model("Stored", __base__=base, hash=str)(name="Ann", hash="x")
+    assert encode(base, stored) == '{"name":"Ann"}'
+    with pytest.raises(InvalidOutput, match="KeyError has no JSON form"):
+        encoded(KeyError())
+
+
+def test_decimal_as_an_output():
+    digits = "1.000000000000000001"
+    assert (encoded(Decimal(digits)), dumps(Decimal(digits))) == (digits, "1.0")
 
 
 def test_nan_as_an_output():

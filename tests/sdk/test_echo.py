@@ -148,6 +148,7 @@ KINDS = [
     (Base64UrlBytes, ["-_8="]),
     (Annotated[SecretStr, Field(min_length=12)], ["a dozen or more"]),
     (Secret[int], [5]),
+    (set[SecretStr], [["a", "b"]]),
     (Annotated[date, PlainSerializer(lambda day: day.year)], ["2030-01-02"]),
     (frozenset[int], [[1, 1, 2]]),
     (OrderedDict[str, int], [{"a": 1}]),

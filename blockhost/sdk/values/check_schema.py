@@ -65,6 +65,8 @@ class _Generator(WireGenerator):
             self._allow(result, {"additionalProperties"})
         elif result.get("writeOnly") or is_generic_secret(schema):
             self._allow(result, None, lambda value: value in (MASK, ""))
+        elif result.get("uniqueItems"):  # Different secrets have the same mask.
+            self._allow(result, {"uniqueItems"}, lambda value: MASK in repr(value))
         return result
 
     def ser_schema(self, schema: Any) -> Schema | None:

@@ -209,7 +209,9 @@ def _number(value: numbers.Real | Decimal) -> int | float:
 def dump_model(model: Any, declared: type) -> Any:
     """Returns the JSON dump of a model, with the fields of its class or of a base of that class."""
     kind = type(model)
-    serializer = None if overrides_dump(kind) else _serializer(declared, "pandas" in sys.modules)
+    serializer = (
+        None if overrides_dump(kind) else model_serializer(declared, "pandas" in sys.modules)
+    )
     return dump(serializer, model, kind.__name__)
 
 
@@ -238,7 +240,7 @@ def dump(serializer: SchemaSerializer | None, model: Any, subject: str) -> Any:
 
 
 @class_cache
-def _serializer(model: type, with_pandas: bool) -> SchemaSerializer:
+def model_serializer(model: type, with_pandas: bool) -> SchemaSerializer:
     return wire_serializer(core_schema_of(model), with_pandas)
 
 

@@ -120,7 +120,8 @@ class InputReader:
                 violations = self._unknown_keys(data)
             if violations or self._class.model_config.get("extra") == "forbid":
                 data = {key: data[key] for key in self._field_of if key in data}
-        data = self._without_absent(data)
+        if self._optional or self._references:
+            data = self._without_absent(data)
         try:
             model = self._validate(data)
             if not violations:

@@ -8,6 +8,7 @@ from sys import modules
 from typing import Any
 
 import msgspec
+from pydantic import BaseModel
 
 from blockhost.model.flatten import Schema, property_schema, subschemas
 from blockhost.model.text import printable
@@ -30,6 +31,7 @@ _MAX_PIN_NAME = 1024
 _dump = msgspec.json.Encoder(decimal_format="number").encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _PLAIN = _SCALARS | {dict, list}
+_MODEL_CLASS: type = type(BaseModel)
 
 
 class _Pin:
@@ -106,7 +108,7 @@ class OutputEncoder:
                 return name, value, _dump(value)
             except ValueError:
                 pass  # The general path below says what is wrong.
-        elif kind not in _PLAIN and is_iterator(value):
+        elif kind not in _PLAIN and type(kind) is not _MODEL_CLASS and is_iterator(value):
             try:  # Encoding would exhaust it, and a caller in this process needs its items.
                 value = drain(value)
             except NotEncodable as error:

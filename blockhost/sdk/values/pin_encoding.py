@@ -43,6 +43,7 @@ from blockhost.sdk.values.encoding import (
     dump,
     dump_model,
     is_model,
+    model_serializer,
     overrides_dump,
     wire_serializer,
 )
@@ -278,19 +279,31 @@ class PinEncoding:
         stand_in = self._stand_in(node, rules)
         is_pydantics = node["type"] == "model" or "__pydantic_serializer__" in vars(node["cls"])
         own = self._model(node) if is_pydantics else self._own_fields(node, Rules.DECLARED)
-        return lambda value, depth: (
-            own if type(value) is not dict and is_instance(value, node) else stand_in
-        )(value, depth)
-
-    def _model(self, node: Node) -> Encode:
         cls = node["cls"]
-        declared = {field.name for field in self._types.fields(node)}
-        is_generic_dataclass = node["type"] == "dataclass" and "generic_origin" in node
 
         def encode(value: Any, depth: int) -> Any:
             kind = type(value)
+            is_own = kind is cls or (kind is not dict and is_instance(value, node))
+            return own(value, depth) if is_own else stand_in(value, depth)
+
+        return encode
+
+    def _model(self, node: Node) -> Encode:
+        if node["type"] == "dataclass" and "generic_origin" in node:
+            return self._by_pydantic(node)  # Its class does not know the type arguments.
+        cls = node["cls"]
+        declared = {field.name for field in self._types.fields(node)}
+
+        @cache
+        def serializer() -> SchemaSerializer | None:
+            return None if overrides_dump(cls) else model_serializer(cls, self._with_pandas)
+
+        def encode(value: Any, depth: int) -> Any:
+            kind = type(value)
+            if kind is cls:
+                return self._plain(dump(serializer(), value, cls.__name__), depth)
             dumped = dump_model(value, cls)
-            if kind is not cls and type(dumped) is dict and is_model(value):
+            if type(dumped) is dict and is_model(value):
                 keys = [key for name, key in _keys_by_name(kind).items() if name not in declared]
                 keys += getattr(value, "__pydantic_extra__", None) or ()
                 if overrides_dump(kind) and not _allows_extras(node):
@@ -299,7 +312,7 @@ class PinEncoding:
                 self._warn(value, node, [key for key in keys if key not in dumped])
             return self._plain(dumped, depth)
 
-        return self._by_pydantic(node) if is_generic_dataclass else encode
+        return encode
 
     def _own_fields(self, node: Node, rules: Rules) -> Encode:
         """Encodes a TypedDict, or a dataclass that is not pydantic's."""

@@ -41,7 +41,7 @@ test-all: test test-slow test-toolchains test-newest test-oldest ## Run every te
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl ## Run the tests that need Go, Node, Java and Temporal
+test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -106,7 +106,7 @@ $(UV):
 .tools/oldest.txt: pyproject.toml | $(UV)
 	rm -f $@
 	$(UV) pip compile --quiet --python $(PYTHON) --resolution lowest-direct \
-		--extra otel --extra tokens -o $@ pyproject.toml
+		--extra otel --extra s3 --extra tokens -o $@ pyproject.toml
 
 .tools/python$(NEWEST_PYTHON)/bin/python:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/python$(NEWEST_PYTHON))" \
@@ -115,6 +115,10 @@ $(UV):
 .tools/grpcurl/bin/grpcurl:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --override-channels \
 		--channel conda-forge grpcurl
+
+.tools/seaweedfs/bin/weed:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/seaweedfs)" --override-channels \
+		--channel conda-forge seaweedfs
 
 $(PROTOC)/.ready:
 	$(PYTHON) -m venv $(PROTOC)

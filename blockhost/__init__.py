@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         SecretField,
         ShortTextType,
     )
+    from blockhost.sdk.files.file import File
     from blockhost.sdk.files.media import (
         get_exec_file_path,
         get_mime_type,
@@ -94,6 +95,7 @@ __all__ = [
     "CredentialsMetaInput",
     "CredentialsType",
     "ExecutionContext",
+    "File",
     "HTTPClientError",
     "HTTPServerError",
     "HostScopedCredentials",
@@ -158,6 +160,7 @@ _MODULES = {
         "SecretField",
         "ShortTextType",
     ],
+    "files.file": ["File"],
     "files.media": [
         "get_exec_file_path",
         "get_mime_type",

@@ -2,12 +2,12 @@
 
 import functools
 import logging
-from pathlib import Path
 from typing import Any
 
 import click
 
 from blockhost._errors import ConfigError
+from blockhost.cli.file_options import file_options, take_file_settings
 from blockhost.cli.parameters import (
     DURATION,
     FILE,
@@ -76,8 +76,6 @@ _limits = combine(
     option("--max-output-size", "The largest output value.", type=SIZE, default="256MiB"),
     option("--no-require-approval", "Run sensitive actions without approval.", is_flag=True),
     option("--token-rates", "Credits per million tokens, by model, as JSON.", **_FILE),
-    option("--scratch-dir", "Where media files go.", type=FILE, metavar="DIR"),
-    option("--file-ttl", "How long unused media files are kept.", type=DURATION, default="1h"),
 )
 _lifecycle = combine(
     option(
@@ -110,6 +108,7 @@ _lifecycle = combine(
 @_workers
 @block_options
 @_limits
+@file_options
 @_lifecycle
 def serve(**flags: Any) -> None:
     """Serve blocks over gRPC.
@@ -127,13 +126,12 @@ def serve(**flags: Any) -> None:
     environment = block_environment(take("pass_env"), take("allow_host"), take("enable_provider"))
     preload, log_format = take("preload"), take("log_format")
     config = Config(**_resolved(flags))
-    environment["BLOCKHOST_SCRATCH_DIR"] = str(config.scratch_dir)
+    environment["BLOCKHOST_SCRATCH_DIR"] = str(config.files.scratch_dir)
     startup.serve(config, environment, preload, open_vault, log_format)
 
 
 def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     from blockhost.process.cpus import usable_cpus
-    from blockhost.process.scratch import scratch_root
     from blockhost.server.config import read_token_rates
 
     if flags["max_request_size"] > _MAX_REQUEST_SIZE:
@@ -142,6 +140,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     workers = flags["workers"] or min(usable_cpus(), _MAX_DEFAULT_WORKERS, ceiling)
     admin = flags["admin_listen"]
     renamed = {
+        "files": take_file_settings(flags),
         "file": read_config(flags.pop("config")),
         "require_approval": not flags.pop("no_require_approval"),
         "worker_idle_seconds": flags.pop("worker_idle"),
@@ -156,7 +155,6 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
         "max_workers": flags["max_workers"] or max(16, 4 * workers),
         "max_request_memory": flags["max_request_memory"] or _default_request_memory(flags),
         "token_rates": read_token_rates(flags["token_rates"]),
-        "scratch_dir": Path(flags["scratch_dir"] or scratch_root()).absolute(),
         "log_level": logging.getLevelNamesMapping()[flags["log_level"].upper()],
     }
 

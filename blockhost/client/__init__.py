@@ -10,6 +10,7 @@ from blockhost.client._errors import (
     RunError,
     StartError,
 )
+from blockhost.client._files import AsyncDownload, Download
 from blockhost.client._host import Host, start_host
 from blockhost.client._output import Output
 from blockhost.client._requests import RunOptions
@@ -20,6 +21,7 @@ __all__ = [
     "TLS",
     "AsyncBatch",
     "AsyncClient",
+    "AsyncDownload",
     "AsyncStream",
     "Batch",
     "BatchResult",
@@ -27,6 +29,7 @@ __all__ = [
     "Catalog",
     "Client",
     "ClientError",
+    "Download",
     "ErrorCode",
     "Heartbeat",
     "Host",

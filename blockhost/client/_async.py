@@ -9,9 +9,11 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from blockhost.client import _connection as connection
-from blockhost.client._connection import TLS, Attempts
-from blockhost.client._errors import CallError, ClientError, call_error
+from blockhost.client import _files as files
+from blockhost.client._connection import TLS, Attempts, outcome_of
+from blockhost.client._errors import ClientError, call_error
 from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
+from blockhost.client._local_files import Destination, Source, Upload
 from blockhost.client._output import Output
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
 from blockhost.client._results import BatchResult, Catalog, Result
@@ -121,6 +123,46 @@ class AsyncClient:
         pages = await self._pages(self._stub.ListCredentials, request, deadline)
         return [credential for page in pages for credential in page.credentials]
 
+    async def put_file(
+        self,
+        source: Source,
+        /,
+        *,
+        name: str = "",
+        media_type: str = "",
+        deadline: float | None = None,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> pb.FileInfo:
+        """Stores a path, bytes or a binary file. The result can stand in an input as it is.
+
+        `on_progress` receives the number of bytes sent so far, in another thread.
+        """
+        attempts = Attempts(self._retries, deadline)
+        with Upload(source, name, media_type, on_progress) as upload:
+            return await files.async_put(self._stub.PutFile, self._metadata, upload, attempts)
+
+    def stream_file(
+        self, file: str | pb.FileInfo, /, *, deadline: float | None = None
+    ) -> files.AsyncDownload:
+        """Returns a stored file, to be read in pieces inside `async with`."""
+        attempts = Attempts(self._retries, deadline)
+        return files.AsyncDownload(self._stub.GetFile, self._metadata, file, attempts)
+
+    async def get_file(
+        self, file: str | pb.FileInfo, destination: Destination, /, *, deadline: float | None = None
+    ) -> pb.FileInfo:
+        """Writes a stored file to a binary file, or to a path once all of it has arrived."""
+        async with self.stream_file(file, deadline=deadline) as download:
+            await download.save(destination)
+            return download.info
+
+    async def delete_file(
+        self, file: str | pb.FileInfo, /, *, deadline: float | None = None
+    ) -> None:
+        """Removes a stored file before it expires."""
+        request = pb.DeleteFileRequest(ref=files.reference(file))
+        await self._unary(self._stub.DeleteFile, request, Attempts(self._retries, deadline))
+
     async def healthy(self, *, deadline: float | None = 5) -> bool:
         """Returns whether the host accepts runs. Raises CallError if it cannot be reached."""
         check = health_pb2_grpc.HealthStub(self._channel).Check  # type: ignore[attr-defined]
@@ -170,7 +212,7 @@ class _AsyncCall(Generic[T]):
         while True:
             call = self._start(timeout=attempts.time_left())
             try:
-                while (response := await _next_response(call)) is not grpc.aio.EOF:
+                while (response := await outcome_of(call.read())) is not grpc.aio.EOF:
                     for event in reader.read(response):
                         yield event
                 break
@@ -189,14 +231,3 @@ class AsyncStream(_AsyncCall[Output], RunFacts):
 
 class AsyncBatch(_AsyncCall[BatchResult]):
     """The items of a batch, as they finish. Iterate it once; leaving the loop cancels the rest."""
-
-
-async def _next_response(call: Any) -> Any:
-    try:
-        return await call.read()
-    except asyncio.CancelledError:
-        # gRPC also raises CancelledError when the channel is closed. The caller must not mistake
-        # that for a cancellation of its task.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None

@@ -1,10 +1,11 @@
 """How to reach a host, and when to call it again."""
 
+import asyncio
 import codecs
 import os
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,3 +106,15 @@ class Attempts:
         self._retries -= 1
         self._pause = min(self._pause * 2, LONGEST_PAUSE_SECONDS)
         return pause
+
+
+async def outcome_of(step: Awaitable[Any]) -> Any:
+    """Waits for a step in a call of asyncio gRPC."""
+    try:
+        return await step
+    except asyncio.CancelledError:
+        # gRPC also raises CancelledError when the channel is closed. The caller must not mistake
+        # that for a cancellation of its task.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None

@@ -112,6 +112,8 @@ def _plain(value: object) -> object:
             return str(value)
         case Enum():
             return value.value
+        case pb.FileInfo():
+            return value.ref
         case Mapping():
             return dict(value)
         case set() | frozenset():

@@ -9,9 +9,11 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from blockhost.client import _connection as connection
+from blockhost.client import _files as files
 from blockhost.client._connection import TLS, Attempts
 from blockhost.client._errors import CallError, ClientError, call_error
 from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
+from blockhost.client._local_files import Destination, Source, Upload
 from blockhost.client._output import Output
 from blockhost.client._requests import Input, RunOptions, batch_request, run_request
 from blockhost.client._results import BatchResult, Catalog, Result
@@ -115,6 +117,44 @@ class Client:
         request = pb.ListCredentialsRequest(block=block, page_size=page_size)
         pages = self._pages(self._stub.ListCredentials, request, deadline)
         return [credential for page in pages for credential in page.credentials]
+
+    def put_file(
+        self,
+        source: Source,
+        /,
+        *,
+        name: str = "",
+        media_type: str = "",
+        deadline: float | None = None,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> pb.FileInfo:
+        """Stores a path, bytes or a binary file. The result can stand in an input as it is.
+
+        `on_progress` receives the number of bytes sent so far, in another thread.
+        """
+        attempts = Attempts(self._retries, deadline)
+        with Upload(source, name, media_type, on_progress) as upload:
+            return files.put(self._stub.PutFile, self._metadata, upload, attempts)
+
+    def stream_file(
+        self, file: str | pb.FileInfo, /, *, deadline: float | None = None
+    ) -> files.Download:
+        """Returns a stored file, to be read in pieces inside `with`."""
+        attempts = Attempts(self._retries, deadline)
+        return files.Download(self._stub.GetFile, self._metadata, file, attempts)
+
+    def get_file(
+        self, file: str | pb.FileInfo, destination: Destination, /, *, deadline: float | None = None
+    ) -> pb.FileInfo:
+        """Writes a stored file to a binary file, or to a path once all of it has arrived."""
+        with self.stream_file(file, deadline=deadline) as download:
+            download.save(destination)
+            return download.info
+
+    def delete_file(self, file: str | pb.FileInfo, /, *, deadline: float | None = None) -> None:
+        """Removes a stored file before it expires."""
+        request = pb.DeleteFileRequest(ref=files.reference(file))
+        self._unary(self._stub.DeleteFile, request, Attempts(self._retries, deadline))
 
     def healthy(self, *, deadline: float | None = 5) -> bool:
         """Returns whether the host accepts runs. Raises CallError if it cannot be reached."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from blockhost.sdk.files.media_types import get_mime_type
+from blockhost.model.media_types import get_mime_type
 
 _log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -28,11 +29,12 @@ from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput
 from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.run_thread import RunThread
-from blockhost.sdk.running import BlockRun
+from blockhost.sdk.running import BlockRun, with_files
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import InputReader, input_reader
 from blockhost.sdk.values.json_text import parse_input
+from blockhost.sdk.values.wire_files import declares_files
 
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
@@ -110,7 +112,12 @@ class Execution(ABC):
             marks[ENGINE] = 0
             block = make_block()
             marks[ENGINE] = is_large
-            run = self._admit(block, data, arguments)
+            if declares_files(block.input_schema):
+                asked = monotonic()
+                run = await with_files(partial(self._admit, block, data, arguments))
+                began += monotonic() - asked
+            else:
+                run = self._admit(block, data, arguments)
             if may_need_thread(type(block)) and not arguments.validate_only:
                 asked = monotonic()
                 thread = await self.start_thread()
@@ -163,7 +170,8 @@ class Execution(ABC):
         self, run: BlockRun, thread: RunThread | None, secrets: tuple[str, ...]
     ) -> None:
         """Starts the block, and passes each of its outputs to `on_output`."""
-        marks, check = host_work.marks, run.output_check()
+        marks, files = host_work.marks, run.output_files(for_caller=True)
+        check = files.check if files else run.output_check()
         marks[ENGINE] = 0
         outputs = run.start(thread)
         redactor = redactor_for(secrets) if secrets else None
@@ -179,6 +187,8 @@ class Execution(ABC):
                     raise RunFailed(failure_of_yield(error)) from None
                 if len(encoded) > limit:
                     raise _too_large(name, len(encoded), limit)
+                if files:
+                    await files.keep()
                 if redactor:
                     pause = self._emit_redacted(name, value, encoded, redactor)
                 else:
@@ -192,6 +202,8 @@ class Execution(ABC):
             self._fail(error)
         marks[ENGINE] = 0
         await outputs.aclose()
+        if files:
+            files.close()
         marks[ENGINE] = 1  # Freeing a large input or value takes time too.
 
     def _emit_redacted(

@@ -26,7 +26,8 @@ def failure_of(error: BaseException, *, block_started: bool) -> Failure:
         return Failure(ErrorCode.RESOURCE_LIMIT, OUT_OF_MEMORY, name)
     # After the block has started, an invalid input belongs to another block that it called.
     if isinstance(error, InvalidInput) and not block_started:
-        return Failure(ErrorCode.INVALID_INPUT, str(error), violations=error.violations)
+        code, faults = ErrorCode.INVALID_INPUT, error.violations
+        return Failure(code, str(error), violations=faults, retryable=error.retryable)
     verdict = verdict_on(error)
     return Failure(
         ErrorCode.BLOCK_FAILED if is_foreseen(error) else ErrorCode.BLOCK_EXCEPTION,

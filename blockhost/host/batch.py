@@ -28,6 +28,7 @@ class Batch:
         self._slots = slots
         self._open: set[Run | _Unbegun] = set()
         self._next = 0
+        self._release_files = shared.files.hold(call.block, inputs)
         self._began = monotonic()
 
     @property
@@ -47,6 +48,8 @@ class Batch:
     def close(self) -> None:
         """Cancels the items that have not ended, and frees the batch's slots. Call it once."""
         self._slots.give_back(self._concurrency)
+        if self._release_files:
+            self._release_files()
         finished = self._next - len(self._open)
         for run in list(self._open):
             run.close()

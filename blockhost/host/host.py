@@ -12,6 +12,7 @@ from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.catalog_limits import with_limits
 from blockhost.host.credentials import Keeper
+from blockhost.host.lazy_files import LazyFiles
 from blockhost.host.limiter import Limiter, is_limited
 from blockhost.host.registry import Registry
 from blockhost.host.request_memory import RequestMemory
@@ -53,6 +54,8 @@ class Host:
     ) -> None:
         self.secrets = secrets
         self.telemetry = telemetry
+        self.files = LazyFiles(settings.files, lambda: self.draining)
+        """A transport calls this to get the way to stored files."""
         self.slots = admission.Slots(settings.max_runs)
         self.requests = RequestMemory(settings.max_request_memory, settings.max_request_size)
         """A transport reads every request through this."""
@@ -63,7 +66,7 @@ class Host:
         self.calls_seen = 0
         self._settings = settings
         loop = asyncio.get_running_loop()
-        self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop)
+        self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop, self.files)
         self.use(catalog)
 
     @property
@@ -214,3 +217,4 @@ class Host:
 
     def close(self) -> None:
         self.supervisor.close()
+        self.files.close()

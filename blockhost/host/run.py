@@ -6,9 +6,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from blockhost.host import block_state
 from blockhost.host.credentials import CredentialFailed, Grant, Keeper
+from blockhost.host.lazy_files import LazyFiles
 from blockhost.host.limiter import Limiter, is_limited
 from blockhost.host.passage import Passage
 from blockhost.host.report import CANCELLED, RunReport
@@ -27,6 +29,9 @@ from blockhost.storage.state import StateStore
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.run import SupervisedRun
 
+if TYPE_CHECKING:
+    from blockhost.host.files.runs import RunFiles
+
 # A print cannot be paused as a yield can, so log frames are dropped past this backlog.
 _MAX_LOG_BACKLOG = 4 * 1024 * 1024
 _MIN_HEARTBEAT_SECONDS = 0.01
@@ -43,6 +48,7 @@ class Shared:
     keeper: Keeper
     limiter: Limiter
     loop: asyncio.AbstractEventLoop
+    files: LazyFiles
     state: StateStore = field(default_factory=MemoryStateStore)
     runs: "set[Run]" = field(default_factory=set)
     """Those that have not ended."""
@@ -73,6 +79,8 @@ class Run:
     _heartbeat: asyncio.TimerHandle | None = None
     _passage: Passage | None = None
     _refresh: "asyncio.Task[None] | None" = None
+    _files: "RunFiles | None" = None
+    _release_files: Callable[[], None] | None = None
 
     def __init__(
         self, shared: Shared, call: Admitted, index: int | None, on_close: "Callable[[Run], None]"
@@ -89,6 +97,8 @@ class Run:
         run_id = self._id_stem + "0"
         self._report = RunReport(shared.telemetry, call.block, spec, run_id)
         shared.runs.add(self)
+        if self.index is None:  # A batch holds the files of all its items.
+            self._release_files = shared.files.hold(call.block, (input,))
         call.sink.on_started(self, frames.started(run_id, call.block.id))
         if spec.timeout or call.block.limits.timeout:
             self._arm_timeouts()
@@ -174,6 +184,10 @@ class Run:
 
     async def on_state(self, request: StateRequest) -> bytes | None:
         return await block_state.answer(self._shared.state, self._call.spec, request)
+
+    async def on_file(self, question: bytes) -> bytes:
+        self._files = self._files or self._shared.files().for_run()
+        return await self._files.answer(question)
 
     # Stopping.
 
@@ -280,6 +294,10 @@ class Run:
         if self._passage:
             self._passage.end(block_started)
             self._passage = None
+        if self._files:
+            self._files.close()
+        if self._release_files:
+            self._release_files()
         seconds = monotonic() - self._began
         if not self._closed:
             if usage is None:

@@ -2,10 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from blockhost.model.limits import Limits
 from blockhost.model.policy import Policy
 from blockhost.supervisor.scheduling.settings import PoolSettings
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    scratch_dir: Path
+    lasting_folder: Path | None
+    """Where stored files outlast the host. Without it or `store_url`, they end with the host."""
+    store_url: str
+    roots: tuple[Path, ...]
+    ttl: float
+    max_size: int
+    quota: int | None
 
 
 @dataclass(frozen=True)
@@ -19,3 +32,4 @@ class HostSettings:
     policy: Policy
     limits: Mapping[str, Limits]
     """The operator's limits, by block or group."""
+    files: FileSettings

@@ -115,15 +115,14 @@ class Acknowledge(Message):
     size: int
 
 
-class StateReply(Message):
-    """Answers the `StateRequest` with this number, even if its run has ended."""
+class Reply(Message):
+    """Answers the `StateRequest` or `FileRequest` with this number, even if its run has ended."""
 
     kind: ClassVar[int] = 31
     number: int
     value: bytes | None
-    """The JSON text that a `get` found."""
-    problem: str
-    """Why the request failed, or empty if it succeeded."""
+    """The JSON text that a `get` found, or the encoded answer about a file."""
+    failure: Failure | None
 
 
 # From a worker to the front.
@@ -138,6 +137,15 @@ class StateRequest(Message):
     key: str
     value: bytes
     """The redacted JSON text for a `set`, and otherwise empty."""
+
+
+class FileRequest(Message):
+    """Asks for something that the files of the ticket's run need."""
+
+    kind: ClassVar[int] = 32
+    number: int
+    question: bytes
+    """A `Question` of `model/files.py`, encoded so that only a host with files loads that."""
 
 
 class Ready(Message):

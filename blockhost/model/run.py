@@ -40,6 +40,7 @@ class RefusalReason(enum.Enum):
     UNAVAILABLE = enum.auto()
     RESOURCE_EXHAUSTED = enum.auto()
     INVALID_ARGUMENT = enum.auto()
+    DATA_LOSS = enum.auto()
 
 
 class Refusal(NamedTuple):

@@ -2,16 +2,19 @@
 
 Workers create and use the folders, and the front sweeps them. They share no state but the
 file system: a user holds a shared `flock` on the folder, which ends by itself if the worker
-is killed, and the sweeper removes only what it can lock exclusively.
+is killed, and the sweeper removes only what it can lock exclusively. A process can also have a
+folder of its own, which the sweeper removes as soon as that process has died.
 """
 
 import asyncio
 import fcntl
 import hashlib
+import math
 import os
 import re
 import shutil
 import stat
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +22,7 @@ from pathlib import Path
 
 SCRATCH_DIR_VARIABLE = "BLOCKHOST_SCRATCH_DIR"
 
-_OUR_NAME = re.compile(r"blockhost-exec-[0-9a-f]{32}")
+_OUR_NAME = re.compile(r"blockhost-(exec|process)-[0-9a-f]{32}")
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 _held: set[tuple["asyncio.Task[object]", Path]] = set()
@@ -27,6 +30,48 @@ _held: set[tuple["asyncio.Task[object]", Path]] = set()
 
 class ScratchUnavailable(OSError):
     """There is nowhere to keep files."""
+
+
+class ProcessFolder:
+    """A private folder that is made on first use, and again if something removes it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._pid = root, os.getpid()
+        self._name = f"blockhost-process-{os.urandom(16).hex()}"
+        self._made: tuple[Path, int] | None = None
+        self._lock = threading.Lock()
+
+    def path(self) -> Path:
+        with self._lock:
+            if self._made and not self._made[0].is_dir():
+                os.close(self._made[1])
+                self._made = None
+            if not self._made:
+                try:
+                    folder = _make_root(self._root) / self._name
+                    self._made = folder, _lock_folder(folder)
+                except OSError as error:
+                    raise unavailable(self._root, error) from error
+            return self._made[0]
+
+    def remove(self) -> None:
+        if self._made and os.getpid() == self._pid:
+            remove_tree(self._made[0])
+
+
+def private_folder(folder: Path) -> Path:
+    """Creates the folder if need be, and returns it. Raises ScratchUnavailable."""
+    try:
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _require_private(folder.lstat())
+    except OSError as error:
+        raise unavailable(folder, error) from error
+    return folder
+
+
+def remove_tree(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def scratch_root() -> Path:
@@ -124,7 +169,14 @@ def sweep(root: Path, ttl_seconds: float) -> int:
     except OSError:
         return 0
     cutoff = time.time() - ttl_seconds
-    return sum(_remove_if_idle(Path(root, name), cutoff) for name in names)
+    return sum(
+        _remove_if_idle(Path(root, name), cutoff if "-exec-" in name else math.inf)
+        for name in names
+    )
+
+
+def sweep_interval(ttl_seconds: float) -> float:
+    return max(0.5, min(ttl_seconds / 4, 60))
 
 
 def _remove_if_idle(folder: Path, cutoff: float) -> bool:
@@ -139,7 +191,7 @@ def _remove_if_idle(folder: Path, cutoff: float) -> bool:
         # A run may have come and gone between the first look and the lock.
         if os.fstat(descriptor).st_mtime > cutoff:
             return False
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_tree(folder)
         return not folder.exists()
     except (OSError, RecursionError):
         return False
@@ -148,6 +200,8 @@ def _remove_if_idle(folder: Path, cutoff: float) -> bool:
 
 
 def _used_since(folder: Path, cutoff: float) -> bool:
+    if cutoff == math.inf:
+        return False
     return folder.lstat().st_mtime > cutoff or any(
         status.st_mtime > cutoff for status in contents(folder)
     )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic
 
 from pydantic import BaseModel, ConfigDict
@@ -23,11 +23,12 @@ from blockhost.sdk.errors import (
 )
 from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
 from blockhost.sdk.pricing import costs_of
-from blockhost.sdk.running import BlockRun
+from blockhost.sdk.running import BlockRun, with_files
 from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
 from blockhost.sdk.state_scope import with_state
 from blockhost.sdk.stats import NodeExecutionStats
 from blockhost.sdk.values.outputs import error_text
+from blockhost.sdk.values.wire_files import declares_files
 from blockhost.sdk.webhook_config import (
     BlockManualWebhookConfig,
     BlockWebhookConfig,
@@ -161,11 +162,17 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
 
     async def execute(self, input_data: BlockInput, **kwargs: Any) -> BlockOutput:
         """Runs the block in this process, checking input and outputs. Fails with a BlockError."""
+        files = None
         try:
-            run = _admit_in_process(self, input_data, kwargs)
+            admit = partial(_admit_in_process, self, input_data, kwargs)
+            run = await with_files(admit) if declares_files(self.input_schema) else admit()
+            files = run.output_files(for_caller=False)
             async with aclosing(with_state(run.start(), kwargs)) as outputs:
                 async for pin, value in outputs:
-                    yield pin, run.checked_value(pin, value)
+                    value = run.checked_value(pin, value, files)
+                    if files:
+                        await files.keep()
+                    yield pin, value
         except BlockError as error:
             error.block_name = getattr(error, "block_name", "") or self.name
             error.block_id = getattr(error, "block_id", "") or self.id
@@ -175,6 +182,9 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
         except Exception as error:
             kind = BlockExecutionError if is_foreseen(error) else BlockUnknownError
             raise kind(printable(message_of(error)), self.name, self.id) from error
+        finally:
+            if files:
+                files.close()
 
     async def run_once(self, input_data: BlockSchemaInputType, output: str, **kwargs: Any) -> Any:
         """Returns the first value that `run` yields on the pin `output`. Nothing is checked."""

@@ -59,6 +59,9 @@ class _WithViolations(BlockError):
 class InvalidInput(_WithViolations, BlockInputError):
     """The input does not fit the block's schema."""
 
+    retryable = False
+    """Whether a file that it names could not be fetched for a transient cause."""
+
 
 class InvalidOutput(_WithViolations, BlockOutputError):
     """A yielded item does not fit the block's schema, or has no JSON form."""

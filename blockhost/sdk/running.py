@@ -5,8 +5,8 @@ belongs here. The engine adds the host's own concerns: approval, redaction, size
 The two also share the rules in `errors.py`, which tell a foreseen error from a bug.
 """
 
-from collections.abc import AsyncGenerator, Callable
-from typing import Any, Protocol
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from blockhost.sdk.calling import HasRun, open_run
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded
@@ -17,6 +17,12 @@ from blockhost.sdk.schema import BlockInput, BlockSchema
 from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.inputs import input_reader
 from blockhost.sdk.values.outputs import CheckedOutput, error_text, output_encoder
+from blockhost.sdk.values.wire_files import declares_files
+
+if TYPE_CHECKING:
+    from blockhost.sdk.files.outputs import OutputFiles
+
+T = TypeVar("T")
 
 # Looking a member up in its enum is slow enough on Python 3.11 to show in a small run.
 _STANDARD = BlockType.STANDARD
@@ -72,7 +78,15 @@ class BlockRun:
         block = self._block
         return output_encoder(block.output_schema, block.block_type is _STANDARD).check
 
-    def checked_value(self, pin: str, value: Any) -> Any:
+    def output_files(self, for_caller: bool) -> "OutputFiles | None":
+        """Returns what checks the outputs instead of `output_check`, if they can hold files."""
+        if not declares_files(self._block.output_schema):
+            return None
+        from blockhost.sdk.files.outputs import OutputFiles
+
+        return OutputFiles(self._block.output_schema, self.output_check(), for_caller)
+
+    def checked_value(self, pin: str, value: Any, files: "OutputFiles | None") -> Any:
         """Checks a value that stays in this process, and returns it.
 
         Only a standard block's value is checked, because no other has to have a JSON form here.
@@ -81,8 +95,15 @@ class BlockRun:
             raise ErrorYielded(error_text(value))
         if self._block.block_type is _STANDARD:
             with host_work():
-                _, value, _ = self.output_check()((pin, value))
+                _, value, _ = (files.check if files else self.output_check())((pin, value))
         return value
+
+
+def with_files(admit: Callable[[], T]) -> Awaitable[T]:
+    """Calls `admit`, which makes a `BlockRun`, and fetches the files that the input names."""
+    from blockhost.sdk.files.inputs import admit_with_files
+
+    return admit_with_files(admit)
 
 
 def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockInput:

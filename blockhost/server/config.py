@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
-from blockhost.host.settings import HostSettings
+from blockhost.host.settings import FileSettings, HostSettings
 from blockhost.model.config_file import ConfigFile
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
@@ -44,8 +44,7 @@ class Config:
     max_output_size: int
     require_approval: bool
     token_rates: dict[str, dict[str, float]]
-    scratch_dir: Path
-    file_ttl: float
+    files: FileSettings
     reload: bool
     strict: bool
     exit_with_stdin: bool
@@ -99,6 +98,7 @@ class Config:
             pool,
             policy,
             self.file.limits,
+            self.files,
         )
 
 

@@ -68,7 +68,7 @@ class Drain:
         log.info("draining: %d runs have %g s to finish", host.runs_in_flight, config.drain_seconds)
 
         def is_idle() -> bool:
-            return not host.runs_in_flight and not host.slots.taken
+            return not (host.runs_in_flight or host.slots.taken or host.files.transfers)
 
         await _wait(lambda: is_idle() or self._hurry, config.drain_seconds)
         host.stop_runs()

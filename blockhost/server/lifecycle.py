@@ -18,7 +18,7 @@ from blockhost.host.telemetry import Telemetry
 from blockhost.host.tokens import Tokens
 from blockhost.host.tracing_setup import start_tracing
 from blockhost.process import allocator
-from blockhost.process.scratch import sweep
+from blockhost.process.scratch import sweep, sweep_interval
 from blockhost.server import upkeep
 from blockhost.server.drain import Drain
 from blockhost.server.grpc.transport import GrpcTransport
@@ -128,10 +128,10 @@ class Lifecycle:
 
     def _start_upkeep(self) -> None:
         config, prepared = self._config, self._prepared
-        interval = max(0.5, min(config.file_ttl / 4, 60))
+        interval = sweep_interval(config.files.ttl)
         self._spawn(
             upkeep.repeat(
-                interval, lambda: sweep(config.scratch_dir, config.file_ttl), at_once=True
+                interval, lambda: sweep(config.files.scratch_dir, config.files.ttl), at_once=True
             )
         )
         if prepared.secrets:

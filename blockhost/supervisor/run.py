@@ -21,6 +21,9 @@ class RunListener(Protocol):
     async def on_state(self, request: StateRequest) -> bytes | None:
         """Carries out a request for block state, and returns what a `get` found."""
 
+    async def on_file(self, question: bytes) -> bytes:
+        """Answers a question about the run's files. Raises RunFailed."""
+
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
         """`usage` is an encoded `Usage`, or None if no worker could report one."""
 

@@ -20,12 +20,12 @@ from blockhost.process import descriptors
 from blockhost.process.table import process_state
 from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.pacing import PacedReader
+from blockhost.supervisor.request_relay import RequestRelay
 from blockhost.supervisor.run import SupervisedRun
 from blockhost.supervisor.scheduling.blame import Exit
 from blockhost.supervisor.scheduling.pool import Pool
 from blockhost.supervisor.scheduling.states import WorkerState
 from blockhost.supervisor.scheduling.watchdog import Sample
-from blockhost.supervisor.state_relay import StateRelay
 from blockhost.supervisor.worker_log import WorkerLog
 
 log = logging.getLogger("blockhost.worker")
@@ -65,7 +65,7 @@ class WorkerLink:
         self._on_event = on_event
         self._observer = observer
         self._log = WorkerLog(self._runs, lambda line: observer.on_stray_line(line, worker.pid))
-        self._state = StateRelay(self.send)
+        self._requests = RequestRelay(self.send)
         self._is_garbled = False
         self._sent = 0
         self._last_pulse = Pulse()
@@ -279,8 +279,8 @@ class WorkerLink:
             case messages.SecretInputs(values):
                 self._runs[ticket].secret_inputs = values
                 log.secret_inputs.add(values)
-            case messages.StateRequest():
-                self._state.take(self._runs.get(ticket), message)
+            case messages.StateRequest() | messages.FileRequest():
+                self._requests.take(self._runs.get(ticket), message)
             case messages.SpanEnded(span):
                 self._observer.on_span((yield from log.redact(span)))
             case messages.Ready(problem):

@@ -27,8 +27,8 @@ from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.cancelling import RunTask
 from blockhost.worker.capture import Capture
 from blockhost.worker.leaks import LeakWatch
+from blockhost.worker.request_link import RequestLink
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
-from blockhost.worker.state_link import StateLink
 from blockhost.worker.uplink import Uplink
 
 
@@ -67,7 +67,7 @@ class _Worker:
         self._pulse = open_pulse(fds.pulse)
         self._board = Board(fds.board)
         self._uplink = Uplink(fds.events)
-        self._state = StateLink(self._uplink)
+        self._requests = RequestLink(self._uplink)
         self._reader = RecordReader(fds.commands, self._receive)
         self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
         self._batch_turns = BatchTurns(loop, self._begin)
@@ -107,8 +107,8 @@ class _Worker:
                 self._runs[ticket].acknowledge(size)
             case messages.CancelRun() if ticket in self._runs:
                 self._runs[ticket].cancel()
-            case messages.StateReply():
-                self._state.on_reply(message)
+            case messages.Reply():
+                self._requests.on_reply(message)
             case ImportBlock():
                 self._plan_import(message)
             case Setup():
@@ -203,7 +203,7 @@ class _Worker:
                 if start.traceparent:
                     self._spans.enter(start.traceparent)
                 arguments = _arguments(start, text)
-                self._state.enter(ticket, arguments.secrets)
+                self._requests.enter(ticket, arguments.secrets)
                 await run.perform(self._classes[ticket & BLOCK_MASK], arguments)
                 if self.forked:
                     os._exit(0)

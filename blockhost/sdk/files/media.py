@@ -3,15 +3,13 @@
 import asyncio
 import base64
 import os
-import re
 import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 from urllib.parse import unquote, urlsplit
 
-from blockhost.process import scratch
-from blockhost.sdk.fields import MediaFileType
-from blockhost.sdk.files.media_types import (
+from blockhost.model.files import is_reference, safe_name
+from blockhost.model.media_types import (
     decode_base64,
     extension_for,
     get_mime_type,
@@ -19,6 +17,9 @@ from blockhost.sdk.files.media_types import (
     is_web_url,
     parse_data_uri,
 )
+from blockhost.model.outcome import ErrorCode, RunFailed
+from blockhost.process import scratch
+from blockhost.sdk.fields import MediaFileType
 from blockhost.sdk.host_work import host_work
 from blockhost.sdk.http.client import Requests
 from blockhost.sdk.settings import max_file_bytes
@@ -38,10 +39,7 @@ __all__ = [
 ReturnFormat = Literal["for_local_processing", "for_external_api", "for_block_output"]
 
 MAX_FOLDER_BYTES = 1024**3
-_MAX_NAME_BYTES = 200
-_MAX_EXTENSION_BYTES = 20
 
-_UNSAFE_IN_NAME = re.compile(r'[/\\<>:"|?*\x00-\x1f\ud800-\udfff]')
 _PLATFORM_SCHEMES = ("workspace://", "gcs://", "gs://", "s3://")
 
 
@@ -53,7 +51,7 @@ def get_exec_file_path(graph_exec_id: str, path: str) -> str:
 async def store_media_file(
     file: str, execution_context: "ExecutionContext", *, return_format: ReturnFormat
 ) -> MediaFileType:
-    """Brings a data URI, an http(s) URL or the name of a stored file into the scratch folder.
+    """Brings a reference, a data URI, an http(s) URL or a stored name into the scratch folder.
 
     Returns the file's name there with "for_local_processing", and otherwise a data URI.
     """
@@ -71,6 +69,8 @@ async def store_media_file(
         name = await asyncio.to_thread(_store_data_uri, folder, file)
     elif is_web_url(file):
         name = await _download(folder, file)
+    elif is_reference(file):
+        name = await _fetch(folder, file)
     else:
         name = _find(folder, file)
     if return_format == "for_local_processing":
@@ -81,8 +81,9 @@ async def store_media_file(
 async def resolve_media_content(
     content: str, execution_context: "ExecutionContext", *, return_format: ReturnFormat
 ) -> MediaFileType:
-    """Calls `store_media_file` for a data URI or a URL, and returns any other text unchanged."""
-    if is_data_uri(content) or is_web_url(content) or content.startswith("workspace://"):
+    """Calls `store_media_file` for a reference, data URI or URL. Returns other text as it is."""
+    is_link = is_reference(content) or is_web_url(content) or content.startswith("workspace://")
+    if is_link or is_data_uri(content):
         return await store_media_file(content, execution_context, return_format=return_format)
     return MediaFileType(content)
 
@@ -94,19 +95,9 @@ def _inside(folder: Path, name: str) -> Path:
     return path
 
 
-def _safe_name(name: str) -> str:
-    stem, extension = os.path.splitext(_UNSAFE_IN_NAME.sub("_", name))
-    if len(extension.encode()) > _MAX_EXTENSION_BYTES:
-        stem, extension = stem + extension, ""
-    # File systems count bytes, and the extension is kept because it gives the type.
-    room = _MAX_NAME_BYTES - len(extension.encode())
-    name = stem.encode()[:room].decode(errors="ignore") + extension
-    return name if name.strip(".") else "file"
-
-
 def _find(folder: Path, name: str) -> str:
     # The name as given comes first: a block may have written it through `get_exec_file_path`.
-    for candidate in (name, _safe_name(name)):
+    for candidate in (name, safe_name(name)):
         if os.path.isfile(os.path.join(folder, candidate)):
             try:
                 return str(_inside(folder, candidate).relative_to(folder))
@@ -130,10 +121,26 @@ async def _download(folder: Path, url: str) -> str:
     response = await Requests(max_response_size=max_file_bytes()).get(url)
     if not response.ok:
         raise ValueError(f"The download gave HTTP {response.status} {response.reason}, not a file")
-    name = _safe_name(unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]))
+    name = safe_name(unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]))
     if not os.path.splitext(name)[1]:
-        name = _safe_name(name + extension_for(response.content_type))
+        name = safe_name(name + extension_for(response.content_type))
     return await asyncio.to_thread(_write, folder, name, response.content)
+
+
+async def _fetch(folder: Path, ref: str) -> str:
+    from blockhost.sdk.files.exchange import fetch
+
+    try:
+        file = await fetch(ref)
+    except RunFailed as error:
+        if error.failure.code is ErrorCode.INVALID_INPUT:
+            raise ValueError(str(error)) from None
+        raise
+    _check_file_size(file.size)
+    name = safe_name(file.name)
+    if not os.path.splitext(name)[1]:
+        name = safe_name(name + extension_for(file.media_type.partition(";")[0].strip()))
+    return await asyncio.to_thread(lambda: _write(folder, name, file.path.read_bytes()))
 
 
 def _write(folder: Path, name: str, content: bytes) -> str:
@@ -151,7 +158,7 @@ def _write(folder: Path, name: str, content: bytes) -> str:
             file.write(content)
     except FileExistsError:
         unique = f"{uuid.uuid4().hex[:8]}-{name}"
-        return _write(folder, _safe_name(unique), content)
+        return _write(folder, safe_name(unique), content)
     except OSError as error:
         if os.path.lexists(path):
             path.unlink()

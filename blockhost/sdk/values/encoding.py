@@ -29,6 +29,7 @@ from blockhost.sdk.values.json_text import MAX_DEPTH, TOO_DEEP
 from blockhost.sdk.values.not_encodable import NotEncodable
 from blockhost.sdk.values.objects import content_of
 from blockhost.sdk.values.scientific import PlainArray
+from blockhost.sdk.values.wire_files import WireFile, reference_for
 
 _UNCHANGED = frozenset({str, int, bool, type(None)})
 # From this length on, asking for all the types in a list at once is quicker than a loop.
@@ -134,6 +135,8 @@ class Encoding:
             return _number(value)
         if isinstance(value, _AS_TEXT) or type(value).__module__ in _TEXT_MODULES:
             return str(value)
+        if isinstance(value, WireFile):
+            return reference_for(value)
         if isinstance(value, re.Pattern):
             return value.pattern
         return content_of(value)

@@ -43,8 +43,17 @@ class Service:
             "ListCredentials": self._answer(pb.ListCredentialsRequest, self._list_credentials),
             "Run": self._run,
             "RunBatch": self._run_batch,
+            **{name: self._file_call(name) for name in ("PutFile", "GetFile", "DeleteFile")},
         }
         return {name: grpc.stream_unary_rpc_method_handler(call) for name, call in methods.items()}
+
+    def _file_call(self, method: str) -> Handler:
+        async def handle(_: object, context: Context) -> bytes:
+            from blockhost.server.grpc import files
+
+            return await files.serve(method, self._host, context, self._limit)
+
+        return handle
 
     async def _receive(self, context: Context, objection: Callable[[], Refusal | None]) -> Body:
         """Returns the call's request, or refuses the call. It is released when the call ends."""

@@ -1,22 +1,25 @@
-"""Asks the front for block state, on behalf of the runs in a worker."""
+"""Asks the front for block state and for files, on behalf of the runs in a worker."""
 
+import asyncio
 import itertools
 import os
 import threading
 from collections import deque
 from functools import partial
 
-from blockhost.ipc.messages import StateReply, StateRequest
+from blockhost.ipc.messages import FileRequest, Reply, StateRequest
+from blockhost.model.outcome import RunFailed
 from blockhost.model.state import Action, StateError
-from blockhost.sdk import state_scope
+from blockhost.sdk import front, state_scope
 from blockhost.sdk.state_scope import Answer
+from blockhost.worker import attribution
 from blockhost.worker.uplink import Uplink
 
 # The front holds each reply until the worker reads it, so this bounds what a block can cost there.
 _MAX_UNANSWERED = 16
 
 
-class StateLink:
+class RequestLink:
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink
         self._pid = os.getpid()
@@ -24,6 +27,9 @@ class StateLink:
         self._numbers = itertools.count()
         self._answers: dict[int, Answer] = {}
         self._unsent: deque[tuple[StateRequest, int]] = deque()
+        self._file_answers: dict[int, Answer] = {}
+        """These are small and may take minutes, so they do not count as unanswered."""
+        front.ask_about_file = self._ask_about_file
 
     def enter(self, ticket: int, secrets: tuple[str, ...]) -> None:
         """Gives the current task, and the tasks that it creates, the state of this run."""
@@ -40,12 +46,25 @@ class StateLink:
             self._send_next()
         return answer
 
-    def on_reply(self, reply: StateReply) -> None:
+    async def _ask_about_file(self, question: bytes) -> bytes:
+        if os.getpid() != self._pid:
+            raise RuntimeError("a child process cannot fetch a file; pass it the file's path")
+        owner, request = attribution.current.get(), FileRequest(next(self._numbers), question)
+        answer = self._file_answers[request.number] = Answer()
+        answer.set_running_or_notify_cancel()
+        self._uplink.send(request, owner.ticket if owner else 0)
+        return await asyncio.wrap_future(answer) or b""
+
+    def on_reply(self, reply: Reply) -> None:
+        if about_file := self._file_answers.pop(reply.number, None):
+            if reply.failure:
+                return about_file.set_exception(RunFailed(reply.failure))
+            return about_file.set_result(reply.value)
         with self._lock:
             answer = self._answers.pop(reply.number)
             self._send_next()
-        if reply.problem:
-            answer.set_exception(StateError(reply.problem))
+        if reply.failure:
+            answer.set_exception(StateError(reply.failure.message))
         else:
             answer.set_result(reply.value)
 

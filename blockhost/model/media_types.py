@@ -63,11 +63,25 @@ def decode_base64(payload: str) -> bytes:
     raise ValueError("The data URI's payload is not valid base64")
 
 
+def decode_strict_base64(payload: str) -> bytes:
+    """Decodes the same spellings as `decode_base64`, but skips no character that is not a space."""
+    digits = "".join(unquote(payload).split()).replace("-", "+").replace("_", "/")
+    try:
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    except ValueError:
+        raise ValueError("its payload is not valid base64") from None
+
+
 def get_mime_type(file: str) -> str:
     """Returns the type that a data URI states, or that the extension of a name or URL implies."""
     if match := _DATA_URI.match(file):
         return match[1].strip().lower() or "text/plain"
-    extension = posixpath.splitext(urlsplit(file).path if is_web_url(file) else file)[1].lower()
+    return type_of_name(urlsplit(file).path if is_web_url(file) else file)
+
+
+def type_of_name(name: str) -> str:
+    """Returns the type that the name's extension implies."""
+    extension = posixpath.splitext(name)[1].lower()
     return mimetypes.guess_type(f"file{extension}")[0] or _MORE_TYPES.get(extension, UNKNOWN_TYPE)
 
 

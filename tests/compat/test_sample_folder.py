@@ -34,7 +34,7 @@ def catalog(tmp_path_factory):
 def test_all_loads_but_what_needs_the_platform(catalog):
     assert names(catalog) == BLOCKS
     assert {name: item.message.split(";")[0] for name, item in failures(catalog).items()} == {
-        "platform_only.py": "backend.util.clients.get_database_manager_async_client "
+        "platform_only.py": "backend.util.clients.get_scheduler_client "
         "needs the AutoGPT platform itself",
     }
 

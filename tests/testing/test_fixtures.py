@@ -291,7 +291,7 @@ class Limited(Echo):
 
 @pytest.mark.parametrize(
     ("timeout", "text"),
-    [(None, "seconds of 0.02 s"), (60, "seconds of 0.02 s"), (0.01, "timed out after 0.01 s")],
+    [(None, "timeout of 0.02 s"), (60, "timeout of 0.02 s"), (0.01, "timed out after 0.01 s")],
 )
 async def test_the_shorter_of_the_two_time_limits_ends_a_fixture(timeout, text):
     verdict = await run_fixture(Limited(test_input={}, test_output=("value", 1)), timeout)

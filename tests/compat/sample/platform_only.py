@@ -1,3 +1,3 @@
-from backend.util.clients import get_database_manager_async_client
+from backend.util.clients import get_scheduler_client
 
-client = get_database_manager_async_client()
+client = get_scheduler_client()

@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from blockhost.sdk.provider_names import ProviderName
     from blockhost.sdk.providers.builder import ProviderBuilder
     from blockhost.sdk.providers.provider import Provider
+    from blockhost.sdk.resources.declaration import Resource, resource
     from blockhost.sdk.schema import BlockSchema, BlockSchemaInput, BlockSchemaOutput
     from blockhost.sdk.stats import NodeExecutionStats
     from blockhost.sdk.templates.formatter import TextFormatter
@@ -107,6 +108,7 @@ __all__ = [
     "ProviderBuilder",
     "ProviderName",
     "Requests",
+    "Resource",
     "Response",
     "ResponseTooLarge",
     "RetryableError",
@@ -125,6 +127,7 @@ __all__ = [
     "limits",
     "resolve_and_check_blocked",
     "resolve_media_content",
+    "resource",
     "state",
     "store_media_file",
 ]
@@ -181,6 +184,7 @@ _MODULES = {
     "provider_names": ["ProviderName"],
     "providers.builder": ["ProviderBuilder"],
     "providers.provider": ["Provider"],
+    "resources.declaration": ["Resource", "resource"],
     "schema": ["BlockSchema", "BlockSchemaInput", "BlockSchemaOutput"],
     "stats": ["NodeExecutionStats"],
     "templates.formatter": ["TextFormatter"],

@@ -44,7 +44,13 @@ def api_imports(catalog: Catalog) -> dict[str, set[str]]:
 
 async def _apply_rules(block: "Block", description: BlockDescription) -> list[Finding]:
     # Only the child imports these, because they load pydantic.
-    from blockhost.authoring import autogpt_rules, code_rules, declaration_rules, provider_rules
+    from blockhost.authoring import (
+        autogpt_rules,
+        code_rules,
+        declaration_rules,
+        provider_rules,
+        resource_rules,
+    )
     from blockhost.authoring.subject import Subject
 
     subject = Subject(block, description)
@@ -52,6 +58,7 @@ async def _apply_rules(block: "Block", description: BlockDescription) -> list[Fi
         *declaration_rules.RULES,
         *code_rules.RULES,
         *provider_rules.RULES,
+        *resource_rules.RULES,
         *autogpt_rules.RULES,
     )
     return [

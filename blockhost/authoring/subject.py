@@ -68,13 +68,7 @@ class Subject:
 
     @cached_property
     def run_node(self) -> Function | None:
-        code = getattr(self.run, "__code__", None)
-        for node in ast.walk(_parse(code.co_filename)) if code else ():
-            if isinstance(node, Function) and code:
-                first = min(part.lineno for part in (node, *node.decorator_list))
-                if first == code.co_firstlineno:
-                    return node
-        return None
+        return function_node(self.run)
 
     def in_run(self, node: ast.stmt | ast.expr | None = None) -> Place:
         """Returns the place of a node in `run`, or of `run` itself."""
@@ -92,6 +86,18 @@ class Subject:
         }
         fields = schema.model_fields.items()
         return [Field(kind, name, info, places.get(name, self.place)) for name, info in fields]
+
+
+def function_node(function: object) -> Function | None:
+    """Returns the `def` statement of a function or method, or None if its source is unknown."""
+    code = getattr(function, "__code__", None)
+    return _functions_by_line(code.co_filename).get(code.co_firstlineno) if code else None
+
+
+@cache
+def _functions_by_line(path: str) -> dict[int, Function]:
+    functions = (node for node in ast.walk(_parse(path)) if isinstance(node, Function))
+    return {min(part.lineno for part in (node, *node.decorator_list)): node for node in functions}
 
 
 def own_nodes(function: ast.AST | None) -> Iterator[ast.AST]:

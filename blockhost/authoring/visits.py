@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from blockhost.authoring.leftovers import settles, streams_closed
 from blockhost.model.catalog import BlockDescription, Catalog
 from blockhost.process.child import Child
 from blockhost.process.exits import describe_exit
@@ -32,7 +33,6 @@ Action = Callable[["Block", BlockDescription], Awaitable[T]]
 _GRACE_SECONDS = 1.0
 # The time that the child has for its own start, before it loads any block.
 _START_SECONDS = 60.0
-_SETTLE_SECONDS = 0.2
 _KEPT_OUTPUT = 4000
 _LOADED = "loaded"
 
@@ -118,11 +118,13 @@ def _work(
     action: Action[Any],
     send: Callable[[Any], None],
 ) -> None:
+    from blockhost.authoring.kept_resources import KeptResources
     from blockhost.discovery import importer
 
     importer.install(catalog.roots, catalog.sources)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
+    resources = KeptResources(loop)
     for turn, block in enumerate(blocks):
         os.write(1, _marker(turn).encode())
         result, fault, threads = None, "", threading.enumerate()
@@ -134,7 +136,10 @@ def _work(
                 result = loop.run_until_complete(_build_and_run(cls, block, action))
         except BaseException as error:
             fault = f"{type(error).__name__}: {error}"
-        is_clean = not fault and _settles(loop, threads)
+        goes_on = not fault and block is not blocks[-1] and not streams_closed()
+        if not (is_clean := goes_on and resources.account_for_all(threads)):
+            resources.close()
+            is_clean = not fault and settles(loop, threads)
         send(_Report(result, fault, is_last=not is_clean))
         if not is_clean:
             return
@@ -157,22 +162,3 @@ def _surroundings_kept() -> Iterator[None]:
     if os.environ != environment:
         os.environ.clear()
         os.environ.update(environment)
-
-
-def _settles(loop: asyncio.AbstractEventLoop, threads_before: list[threading.Thread]) -> bool:
-    """Cancels the tasks that a block left, and returns whether no task or thread of it remains."""
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
-            task.cancel()
-        loop.run_until_complete(asyncio.wait(tasks, timeout=_SETTLE_SECONDS))
-    if asyncio.all_tasks(loop) or sys.stdout.closed or sys.stderr.closed:
-        return False
-    deadline = time.monotonic() + _SETTLE_SECONDS
-    for thread in threading.enumerate():
-        # The threads of the event loop's own executor, known only by name, may stay.
-        if thread not in threads_before and not thread.name.startswith("asyncio_"):
-            with suppress(RuntimeError, AssertionError):  # Only Python's threads can be joined.
-                thread.join(max(deadline - time.monotonic(), 0))
-            if thread.is_alive():
-                return False
-    return True

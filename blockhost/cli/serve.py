@@ -83,6 +83,7 @@ _lifecycle = combine(
     ),
     option("--exit-with-stdin", "Drain and exit when standard input closes.", is_flag=True),
     option("--reload", "Pick up edited blocks.", is_flag=True),
+    option("--no-eager", "Make eager resources only at their block's first run.", is_flag=True),
     option("--strict", "Refuse to start if anything fails to load.", is_flag=True),
     option(
         "--log-level",
@@ -143,6 +144,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
         "files": take_file_settings(flags),
         "file": read_config(flags.pop("config")),
         "require_approval": not flags.pop("no_require_approval"),
+        "eager": not flags.pop("no_eager"),
         "worker_idle_seconds": flags.pop("worker_idle"),
     }
     return {

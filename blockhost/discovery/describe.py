@@ -15,6 +15,7 @@ from blockhost.model.text import printable
 from blockhost.sdk.block import Block, BlockCategory
 from blockhost.sdk.limits import declared_limits
 from blockhost.sdk.pricing import costs_of
+from blockhost.sdk.resources.usage import eager_for
 from blockhost.sdk.schema import BlockSchema
 from blockhost.sdk.time_limit import time_limit
 from blockhost.sdk.values.encoding import to_jsonable
@@ -51,6 +52,7 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
         module=module,
         path=path,
         line=line,
+        has_eager_resource=bool(eager_for(cls)),
         webhook=_webhook(block),
         limits=replace(declared_limits(cls), timeout=time_limit(block)),
     )

@@ -22,6 +22,8 @@ from blockhost.discovery.reports import Enter, Findings, Leave, Report
 from blockhost.model.catalog import Source
 from blockhost.model.module_names import is_init, module_of
 from blockhost.model.text import printable
+from blockhost.sdk.resources.live import live
+from blockhost.sdk.resources.surroundings import WhileLoading
 
 # A module that took this long to fail is not executed again for each of its importers.
 _SLOW_FAILURE_SECONDS = 0.5
@@ -34,6 +36,7 @@ def probe(
     """Examines the modules in `keys`, and sends the findings of each to the parent."""
     # Importing makes many objects and little garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
+    live.surroundings = WhileLoading()
     prober = Prober(sources, send)
     importer.install(roots, sources, prober.executing)
     loop = asyncio.new_event_loop()

@@ -28,6 +28,7 @@ from blockhost.sdk.credentials import parse_credentials
 from blockhost.sdk.errors import BlockExecutionError, ErrorYielded, InvalidInput, InvalidOutput
 from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
+from blockhost.sdk.resources.secrets import held_secrets, known_secrets
 from blockhost.sdk.run_thread import RunThread
 from blockhost.sdk.running import BlockRun, with_files
 from blockhost.sdk.schema import BlockSchema
@@ -124,7 +125,9 @@ class Execution(ABC):
                 began += monotonic() - asked  # A block may be priced by the second.
             if not arguments.validate_only and self.may_start():
                 self.block_started = True
-                await self._relay(run, thread, arguments.secrets)
+                if self._hidden:
+                    known_secrets.set(self._hidden)
+                await self._relay(run, thread, arguments)
         except BaseException as error:
             self._fail(error)
         if thread:
@@ -166,15 +169,13 @@ class Execution(ABC):
             self._hidden += secrets
             self.on_secret_inputs(secrets)
 
-    async def _relay(
-        self, run: BlockRun, thread: RunThread | None, secrets: tuple[str, ...]
-    ) -> None:
+    async def _relay(self, run: BlockRun, thread: RunThread | None, arguments: Arguments) -> None:
         """Starts the block, and passes each of its outputs to `on_output`."""
         marks, files = host_work.marks, run.output_files(for_caller=True)
         check = files.check if files else run.output_check()
         marks[ENGINE] = 0
         outputs = run.start(thread)
-        redactor = redactor_for(secrets) if secrets else None
+        redactor = redactor_for(arguments.secrets) if arguments.secrets else None
         usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
         try:
             async for item in outputs:
@@ -189,7 +190,7 @@ class Execution(ABC):
                     raise _too_large(name, len(encoded), limit)
                 if files:
                     await files.keep()
-                if redactor:
+                if redactor or (held_secrets.count and not arguments.fixture):
                     pause = self._emit_redacted(name, value, encoded, redactor)
                 else:
                     pause = emit(name, value, encoded, False)
@@ -207,11 +208,13 @@ class Execution(ABC):
         marks[ENGINE] = 1  # Freeing a large input or value takes time too.
 
     def _emit_redacted(
-        self, name: str, value: object, encoded: bytes, redactor: Redactor
+        self, name: str, value: object, encoded: bytes, of_run: Redactor | None
     ) -> Awaitable[None] | None:
-        clean = redactor.json(encoded)
-        if len(name) >= MIN_SECRET_LENGTH:
-            name = redactor.text(name)
+        clean = encoded
+        for redactor in filter(None, (of_run, held_secrets.redactor)):
+            clean = redactor.json(clean)
+            if len(name) >= MIN_SECRET_LENGTH:
+                name = redactor.text(name)
         return self.on_output(name, value, clean, clean is not encoded)
 
     def _fail(self, error: BaseException) -> None:
@@ -223,7 +226,8 @@ class Execution(ABC):
                 # Its frames may hold the values that used up the memory.
                 error.__traceback__ = None
             failure = failure_of(error, block_started=self.block_started)
-            self.failure = publishable(failure, Redactor(self._hidden) if self._hidden else None)
+            redactors = (Redactor(self._hidden) if self._hidden else None, held_secrets.redactor)
+            self.failure = publishable(failure, *redactors)
 
     def _account(self, block: Block, data: dict[str, Any], text: object) -> None:
         """Adds the tokens, the provider's cost and the credits to `usage`."""

@@ -13,6 +13,7 @@ from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.policy import Policy
 from blockhost.sdk.block import Block
+from blockhost.sdk.resources.live import CLEAN_UP_SECONDS, live
 from blockhost.sdk.state_scope import local_scope, using
 from blockhost.sdk.time_limit import time_limit
 
@@ -92,4 +93,8 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
     # Given a factory, the runner does not replace the thread's current event loop, which a test
     # framework may own.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(coroutine)
+        try:
+            return runner.run(coroutine)
+        finally:
+            # The runner would cancel a resource's own tasks along with it, before its clean-up.
+            runner.run(live.close_all(CLEAN_UP_SECONDS, only_this_loop=True))

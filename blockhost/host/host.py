@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from blockhost.host.settings import HostSettings
 from blockhost.host.sink import RunHandle, Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.ipc.messages import Setup
-from blockhost.model.catalog import Catalog
+from blockhost.model.catalog import Catalog, LoadFailure
 from blockhost.model.credentials import Entry
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
@@ -194,13 +194,32 @@ class Host:
         settings, log = self._settings, self.telemetry.log
         catalog = with_limits(catalog, settings.limits)
         tracing = self.telemetry.tracing is not None
-        memory, grace = settings.pool.memory, settings.pool.kill_grace
         setup = Setup(
-            catalog.roots, catalog.sources, settings.policy, memory, log.level, tracing, grace
+            catalog.roots,
+            catalog.sources,
+            settings.policy,
+            settings.pool.memory,
+            log.level,
+            tracing,
+            settings.pool.idle_seconds,
+            settings.pool.import_timeout,
+            settings.pool.kill_grace,
         )
         pool = self.supervisor.open_pool(catalog.blocks, settings.exclusive, setup)
         self.generation = Generation(Registry(catalog), pool)
-        for failure in catalog.failures:
+        self._log_failures(catalog.failures)
+
+    async def load_eager_resources(self) -> None:
+        """Waits until they are made. A file with one that fails is taken out of the catalogue."""
+        registry, pool = self.generation
+        if problems := await pool.eager.load():
+            catalog = registry.catalog.without_modules(problems)
+            self.generation = self.generation._replace(registry=Registry(catalog))
+            self._log_failures(f for f in catalog.failures if f not in registry.catalog.failures)
+
+    def _log_failures(self, failures: Iterable[LoadFailure]) -> None:
+        log = self.telemetry.log
+        for failure in failures:
             fields = {"path": failure.path, "line": failure.line, "block": failure.block}
             log.write(logging.ERROR, f"failed to load: {failure.message}", fields)
 

@@ -19,7 +19,7 @@ from blockhost.supervisor.scheduling.table import ExitCause
 
 
 class Metrics(Collector):
-    """Every label is a loaded block's name or one of a fixed set, never a caller's text."""
+    """Every label is a name in the blocks' code or one of a fixed set, never a caller's text."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -50,6 +50,10 @@ class Metrics(Collector):
         yield _gauge("workers", "Worker processes.", supervisor.workers)
         stalled = supervisor.unresponsive_workers
         yield _gauge("workers_stalled", "Workers that a block is holding.", stalled)
+        resources = GaugeMetricFamily("blockhost_resources", "Live resources.", labels=["resource"])
+        for name, count in supervisor.resources.items():
+            resources.add_metric([name], count)
+        yield resources
         exits = {cause.value: supervisor.exits[cause] for cause in ExitCause}
         yield _counter("worker_restarts", "Workers that ended.", "cause", exits)
         yield _gauge("blocks", "Blocks loaded.", len(catalog.blocks))

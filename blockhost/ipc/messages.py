@@ -73,11 +73,13 @@ class Setup(PickledMessage):
     memory: int | None
     log_level: int
     tracing: bool
+    idle_seconds: float
+    import_timeout: float
     kill_grace: float
 
 
 class ImportBlock(PickledMessage):
-    """Answered with `Imported`."""
+    """Answered with `Imported`, once the block's eager resources have been made."""
 
     kind: ClassVar[int] = 4
     number: int
@@ -123,6 +125,12 @@ class Reply(Message):
     value: bytes | None
     """The JSON text that a `get` found, or the encoded answer about a file."""
     failure: Failure | None
+
+
+class CloseResources(Message):
+    """The worker is about to be ended. It reports each clean-up with `ResourceChanged`."""
+
+    kind: ClassVar[int] = 50
 
 
 # From a worker to the front.
@@ -220,6 +228,23 @@ class Damaged(Message):
 
     kind: ClassVar[int] = 13
     damage: Damage
+
+
+class ResourceStage(enum.Enum):
+    BEGUN = 1
+    MADE = 2
+    ENDED = 3
+
+
+class ResourceChanged(Message):
+    """A resource has reached a stage. At `BEGUN`, the ticket is that of the run that asked."""
+
+    kind: ClassVar[int] = 51
+    number: int
+    name: str
+    stage: ResourceStage
+    secrets: tuple[str, ...]
+    """At `BEGUN`, the secrets in its arguments, which the front hides until it has ended."""
 
 
 # Between the front and a child that discovers blocks.

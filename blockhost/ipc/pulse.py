@@ -3,8 +3,17 @@
 A worker that is stuck or dead can send no message, but the front can still read this page.
 """
 
+import enum
 import mmap
 from typing import Any, Final, NamedTuple
+
+
+class Making(enum.IntEnum):
+    """Where the factories of unfinished resources are at work."""
+
+    ON_THE_LOOP = 1
+    IN_A_THREAD = 2
+    """A thread can hold the GIL, and so halt the loop in the middle of any run's code."""
 
 
 class Pulse(NamedTuple):
@@ -24,10 +33,14 @@ class Pulse(NamedTuple):
     """How often the worker has read from its pipe, which shows progress within a long message."""
     host_work: int = 0
     """Not 0 while blockhost's own code is at work, as when it parses or encodes a value."""
+    making: int = 0
+    """A member of `Making` while a resource is being made, and otherwise 0."""
 
 
 # Where each field of a Pulse lies in the page.
-HOLDER, STEPS, HANDLED, HOUSEKEEPING, THREAD_HOLDER, READS, HOST_WORK = range(len(Pulse._fields))
+HOLDER, STEPS, HANDLED, HOUSEKEEPING, THREAD_HOLDER, READS, HOST_WORK, MAKING = range(
+    len(Pulse._fields)
+)
 PULSE_BYTES: Final = 8 * len(Pulse._fields)
 
 

@@ -1,6 +1,6 @@
 """The catalogue: what discovery found out about the blocks, as plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from blockhost.model.limits import NO_LIMITS, Limits
@@ -72,6 +72,7 @@ class BlockDescription:
     """The module that holds the block's class, whose name is `name`."""
     path: str
     line: int
+    has_eager_resource: bool
     webhook: Webhook | None = None
     limits: Limits = NO_LIMITS
     """Discovery gives those that the block declares, and the host those that apply."""
@@ -121,3 +122,16 @@ class Catalog:
 
     The top-level `__init__.py` files have the keys `backend.blocks#0`, `#1` and so on.
     """
+
+    def without_modules(self, problems: dict[str, str]) -> "Catalog":
+        """Returns a copy in which each block of these modules is a load failure."""
+        lost = [
+            LoadFailure(block.path, block.line, block.name, problems[block.module])
+            for block in self.blocks
+            if block.module in problems
+        ]
+        return replace(
+            self,
+            blocks=[block for block in self.blocks if block.module not in problems],
+            failures=sorted(self.failures + lost, key=lambda f: (f.path, f.line, f.block)),
+        )

@@ -163,11 +163,13 @@ def redactor_for(secrets: tuple[str, ...]) -> Redactor:
     return Redactor(secrets)
 
 
-def publishable(failure: Failure, redactor: Redactor | None) -> Failure:
+def publishable(failure: Failure, *redactors: Redactor | None) -> Failure:
     """Returns the failure without secrets, and within the size limits of an error frame."""
 
     def clean(text: str, limit: int) -> str:
-        return bounded(redactor.text(text) if redactor else text, limit)
+        for redactor in filter(None, redactors):
+            text = redactor.text(text)
+        return bounded(text, limit)
 
     return Failure(
         failure.code,

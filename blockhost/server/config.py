@@ -47,6 +47,7 @@ class Config:
     files: FileSettings
     reload: bool
     strict: bool
+    eager: bool
     exit_with_stdin: bool
     log_level: int
 

@@ -58,6 +58,7 @@ class Drain:
         await _wait(lambda: self._hurry or not self._is_watched(), balancers_gone - monotonic())
         await self._wait_for_quiet()
         await asyncio.gather(*(each.stop(_FAREWELL_SECONDS) for each in self._transports))
+        await self._host.supervisor.close_resources()
         log.info("stopped")
 
     def _is_watched(self) -> bool:

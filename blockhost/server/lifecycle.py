@@ -44,7 +44,8 @@ class Lifecycle:
     async def run(self) -> None:
         async with self._cleanup:
             host = self._host = self._make_host()
-            self._check_catalog()
+            self._check_strict()
+            self._check_named_blocks()
             ready_line = await self._listen()
             self._start_upkeep()
             drain = Drain(host, self._transports, self._config)
@@ -63,9 +64,10 @@ class Lifecycle:
         settings, catalog = self._config.host_settings(), prepared.wait_for_catalog()
         host = Host(settings, catalog, prepared.zygote, prepared.secrets, telemetry)
         self._cleanup.callback(host.close)
+        self._cleanup.push_async_callback(host.supervisor.close_resources)
         return host
 
-    def _check_catalog(self) -> None:
+    def _check_strict(self) -> None:
         failures = self._host.registry.catalog.failures
         if self._config.strict and failures:
             first = failures[0]
@@ -74,8 +76,11 @@ class Lifecycle:
                 f"{first.path}:{first.line}: {first.message}",
                 "mend them, or start without --strict to serve the rest",
             )
-        if error := unknown_table(self._host.registry.catalog, self._config.file.limits):
-            if not failures:
+
+    def _check_named_blocks(self) -> None:
+        catalog = self._host.registry.catalog
+        if error := unknown_table(catalog, self._config.file.limits):
+            if not catalog.failures:
                 raise error
             log.warning("%s; its block may be among those that failed to load", error.message)
         for name in self._config.exclusive:
@@ -89,6 +94,9 @@ class Lifecycle:
         bound = over_grpc.bind(self._certificates(), self._cleanup)
         self._transports.append(over_grpc)
         await host.supervisor.wait_until_ready()
+        if config.eager:
+            await host.load_eager_resources()
+            self._check_strict()
         ready_line = {
             "ready": True,
             "listen": [str(address) for address in bound],

@@ -68,6 +68,9 @@ async def follow_edits(host: Host, prepared: Preparation) -> None:
             log.error("could not reload: %s; the last good blocks go on serving", error.message)
         else:
             host.use(catalog)
+        if config.eager:
+            await host.load_eager_resources()
+            catalog = host.registry.catalog
             blocks, failures = len(catalog.blocks), len(catalog.failures)
             log.info("reloaded; blocks: %d, failures: %d", blocks, failures)
         prepared.fingerprint, attempts = current, 0

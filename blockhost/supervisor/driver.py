@@ -13,6 +13,7 @@ from blockhost.ipc import messages
 from blockhost.ipc.tickets import SINGLE_LANE
 from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure
 from blockhost.supervisor.children import Children, Follower
+from blockhost.supervisor.eager import EagerBlocks
 from blockhost.supervisor.gathering import Gathering
 from blockhost.supervisor.run import SupervisedRun
 from blockhost.supervisor.scheduling import commands
@@ -45,6 +46,7 @@ class PoolDriver:
     def __init__(self, owner: Owner, blocks: Sequence[BlockState], setup: messages.Setup) -> None:
         self.blocks = {block.name: block for block in blocks}
         self.pool = Pool(owner.settings, blocks, time.monotonic)
+        self.eager = EagerBlocks(blocks, self.pool.fleet, self.submit)
         self._owner = owner
         self._setup = messages.encode(setup)
         self._links: dict[WorkerState, WorkerLink] = {}
@@ -96,6 +98,10 @@ class PoolDriver:
     def acknowledge(self, run: SupervisedRun, size: int) -> None:
         if run.worker:
             self._links[run.worker].send(messages.Acknowledge(size), run.ticket)
+
+    def shut_down(self) -> None:
+        self.pool.shut_down()
+        self._obey()
 
     def close(self) -> None:
         """Lets go of the workers, after logging their last output. The zygote ends them."""
@@ -165,6 +171,8 @@ class PoolDriver:
                 link.send(messages.ImportBlock(block.number, block.module, block.name))
             case commands.Recall(worker):
                 self.pool.recalled(worker, link.take_back_tickets())
+            case commands.Close():
+                link.send(messages.CloseResources())
             case commands.Kill():
                 self._owner.children.kill(link.child)
 
@@ -206,6 +214,7 @@ class PoolDriver:
         watch_memory = self._owner.settings.memory is not None
         samples = {worker: link.sample(watch_memory) for worker, link in self._links.items()}
         self.pool.tick(samples, elapsed)
+        self.eager.tend()
         self._obey()
         if not self._owner.on_tick(self):
             self._timer.cancel()

@@ -10,7 +10,7 @@ from blockhost.model.catalog import BlockDescription
 from blockhost.supervisor.children import Children
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState, WorkerGroup
+from blockhost.supervisor.scheduling.states import BlockState, WorkerGroup, WorkerState
 from blockhost.supervisor.scheduling.table import ExitCause, Phase
 from blockhost.supervisor.worker_link import Observer
 from blockhost.supervisor.zygote_link import ZygoteLink
@@ -47,6 +47,15 @@ class Supervisor:
     def unresponsive_workers(self) -> int:
         return sum(driver.pool.unresponsive_workers for driver in self._drivers)
 
+    @property
+    def resources(self) -> Counter[str]:
+        """How many instances of each resource the workers have made and not yet cleaned up."""
+        resources = (each for worker in self._all_workers() for each in worker.resources.values())
+        return Counter(resource.name for resource in resources if resource.is_made)
+
+    def _all_workers(self) -> list[WorkerState]:
+        return [worker for driver in self._drivers for worker in driver.pool.fleet.workers]
+
     def open_pool(
         self, blocks: list[BlockDescription], exclusive: Collection[str], setup: Setup
     ) -> PoolDriver:
@@ -80,6 +89,13 @@ class Supervisor:
         (self._drivers.add if in_use else self._drivers.discard)(driver)
         return in_use
 
+    async def close_resources(self) -> None:
+        """Has the workers clean up, and waits at most `--kill-grace`. A second call is harmless."""
+        for driver in self._drivers:
+            driver.shut_down()
+        while any(worker.phase is Phase.CLOSING for worker in self._all_workers()):
+            await asyncio.sleep(0.005)
+
     def close(self) -> None:
         self.children.close()
         for driver in self._drivers:
@@ -98,4 +114,5 @@ def block_states(
         if group and block.limits.group:
             group = groups.setdefault(block.limits.group, group)
         states.append(BlockState(number, block.name, block.module, chosen or all_exclusive, group))
+        states[-1].eager = block.has_eager_resource and not block.disabled
     return states

@@ -287,6 +287,9 @@ class WorkerLink:
                 pool.ready(worker, problem)
             case messages.Imported(problem):
                 pool.imported(worker, (yield from log.redact(problem)))
+            case messages.ResourceChanged():
+                log.note_resource(message)
+                pool.resource_changed(worker, ticket, message)
             case messages.Damaged(damage):
                 pool.damaged(worker, ticket, damage)
             case _:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from blockhost.ipc.messages import MAX_LINE, Logged
+from blockhost.ipc.messages import MAX_LINE, Logged, ResourceChanged, ResourceStage
 from blockhost.model.outcome import Failure, bounded
 from blockhost.model.redaction import Redactor, publishable, texts_to_hide
 from blockhost.model.run import LogLine
@@ -36,6 +36,8 @@ class _RecentSecrets:
         self._groups: dict[_Secrets, None] = {}
         """In the order of their last use."""
         self._characters = 0
+        self.pinned: dict[int, _Secrets] = {}
+        """Those that a resource holds, by its number. They are not forgotten while it lives."""
         self._redactor = Redactor()
         self._changes: dict[_Secrets, bool] = {}
         """What to add to the redactor (true) or to drop from it, once there is text to redact."""
@@ -56,7 +58,7 @@ class _RecentSecrets:
             len(self._groups) >= most_groups + len(self._runs) or self._characters > most_characters
         ):
             if in_use is None:
-                in_use = set(map(self._of, self._runs.values()))
+                in_use = {*map(self._of, self._runs.values()), *self.pinned.values()}
             oldest = next((old for old in self._groups if old not in in_use), None)
             if oldest is None:
                 return
@@ -94,6 +96,13 @@ class WorkerLog:
         self._runs = runs
         self._write_stray = write_stray
         self._unfinished = b""
+
+    def note_resource(self, change: ResourceChanged) -> None:
+        if change.secrets:
+            self.credential_secrets.pinned[change.number] = change.secrets
+            self.credential_secrets.add(change.secrets)
+        elif change.stage is ResourceStage.ENDED:
+            self.credential_secrets.pinned.pop(change.number, None)
 
     def redact(self, value: Any) -> Generator[None, None, Any]:
         """Returns a text, or plain data that holds texts, without any secret that is known."""

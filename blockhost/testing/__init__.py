@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from blockhost.sdk.state_scope import clear_state
     from blockhost.testing.loading import LoadError, load_blocks
     from blockhost.testing.results import Output, Result, RunError
-    from blockhost.testing.running import run_block, run_block_sync
+    from blockhost.testing.running import close_resources, run_block, run_block_sync
 
 __all__ = [
     "FixtureFailed",
@@ -21,6 +21,7 @@ __all__ = [
     "Result",
     "RunError",
     "clear_state",
+    "close_resources",
     "execute_block_test",
     "load_blocks",
     "run_block",
@@ -32,7 +33,7 @@ _MODULES = {
     "sdk.state_scope": ["clear_state"],
     "testing.loading": ["LoadError", "load_blocks"],
     "testing.results": ["Output", "Result", "RunError"],
-    "testing.running": ["run_block", "run_block_sync"],
+    "testing.running": ["close_resources", "run_block", "run_block_sync"],
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

@@ -1,18 +1,19 @@
 """Runs a block once in the caller's own test, under the rules of the host."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
 from blockhost.discovery.describe import credential_fields
 from blockhost.engine.execution import Arguments
 from blockhost.engine.local import LocalExecution, new_context, run_to_end
-from blockhost.fixtures.mocks import install_mocks, unknown_mocks
+from blockhost.fixtures.mocks import install_mocks, mocked_resources, unknown_mocks
 from blockhost.model.credential_fit import field_objection
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.redaction import secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import Credentials
+from blockhost.sdk.resources.declaration import in_event_loop
+from blockhost.sdk.resources.live import live
 from blockhost.sdk.state_scope import values_of
 from blockhost.testing.results import Output, Result, RunError
 
@@ -24,7 +25,7 @@ class Options(TypedDict, total=False):
     """Fields of the request's context, such as `user_id`."""
     approved: bool
     mocks: Mapping[str, Any] | None
-    """Replacements for the block's methods, as in `test_mock`."""
+    """Replacements for the block's methods and resources, as in `test_mock`."""
     timeout: float | None
     """The time limit in seconds."""
 
@@ -61,7 +62,8 @@ async def run_block(
         outputs.append(Output(name, value, encoded.decode(), redacted))
 
     run = LocalExecution(take, values_of((options.get("context") or {}).get("user_id")))
-    await run.drive(instance, arguments, options.get("timeout"))
+    with mocked_resources(instance, mocks):
+        await run.drive(instance, arguments, options.get("timeout"))
     result = Result(tuple(outputs), run.usage)
     if run.failure:
         raise RunError(run.failure, result, run.block_started) from run.exception
@@ -75,17 +77,16 @@ def run_block_sync(
 ) -> Result:
     """Does what `run_block` does, in a test that is not async."""
     __tracebackhide__ = True
-    if _in_event_loop():
+    if in_event_loop():
         raise RuntimeError("run_block_sync cannot wait in async code; use `await run_block(...)`")
     return run_to_end(run_block(block, input, **options))
 
 
-def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+def close_resources() -> None:
+    """Cleans up every live resource, so that the next run makes its own. Call it between tests."""
+    if in_event_loop():
+        raise RuntimeError("close_resources cannot wait in async code; call it in a plain fixture")
+    live.close_all_and_wait()
 
 
 def _by_field(

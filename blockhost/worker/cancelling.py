@@ -17,6 +17,7 @@ from time import monotonic
 from typing import Any
 
 from blockhost.ipc.messages import Damage
+from blockhost.sdk.resources.live import live
 from blockhost.sdk.run_thread import RunThread, run_threads
 from blockhost.worker.attribution import Owner, current
 
@@ -119,9 +120,11 @@ class Cancellation:
         """Asks for a new worker if a thread or a process may be left.
 
         A step in progress delays that, since the end of the worker would skip its `finally`.
+        So does any thread in a worker that has resources, which a new one would have to make again.
         """
         owner, stepping = self._owner, self._steps()
-        if stepping and monotonic() < deadline:
+        is_worth_waiting = stepping or (owner.has_threads() and live.instances())
+        if is_worth_waiting and monotonic() < deadline:
             self._later(_POLL_SECONDS, functools.partial(self._judge_threads, deadline))
             return
         owner.kill_processes()

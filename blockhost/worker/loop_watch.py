@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any
 
 from blockhost.ipc.messages import Held
-from blockhost.ipc.pulse import HOLDER, HOST_WORK, HOUSEKEEPING, STEPS
+from blockhost.ipc.pulse import HOLDER, HOST_WORK, HOUSEKEEPING, MAKING, STEPS
 from blockhost.sdk import host_work
 from blockhost.worker.attribution import current
 from blockhost.worker.uplink import Uplink
@@ -38,7 +38,7 @@ def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop, uplink:
             run(handle)
         finally:
             pulse[HOLDER] = marks[engine] = 0
-        if owner and (seconds := monotonic() - began) > owner.hold_to_report:
+        if owner and (seconds := monotonic() - began) > owner.hold_to_report and not pulse[MAKING]:
             owner.hold_to_report = 2 * seconds
             uplink.send(Held(seconds), owner.ticket)
 

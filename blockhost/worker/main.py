@@ -28,6 +28,7 @@ from blockhost.worker.cancelling import RunTask
 from blockhost.worker.capture import Capture
 from blockhost.worker.leaks import LeakWatch
 from blockhost.worker.request_link import RequestLink
+from blockhost.worker.resources import WorkerResources
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
 from blockhost.worker.uplink import Uplink
 
@@ -111,6 +112,8 @@ class _Worker:
                 self._requests.on_reply(message)
             case ImportBlock():
                 self._plan_import(message)
+            case messages.CloseResources():
+                self._resources.close()
             case Setup():
                 self._set_up(message)
             case messages.Hello() if problem := messages.version_problem(message):
@@ -124,6 +127,7 @@ class _Worker:
         self._capture = Capture(self._uplink, setup.log_level)
         loop_watch.install(self._pulse, self._loop, self._uplink)
         attribution.install(self._pulse, self._loop)
+        self._resources = WorkerResources(self._loop, self._uplink, self._pulse, self._runs, setup)
         os.register_at_fork(after_in_child=self._disown)
         importer.install(setup.roots, setup.sources)
         if setup.tracing:
@@ -172,7 +176,10 @@ class _Worker:
         except BaseException as error:
             problem = f"{type(error).__name__}: {error}"
         asyncio.set_event_loop(self._loop)
-        self._uplink.send(Imported(problem))
+        if problem:
+            self._uplink.send(Imported(problem))
+        else:
+            self._resources.make_eager(self._classes[request.number])
 
     # Runs.
 

@@ -51,7 +51,8 @@ def test_a_setting_that_serve_would_not_take_is_noticed(mistake):
 @each_deployment
 def test_the_drain_ends_inside_the_grace_period(deployment):
     flags = settings(deployment)
-    assert flags["drain_seconds"] + flags["kill_grace"] + EXIT_SECONDS <= deployment.grace_seconds
+    needed = flags["drain_seconds"] + 2 * flags["kill_grace"] + EXIT_SECONDS
+    assert needed <= deployment.grace_seconds
 
 
 @each_deployment

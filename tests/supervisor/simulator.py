@@ -7,6 +7,7 @@ command is checked against what a real worker could do with it.
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from blockhost.ipc.messages import ResourceChanged, ResourceStage
 from blockhost.ipc.pulse import Pulse
 from blockhost.ipc.tickets import SINGLE_LANE
 from blockhost.model.outcome import ErrorCode, Failure
@@ -52,6 +53,8 @@ class Process:
     cancelled: set = field(default_factory=set)
     pulse: Pulse = field(default_factory=Pulse)
     stuck: bool = False
+    resources: list = field(default_factory=list)
+    closing: bool = False
 
     @property
     def is_free(self):
@@ -95,6 +98,9 @@ class Simulator:
                 self.processes[worker] = Process(worker)
             case commands.Kill():
                 process.killed = True
+            case commands.Close():
+                assert process.resources and not process.closing and not process.killed
+                process.closing = True
             case commands.Import(_, block):
                 assert process.ready and not process.importing and block not in process.blocks
                 process.importing = block
@@ -179,7 +185,27 @@ class Simulator:
         self.obey()
 
     def recover(self, process):
-        process.stuck, process.pulse = False, process.pulse._replace(holder=0, host_work=0)
+        process.stuck = False
+        process.pulse = process.pulse._replace(holder=0, host_work=0, making=0)
+
+    def make_resource(self, run, holding=None):
+        """The run asks for a resource. With `holding`, that holds the loop until `recover`."""
+        process = self.process_of(run)
+        process.resources.append(number := max(process.resources, default=0) + 1)
+        self._report(process, run.ticket, number, ResourceStage.BEGUN)
+        if holding:
+            process.stuck = True
+            process.pulse = process.pulse._replace(making=holding, steps=process.pulse.steps + 1)
+        else:
+            self._report(process, 0, number, ResourceStage.MADE)
+
+    def close_resource(self, process):
+        self._report(process, 0, process.resources.pop(), ResourceStage.ENDED)
+
+    def _report(self, process, ticket, number, stage):
+        change = ResourceChanged(number, "model", stage, ())
+        self.pool.resource_changed(process.state, ticket, change)
+        self.obey()
 
     def die(self, process, status=-9):
         self.pool.disconnected(process.state)
@@ -213,7 +239,7 @@ class Simulator:
             self.settle()
 
     def settle(self):
-        """Workers do all that takes no time: die if killed, start, import, and begin runs."""
+        """Workers do all that takes no time: die if killed, start, import, begin runs, close."""
         while self._step():
             pass
 
@@ -225,6 +251,8 @@ class Simulator:
                 self.become_ready(process)
             elif process.is_free and process.importing:
                 self.finish_import(process)
+            elif process.is_free and process.closing:
+                self.close_resource(process)
             elif process.is_free and process.unclaimed:
                 self.begin_next(process)
             else:

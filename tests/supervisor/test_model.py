@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from blockhost.ipc.messages import Damage
+from blockhost.ipc.pulse import Making
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
 from blockhost.supervisor.scheduling.table import Occupancy
 from tests.supervisor.simulator import TICK, Clock, Simulator
@@ -101,6 +102,11 @@ class Histories(RuleBasedStateMachine):
     def stall(self, number):
         for sim, run in pick(self.running(), number):
             sim.stall(run)
+
+    @rule(number=picks, holding=st.sampled_from([None, *Making]))
+    def make_resource(self, number, holding):
+        for sim, run in pick(self.running(), number):
+            sim.make_resource(run, holding)
 
     @rule(number=picks, seconds=st.sampled_from([0.004, 0.03, 1.0]))
     def hold(self, number, seconds):

@@ -203,6 +203,7 @@ def _serve_args(flags: dict[str, Any], batch: bool) -> list[str]:
         *(f"{flag}={path}" for flag, path in files.items() if path),
         *([] if batch else ["--workers=1"]),
         "--drain-seconds=0",
+        "--no-eager",
         "--log-format=text",
         f"--log-level={'debug' if flags['verbose'] else 'error'}",
     ]

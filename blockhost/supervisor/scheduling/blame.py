@@ -19,13 +19,14 @@ _USUALLY_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.S
 
 
 class Fault(Enum):
-    """Why a worker had to end. Each value can follow the name of a block in a sentence."""
+    """Why a worker had to end. Each value can follow a block's name, or "the worker"."""
 
     CRASH = "was running when the worker died"
     OUT_OF_MEMORY = "ran out of memory"
     IGNORED_CANCEL = "did not stop within {0.kill_grace:g} s of a cancel"
     OUTLIVED_RUN = "held its worker after its run had ended"
     SLOW_IMPORT = "took over {0.import_timeout:g} s to import"
+    SLOW_RESOURCE = "was held for over {0.import_timeout:g} s while it made a resource"
     SUSPENDED = "was stopped by a signal"
 
     def describe(self, settings: PoolSettings) -> str:
@@ -79,7 +80,9 @@ def lost_run(
     if own_fault and verdict.fault is Fault.OUT_OF_MEMORY:
         return Failure(ErrorCode.RESOURCE_LIMIT, OUT_OF_MEMORY)
     message = f"the worker {exit.describe(ticket)}"
-    if verdict.culprit and not own_fault:
+    if verdict.fault is Fault.SLOW_RESOURCE:
+        message = f"the worker {verdict.fault.describe(settings)}; --import-timeout sets that limit"
+    elif verdict.culprit and not own_fault:
         fault = verdict.fault.describe(settings)
         message = f'this run shared a worker with block "{culprit_name}", which {fault}: {message}'
     transient = not own_fault or exit.status == -signal.SIGKILL

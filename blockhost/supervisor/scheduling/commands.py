@@ -27,6 +27,12 @@ class Kill(Command, frozen=True):
     worker: WorkerState
 
 
+class Close(Command, frozen=True):
+    """Have the worker clean up its resources. Answer with `resource_changed` for each."""
+
+    worker: WorkerState
+
+
 class Import(Command, frozen=True):
     """Have the worker import the block. Answer with `imported`."""
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from blockhost.supervisor.scheduling.budget import Budget, Demand
-from blockhost.supervisor.scheduling.commands import Commands, Fork, Kill, Log
+from blockhost.supervisor.scheduling.commands import Close, Commands, Fork, Kill, Log
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import WorkerState
 from blockhost.supervisor.scheduling.table import Event, Phase
@@ -35,6 +35,7 @@ class Fleet:
         self.minimum, self._maximum = settings.workers, settings.max_workers
         self.start_problem = ""
         self._idle_seconds = settings.idle_seconds
+        self._kill_grace = settings.kill_grace
         self._clock = clock
         self._commands = commands
         self._failed_starts = 0
@@ -104,7 +105,32 @@ class Fleet:
     def retire(self, worker: WorkerState) -> None:
         """Gives the worker no more runs, and ends it if it has none."""
         worker.apply(Event.RETIRE)
-        if not worker.runs and worker.apply(Event.DISMISS):
+        if not worker.runs:
+            self._dismiss(worker)
+
+    def shut_down(self) -> None:
+        """Has every worker clean up its resources, even one with runs that would not stop."""
+        self.supersede()
+        self._next_start = float("inf")
+        for worker in self.workers:
+            if worker.resources:
+                worker.apply(Event.RETIRE)
+                self._dismiss(worker)
+
+    def _dismiss(self, worker: WorkerState) -> None:
+        if worker.apply(Event.DISMISS):
+            worker.closing_since = self._clock()
+            if worker.resources:
+                self._commands.append(Close(worker))
+            self.end_if_closed(worker)
+
+    def end_if_closed(self, worker: WorkerState) -> None:
+        """Ends a closing worker whose clean-ups are done, or have used up their time."""
+        is_late = self._clock() - worker.closing_since > self._kill_grace
+        if (is_late or not worker.resources) and worker.apply(Event.CLOSED):
+            if names := ", ".join(sorted({each.name for each in worker.resources.values()})):
+                late = f"did not clean up within --kill-grace ({self._kill_grace:g} s): {names}"
+                self._commands.append(Log(logging.WARNING, f"worker {worker.pid} {late}"))
             self._commands.append(Kill(worker))
 
     def kill(self, worker: WorkerState) -> None:
@@ -122,6 +148,7 @@ class Fleet:
         for worker in self.workers:
             if worker.phase is Phase.STARTING and now - worker.born > _START_SECONDS:
                 self.kill(worker)
+            self.end_if_closed(worker)
             settled_since_failure = worker.born + SETTLED_SECONDS > self._failed_at
             if worker.phase is Phase.SERVING and self.has_settled(worker) and settled_since_failure:
                 self._failed_starts = 0
@@ -133,7 +160,7 @@ class Fleet:
         ]
         # While runs wait, an idle worker may be the one that is kept for shared runs.
         for worker in () if runs_wait else idle:
-            if self._is_extra(worker):
+            if self._is_extra(worker) and not self._is_last_with_eager_block(worker):
                 self.retire(worker)
         if self._budget:
             self._keep_to_share(self._budget)
@@ -150,6 +177,11 @@ class Fleet:
         return self._superseded or all(
             any(group in other.groups for other in others) for group in worker.groups
         )
+
+    def _is_last_with_eager_block(self, worker: WorkerState) -> bool:
+        others = [other for other in self.workers if other is not worker and not other.is_leaving]
+        only_here = worker.blocks.difference(*(other.blocks for other in others))
+        return not self._superseded and any(block.eager for block in only_here)
 
     def note_failed_fork(self, worker: WorkerState, problem: str) -> None:
         self.workers.remove(worker)
@@ -201,5 +233,6 @@ class Fleet:
         # An import is not cut short, and one more worker may serve while it lasts.
         able = [worker for worker in reversed(staying) if not worker.importing]
         excess = len(staying) - budget.share(self) - (len(able) < len(staying))
-        for worker in sorted(able, key=lambda w: (len(w.runs), bool(w.groups)))[: max(excess, 0)]:
+        able.sort(key=lambda w: (len(w.runs), bool(w.groups), self._is_last_with_eager_block(w)))
+        for worker in able[: max(excess, 0)]:
             self.retire(worker)

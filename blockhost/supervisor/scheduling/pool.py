@@ -9,7 +9,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
-from blockhost.ipc.messages import Damage
+from blockhost.ipc.messages import Damage, ResourceChanged, ResourceStage
 from blockhost.ipc.tickets import BLOCK_BITS, BLOCK_MASK
 from blockhost.model.outcome import ErrorCode, Failure, bounded
 from blockhost.process.exits import describe_exit
@@ -21,7 +21,7 @@ from blockhost.supervisor.scheduling.conduct import Conduct
 from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.placement import Placement
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
+from blockhost.supervisor.scheduling.states import BlockState, ResourceState, RunState, WorkerState
 from blockhost.supervisor.scheduling.table import Event, ExitCause, Occupancy, Phase
 from blockhost.supervisor.scheduling.watchdog import (
     LONG_STALL_SECONDS,
@@ -104,6 +104,10 @@ class Pool:
         """A reload has made a newer pool. This one serves only the runs that it has admitted."""
         self.fleet.supersede()
 
+    def shut_down(self) -> None:
+        """The host is stopping, and has ended all runs."""
+        self.fleet.shut_down()
+
     # Events from a worker.
 
     def ready(self, worker: WorkerState, problem: str) -> None:
@@ -118,6 +122,7 @@ class Pool:
         assert worker.importing
         block, worker.importing = worker.importing.block, None
         worker.apply(Event.IMPORTED)
+        block.import_problem = problem
         if problem:
             message = bounded(f'block "{block.name}" failed to load in a worker: {problem}')
             self._log(logging.ERROR, message)
@@ -173,6 +178,15 @@ class Pool:
         self.commands.append(Recall(worker))
         self.fleet.grow()
 
+    def resource_changed(self, worker: WorkerState, ticket: int, change: ResourceChanged) -> None:
+        if change.stage is ResourceStage.ENDED:
+            del worker.resources[change.number]
+            self.fleet.end_if_closed(worker)
+        else:
+            is_made = change.stage is ResourceStage.MADE
+            asker = self._block_of(ticket) if ticket else None
+            worker.resources[change.number] = ResourceState(change.name, is_made, asker)
+
     # Events from the driver.
 
     def recalled(self, worker: WorkerState, tickets: Sequence[int]) -> None:
@@ -217,7 +231,7 @@ class Pool:
         """Time has passed. `elapsed` leaves out any time in which the front itself did not run."""
         stalls: Counter[BlockState] = Counter()
         for worker, watchdog in self._watchdogs.items():
-            if worker.phase is not Phase.DYING:
+            if worker.phase not in (Phase.CLOSING, Phase.DYING):
                 self._watch(worker, watchdog, samples[worker], elapsed)
                 if watchdog.blamed_for >= STALL_SECONDS and (suspect := watchdog.suspect()):
                     stalls[self._block_of(suspect)] += 1
@@ -296,7 +310,9 @@ class Pool:
         block.import_deaths += 1
         # One crash may have come from outside, so the import gets a second try.
         if fault is not Fault.CRASH or block.import_deaths > 1:
-            self._fail_waiting(blame.lost_import(block.name, exit, fault, self._settings), block)
+            failure = blame.lost_import(block.name, exit, fault, self._settings)
+            block.import_problem = failure.message
+            self._fail_waiting(failure, block)
 
     # Runs.
 

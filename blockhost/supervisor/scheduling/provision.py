@@ -62,7 +62,7 @@ class Provision:
 
         An import goes to an idle worker because a slow one holds up nobody there.
         """
-        count -= sum(1 for w in self._fleet.workers if w.importing and w.importing.block is block)
+        count -= sum(worker.is_preparing(block) for worker in self._fleet.workers)
         for worker in self._access.usable(block, exclusive) if count > 0 else ():
             allowed = block.group in worker.groups or not self._access.is_at_limit(block)
             if count and allowed and worker.is_idle and block not in worker.blocks:

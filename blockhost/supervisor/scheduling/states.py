@@ -37,6 +37,10 @@ class BlockState:
         self.holds = Holds()
         self.import_deaths = 0
         """How many workers in a row have died while they imported it."""
+        self.import_problem = ""
+        """Why its last import failed, or empty if that succeeded."""
+        self.eager = False
+        """It has an eager resource, so a worker that has imported it is always kept."""
 
 
 class RunState:
@@ -62,6 +66,13 @@ class ImportInProgress(NamedTuple):
     since: float
 
 
+class ResourceState(NamedTuple):
+    name: str
+    is_made: bool
+    asker: BlockState | None = None
+    """While it is being made, the block whose run asked for it first."""
+
+
 class WorkerState:
     def __init__(self, now: float) -> None:
         self.born = self.last_used = now
@@ -73,6 +84,9 @@ class WorkerState:
         self.groups: set[WorkerGroup] = set()
         """Those of which it has begun to import a block."""
         self.importing: ImportInProgress | None = None
+        self.resources: dict[int, ResourceState] = {}
+        """Those that have not ended, by the worker's own number for them."""
+        self.closing_since = 0.0
         self.first_stalls: dict[BlockState, int] = {}
         """Each block's first long stall here. A stall is named by the pulse's count of steps."""
         self.counted_stall = -1
@@ -109,4 +123,11 @@ class WorkerState:
 
     @property
     def is_leaving(self) -> bool:
-        return self.phase in (Phase.DRAINING, Phase.DYING)
+        return self.phase in (Phase.DRAINING, Phase.CLOSING, Phase.DYING)
+
+    def is_preparing(self, block: BlockState) -> bool:
+        """Returns whether it will take the block's runs once an import or a resource is done."""
+        if self.importing:
+            return self.importing.block is block
+        is_held = self.occupancy is Occupancy.STALLED
+        return is_held and any(resource.asker is block for resource in self.resources.values())

@@ -18,6 +18,8 @@ class Phase(Enum):
     SERVING = auto()
     DRAINING = auto()
     """It takes no new runs, and is ended when it has none left."""
+    CLOSING = auto()
+    """It is cleaning up its resources, for at most `--kill-grace`."""
     DYING = auto()
     """It has been killed or has lost its pipe, and its exit has not been reported yet."""
 
@@ -58,7 +60,9 @@ class Event(Enum):
     """It is due to be replaced, and serves on until another worker can take its place."""
     RETIRE = auto()
     DISMISS = auto()
-    """It has drained, and is ended in good order."""
+    """It has drained, or the host is stopping."""
+    CLOSED = auto()
+    """It has no resource left or no time left to close one, and is ended in good order."""
     KILL = auto()
     CRASH = auto()
 
@@ -80,7 +84,7 @@ class Rule(NamedTuple):
 
 _P, _O, _C = Phase, Occupancy, ExitCause
 _SERVING = (_P.SERVING,)
-_ALIVE = (_P.STARTING, _P.SERVING, _P.DRAINING)
+_ALIVE = (_P.STARTING, _P.SERVING, _P.DRAINING, _P.CLOSING)
 _ANY = tuple(Phase)
 
 TABLE: dict[Event, Rule] = {
@@ -95,7 +99,8 @@ TABLE: dict[Event, Rule] = {
     Event.VACATE: Rule(_ANY, _O.EXCLUSIVE, (_O.SHARED,)),
     Event.DAMAGE: Rule(_SERVING, None, (_C.RETIRED,)),
     Event.RETIRE: Rule((_P.STARTING, _P.SERVING), None, (_P.DRAINING, _C.RETIRED)),
-    Event.DISMISS: Rule((_P.DRAINING,), None, (_P.DYING,)),
+    Event.DISMISS: Rule((_P.DRAINING,), None, (_P.CLOSING,)),
+    Event.CLOSED: Rule((_P.CLOSING,), None, (_P.DYING,)),
     Event.KILL: Rule(_ALIVE, None, (_P.DYING, _C.KILLED)),
     Event.CRASH: Rule(_ALIVE, None, (_P.DYING, _C.CRASHED)),
 }

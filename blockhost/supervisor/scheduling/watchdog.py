@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from blockhost.ipc.pulse import Pulse
+from blockhost.ipc.pulse import Making, Pulse
 from blockhost.ipc.tickets import BLOCK_MASK
 from blockhost.process.table import ProcessState
 from blockhost.supervisor.scheduling.blame import Fault, Verdict
@@ -58,6 +58,8 @@ class Watchdog:
         self._stalled_for = 0.0
         self.blamed_for = 0.0
         """The part of the stall that a block is to blame for."""
+        self._making_for = 0.0
+        """How long its loop has stood still while it was making a resource."""
         self._deaf_for = 0.0
         """How long messages have waited for it, as behind many callbacks that are each short."""
         self._cpu_seconds: float | None = None
@@ -82,6 +84,12 @@ class Watchdog:
         waits = (stopping.waited for stopping in self._stopping.values())
         slow_to_stop = any(waited > LONG_STALL_SECONDS for waited in waits)
         return self.is_stalled or self._deaf_for >= STALL_SECONDS or slow_to_stop
+
+    @property
+    def _is_making(self) -> bool:
+        """Whether a resource's factory may be what holds the event loop."""
+        making = 0 if self._suspended else self.pulse.making
+        return making == Making.IN_A_THREAD or bool(making and not self.pulse.holder)
 
     def expect_end(self, run: RunState) -> None:
         self._stopping[run] = _Stopping()
@@ -118,7 +126,11 @@ class Watchdog:
             held, self._cpu_seconds, self._suspended = 0.0, None, False
         self._stalled_for = self._stalled_for + held if is_stuck else 0.0
         self._deaf_for = self._deaf_for + held if is_deaf else 0.0
-        if not is_stuck or pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2:
+        # A worker that is making a resource wakes several times a second, unless it is held.
+        is_still = pulse.steps == before.steps
+        self._making_for = self._making_for + elapsed * self._is_making if is_still else 0.0
+        is_housekeeping = pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2
+        if not is_stuck or is_housekeeping or self._is_making:
             self.blamed_for = 0.0
         elif not pulse.host_work:
             self.blamed_for += held
@@ -139,10 +151,11 @@ class Watchdog:
         holder = self.suspect() if self._stalled_for else self.pulse.holder
         others_turn = (holder in worker.runs or worker.importing) and not self._suspended
         rate = _HOST_WORK_RATE if self.pulse.host_work and not self._suspended else 1.0
+        is_excused = self._is_making and bool(self._making_for or self._deaf_for)
         overdue = []
         for run, stopping in self._stopping.items():
             stopping.waited += elapsed
-            if holder == run.ticket or not others_turn:
+            if (holder == run.ticket or not others_turn) and not is_excused:
                 # The report that it has stopped may lie among what the front has not read yet.
                 is_unread = sample.held_back and holder != run.ticket
                 stopping.own_time += elapsed * (_HOST_WORK_RATE if is_unread else rate)
@@ -163,8 +176,10 @@ class Watchdog:
         worker, settings = self._worker, self._settings
         if worker.importing and now - worker.importing.since > settings.import_timeout:
             return Verdict(0, Fault.SLOW_IMPORT)
+        if self._making_for > settings.import_timeout:
+            return Verdict(0, Fault.SLOW_RESOURCE)
         grace = settings.kill_grace / (_HOST_WORK_RATE if self.pulse.host_work else 1.0)
-        if not worker.runs and self._stalled_for > grace:
+        if not worker.runs and self._stalled_for - self._making_for > grace:
             return Verdict(self.suspect(), Fault.OUTLIVED_RUN)
         # The worker limits its own memory, but that limit does not count shared mappings.
         resident = sample.process.resident_bytes if sample.process else 0

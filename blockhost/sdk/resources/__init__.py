@@ -1,0 +1,1 @@
+"""`@resource`: values such as models and connection pools, which are made once and shared."""

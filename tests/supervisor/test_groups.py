@@ -54,3 +54,18 @@ def test_its_only_worker_serves_on_after_damage_until_it_is_empty():
 def test_in_a_pool_of_one_a_group_has_to_share():
     sim = Simulator(groups={("A",): 1}, max_workers=1)
     assert sim.begin("A").worker is sim.begin("B").worker is sim.begin("A").worker
+
+
+def test_runs_that_wait_for_a_groups_worker_do_not_keep_an_exclusive_run_from_its_turn():
+    sim = Simulator(("A", "B", "C"), exclusive=["C"], groups={("A",): 1}, max_workers=2)
+    sim.stall(sim.begin("A"))
+    shared, _ = sim.begin("B"), sim.submit("A")
+    sim.wait(0.1)
+    exclusive = sim.submit("C")
+    for _ in range(3):  # The runs of B overlap, so their worker never falls idle by itself.
+        shared, earlier = sim.submit("B"), shared
+        sim.settle()
+        if earlier.worker:
+            sim.finish(earlier)
+        sim.settle()
+    assert sim.begins[exclusive]

@@ -1,5 +1,9 @@
 """Which worker gets which run, and how the pool grows and shrinks."""
 
+from collections import Counter
+
+import pytest
+
 from blockhost.ipc.tickets import BATCH_LANE, MAX_RUNS_IN_A_WORKER
 from tests.supervisor.simulator import Simulator
 
@@ -170,3 +174,20 @@ def test_a_slow_import_in_a_full_pool_is_covered_by_one_more_worker():
     sim.finish(long)
     sim.wait(0.1)
     assert (sim.begins[slow], list(sim.processes.values())) == (1, [importing])
+
+
+@pytest.mark.parametrize("max_workers", [1, 3])
+def test_an_exclusive_run_gets_its_turn_beside_a_backlog_that_never_ends(max_workers):
+    sim = Simulator(exclusive=["B"], max_workers=max_workers)
+    teach(sim, "A", 0.03)
+    backlog, ages = [sim.submit("A") for _ in range(1000)], Counter()
+    sim.wait(0.1)
+    exclusive = sim.submit("B")
+    for _ in range(150):
+        sim.wait(0.02)
+        for run in [run for run in backlog if sim.begins[run] and not run.ended]:
+            ages[run] += 1
+            if ages[run] == 10:
+                sim.hold(run, 0.03)
+                sim.finish(run)
+    assert sim.begins[exclusive] and not sim.begins[backlog[-1]]

@@ -12,6 +12,7 @@ from blockhost.supervisor.scheduling.table import Event
 Backlogs = Mapping[tuple[BlockState, bool], int]
 """How many runs wait, by their block and whether they are exclusive."""
 
+# Where shared and exclusive runs both need a worker, each kind has it for this long in turn.
 _RESERVATION_SECONDS = 1.0
 # The pool grows by one worker for each stretch of this length that waiting runs will hold a loop.
 _BACKLOG_SECONDS = 0.1
@@ -29,7 +30,7 @@ class Provision:
         commands: Commands,
     ) -> None:
         self.reserved: WorkerState | None = None
-        self._reserved_at = 0.0
+        self._reserved_at = self._next_contested_turn = 0.0
         self._settings = settings
         self._fleet = fleet
         self._access = access
@@ -52,10 +53,10 @@ class Provision:
             at_limit = self._access.is_at_limit(block)
             if not count or not (at_limit or self._fleet.is_full):
                 continue
-            if not exclusive:
+            if exclusive:
+                self._reserve(block, backlogs)
+            else:
                 self._use_busy_worker(block)
-            elif only_exclusive or at_limit:  # Otherwise shared runs need that worker too.
-                self._reserve(block)
 
     def import_on_idle_workers(self, block: BlockState, exclusive: bool, count: int) -> int:
         """Has `count` workers importing the block if it can, and returns how many are missing.
@@ -73,10 +74,12 @@ class Provision:
     def review_reservation(self, backlogs: Backlogs) -> None:
         """Opens the reserved worker again if it is empty, not needed, or needed by others."""
         assert self.reserved
-        exclusive = [exclusive for _, exclusive in backlogs]
+        now, is_wanted = self._clock(), any(exclusive for _, exclusive in backlogs)
+        is_contested = self._shared_runs_need(self.reserved, backlogs)
         # Its runs may never end, so the shared runs that wait for it get a turn now and then.
-        patient = all(exclusive) or self._clock() - self._reserved_at < _RESERVATION_SECONDS
-        if not (self.reserved.runs and any(exclusive) and patient):
+        patient = not is_contested or now - self._reserved_at < _RESERVATION_SECONDS
+        if not (self.reserved.runs and is_wanted and patient):
+            self._next_contested_turn = now + _RESERVATION_SECONDS
             self.reserved.apply(Event.UNRESERVE)
             self.reserved = None
 
@@ -114,12 +117,25 @@ class Provision:
         worker.apply(Event.IMPORT)
         self._commands.append(Import(worker, block))
 
-    def _reserve(self, block: BlockState) -> None:
+    def _reserve(self, block: BlockState, backlogs: Backlogs) -> None:
         """Stops giving runs to the least busy worker, so that an exclusive run gets its turn."""
         able = self._access.usable(block, exclusive=True)
-        if able and not self.reserved and not self._access.has_exclusive_worker(block):
-            self.reserved, self._reserved_at = min(able, key=_run_count), self._clock()
-            self.reserved.apply(Event.RESERVE)
+        if not able or self.reserved or self._access.has_exclusive_worker(block):
+            return
+        worker, now = min(able, key=_run_count), self._clock()
+        if now >= self._next_contested_turn or not self._shared_runs_need(worker, backlogs):
+            self.reserved, self._reserved_at = worker, now
+            worker.apply(Event.RESERVE)
+
+    def _shared_runs_need(self, worker: WorkerState, backlogs: Backlogs) -> bool:
+        """Returns whether some shared runs wait that could use this worker and no other."""
+        access = self._access
+        return any(
+            not exclusive
+            and (block.group in worker.groups or not access.is_at_limit(block))
+            and all(other is worker for other in access.usable(block, False))
+            for block, exclusive in backlogs
+        )
 
 
 def _run_count(worker: WorkerState) -> int:

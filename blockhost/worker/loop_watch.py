@@ -14,7 +14,7 @@ from typing import Any
 from blockhost.ipc.messages import Held
 from blockhost.ipc.pulse import HOLDER, HOST_WORK, HOUSEKEEPING, MAKING, STEPS
 from blockhost.sdk import host_work
-from blockhost.worker.attribution import current
+from blockhost.worker.attribution import Owner, current
 from blockhost.worker.uplink import Uplink
 
 
@@ -26,6 +26,15 @@ def install(pulse: memoryview, loop: asyncio.AbstractEventLoop, uplink: Uplink) 
 
 def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop, uplink: Uplink) -> None:
     run, marks, engine = asyncio.Handle._run, host_work.marks, host_work.ENGINE
+    modules = len(sys.modules)
+
+    def report(owner: Owner, seconds: float) -> None:
+        """Reports a hold, unless it may have been an import, which later runs will not repeat."""
+        nonlocal modules
+        before, modules = modules, len(sys.modules)
+        if modules == before:
+            owner.hold_to_report = 2 * seconds
+            uplink.send(Held(seconds), owner.ticket)
 
     def watched(handle: Any) -> None:
         if handle._loop is not loop:  # A block's own loop, in a thread.
@@ -39,8 +48,7 @@ def _watch_callbacks(pulse: memoryview, loop: asyncio.AbstractEventLoop, uplink:
         finally:
             pulse[HOLDER] = marks[engine] = 0
         if owner and (seconds := monotonic() - began) > owner.hold_to_report and not pulse[MAKING]:
-            owner.hold_to_report = 2 * seconds
-            uplink.send(Held(seconds), owner.ticket)
+            report(owner, seconds)
 
     asyncio.Handle._run = watched  # type: ignore[method-assign,assignment]
 

@@ -61,6 +61,30 @@ def test_short_blocking_calls_grow_the_pool_and_a_quick_run_overtakes_them(journ
         assert lines(journal)[-1] == "slow" and lines(journal).count("slow") == 150
 
 
+def test_lazy_imports_do_not_slow_the_blocks_later_runs(folder, gate, journal):
+    for number in range(3):
+        (folder.parent / f"heavy{number}.py").write_text("import time\ntime.sleep(0.2)\n")
+    (folder / "lazy.py").write_text(
+        f"import asyncio, sys\nfrom .probe import *\nsys.path.append({str(folder.parent)!r})\n"
+        "class Lazy(ProbeBase):\n"
+        "    async def run(self, given, **kwargs):\n"
+        "        __import__(f'heavy{given.count}')\n"
+        "        note(given, 'began')\n"
+        "        yield 'value', 1\n"
+        "        while given.gate and not is_open(given):\n"
+        "            await asyncio.sleep(0.02)\n"
+    )
+    write(folder, "Quick", 1)
+    with Host(folder, *ONE_WORKER) as host:
+        host.run("Quick")
+        assert [host.run("Lazy", {"count": n}).code for n in range(3)] == ["DONE"] * 3
+        calls = [host.start("Lazy", {"gate": gate, "journal": journal}) for _ in range(20)]
+        for call in calls:
+            next(call)
+        host.run("Quick")
+        assert len(lines(journal)) > 10
+
+
 @pytest.mark.parametrize("how", ["timeout", "cancel"])
 def test_a_run_that_waits_in_a_held_worker_never_begins_after_its_end(how, gate, journal):
     with Host(BLOCKS, *ONE_WORKER, "--admin-listen", "127.0.0.1:0") as host:

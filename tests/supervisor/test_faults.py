@@ -65,6 +65,19 @@ def test_a_cancel_during_the_hosts_own_work_gets_its_answer_and_spares_the_worke
     assert sim.outcome(neighbour) == ("WORKER_LOST", True)
 
 
+def test_a_cancel_during_a_lazy_import_spares_the_worker_unless_the_block_then_hangs(sim):
+    neighbour, importing = sim.begin("B"), sim.begin("A")
+    process = sim.process_of(importing)
+    sim.stall(importing)
+    sim.stop(importing)
+    for _ in range(50):
+        process.pulse = process.pulse._replace(housekeeping=process.pulse.housekeeping + 2)
+        sim.wait(0.1)
+    assert (sim.outcome(importing), sim.outcome(neighbour)) == (("TIMEOUT", True), None)
+    sim.wait(2)
+    assert sim.outcome(neighbour) == ("WORKER_LOST", True)
+
+
 def test_forks_that_fail_together_count_as_one_failure():
     sim = Simulator(workers=4)
     for worker in list(sim.processes):

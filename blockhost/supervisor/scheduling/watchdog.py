@@ -16,8 +16,8 @@ STALL_SECONDS = 0.05
 # After this long, the stall counts against the block. Shorter ones are common in well-behaved
 # code, such as building a TLS context, and an exclusive block has at most --max-workers runs.
 LONG_STALL_SECONDS = 0.25
-# Our own work on a large value may take seconds, and cannot be interrupted. It uses up the grace
-# of a cancelled run this much more slowly, but a block's serializer may hang inside it.
+# Our own work on a large value may take seconds, as may a library's import, and neither can be
+# interrupted. They use up the grace of a cancelled run this much more slowly, but may also hang.
 _HOST_WORK_RATE = 0.1
 # Resident memory includes the interpreter's code, which the worker's own limit leaves out.
 _CODE_BYTES = 32 * 2**20
@@ -58,6 +58,8 @@ class Watchdog:
         self._stalled_for = 0.0
         self.blamed_for = 0.0
         """The part of the stall that a block is to blame for."""
+        self._in_housekeeping = False
+        """The stall is, so far, that of an import or a garbage collection."""
         self._making_for = 0.0
         """How long its loop has stood still while it was making a resource."""
         self._deaf_for = 0.0
@@ -131,9 +133,16 @@ class Watchdog:
         self._making_for = self._making_for + elapsed * self._is_making if is_still else 0.0
         is_housekeeping = pulse.housekeeping != before.housekeeping or pulse.housekeeping % 2
         if not is_stuck or is_housekeeping or self._is_making:
-            self.blamed_for = 0.0
+            self.blamed_for, self._in_housekeeping = 0.0, is_stuck and bool(is_housekeeping)
         elif not pulse.host_work:
             self.blamed_for += held
+            self._in_housekeeping &= self.blamed_for < LONG_STALL_SECONDS
+
+    @property
+    def _grace_rate(self) -> float:
+        """How fast time uses up `--kill-grace` now."""
+        is_blameless = self.pulse.host_work or self._in_housekeeping
+        return _HOST_WORK_RATE if is_blameless and not self._suspended else 1.0
 
     def _time_held(self, sample: Sample, elapsed: float) -> float:
         """Leaves out the time spent waiting for a CPU or the front, which is no block's fault."""
@@ -150,7 +159,6 @@ class Watchdog:
         self._stopping = {run: s for run, s in self._stopping.items() if run.worker is worker}
         holder = self.suspect() if self._stalled_for else self.pulse.holder
         others_turn = (holder in worker.runs or worker.importing) and not self._suspended
-        rate = _HOST_WORK_RATE if self.pulse.host_work and not self._suspended else 1.0
         is_excused = self._is_making and bool(self._making_for or self._deaf_for)
         overdue = []
         for run, stopping in self._stopping.items():
@@ -158,7 +166,7 @@ class Watchdog:
             if (holder == run.ticket or not others_turn) and not is_excused:
                 # The report that it has stopped may lie among what the front has not read yet.
                 is_unread = sample.held_back and holder != run.ticket
-                stopping.own_time += elapsed * (_HOST_WORK_RATE if is_unread else rate)
+                stopping.own_time += elapsed * (_HOST_WORK_RATE if is_unread else self._grace_rate)
             if stopping.own_time > grace:
                 self.verdict = self.verdict or self._blame_for_not_stopping(run, holder)
             elif stopping.waited > grace or run.ticket in sample.withdrawn:

@@ -207,6 +207,7 @@ class Host:
         )
         pool = self.supervisor.open_pool(catalog.blocks, settings.exclusive, setup)
         self.generation = Generation(Registry(catalog), pool)
+        self._shared.limiter.use(catalog.blocks)
         self._log_failures(catalog.failures)
 
     async def load_eager_resources(self) -> None:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import monotonic
 
 from blockhost.host.turnstile import Turnstile
 from blockhost.model.catalog import BlockDescription
+from blockhost.model.limits import Limits
 
 _Scope = tuple[bool, str]
 """Whether the limits are a group's, and the name of that group or else of the block."""
@@ -33,6 +34,15 @@ class Limiter:
         self._loop = loop
         self._turnstiles: dict[_Key, Turnstile[Turn]] = {}
         self._timers: dict[_Key, asyncio.Handle] = {}
+        self._limits: dict[_Scope, Limits] = {}
+
+    def use(self, blocks: Iterable[BlockDescription]) -> None:
+        """Applies these blocks' limits from now on, also to calls that were accepted earlier."""
+        self._limits = {_scope(block): block.limits for block in blocks}
+        for key, turnstile in self._turnstiles.items():
+            if limits := self._limits.get(key[0]):
+                turnstile.use(limits)
+                self._review_soon(key)
 
     def waiting_beside(self, block: BlockDescription) -> int:
         """Returns how many runs wait under the same limits as this block's would."""
@@ -51,8 +61,8 @@ class Limiter:
         """
         turn = Turn(block, _key(block, credentials), on_turn)
         if (turnstile := self._turnstiles.get(turn.key)) is None:
-            turnstile = self._turnstiles[turn.key] = Turnstile(block.limits)
-        turnstile.use(block.limits)  # A reload may have changed them.
+            limits = self._limits.get(turn.key[0], block.limits)
+            turnstile = self._turnstiles[turn.key] = Turnstile(limits)
         turnstile.waiting[turn] = None
         if len(turnstile.waiting) == 1 and turnstile.let_pass(monotonic()):
             turn.on_turn = _nothing
@@ -61,6 +71,10 @@ class Limiter:
         if turn.key not in self._timers:
             self._review_soon(turn.key)
         return turn, False
+
+    def is_uncounted(self, turn: Turn) -> bool:
+        """Returns whether the run has had its turn under a rate, and `count` is still due."""
+        return self._turnstiles[turn.key].is_uncounted(turn)
 
     def count(self, turn: Turn, started_at: float) -> None:
         self._turnstiles[turn.key].count(turn, started_at)

@@ -17,14 +17,15 @@ class Passage:
     """
 
     _timer: asyncio.TimerHandle | None = None
+    _is_counted = False
 
     def __init__(self, limiter: Limiter, turn: Turn) -> None:
         self._limiter = limiter
         self._turn = turn
-        self._is_counted = not turn.block.limits.rate
 
     def watch(self, under_way_at: Callable[[], float | None]) -> None:
         """Counts the run once the time that this function returns has come."""
+        self._is_counted = not self._limiter.is_uncounted(self._turn)
         if self._is_counted:
             return
         at = under_way_at()

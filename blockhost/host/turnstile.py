@@ -24,19 +24,20 @@ class Turnstile(Generic[Waiter]):
         self.waiting: OrderedDict[Waiter, None] = OrderedDict()
         self._running: set[Waiter] = set()
         self._uncounted: set[Waiter] = set()
-        self._expiries: list[float] = []
-        """A heap of the times at which the counted starts leave the window."""
+        self._starts: list[float] = []
+        """A heap of the times of the counted starts that are still in the window."""
         self.use(limits)
 
     def use(self, limits: Limits) -> None:
         self._concurrency, self._rate = limits.concurrency, limits.parsed_rate()
+        self._window = self._rate.seconds if self._rate else 0.0
 
     def has_room(self, now: float) -> bool:
-        while self._expiries and self._expiries[0] <= now:
-            heapq.heappop(self._expiries)
+        while self._starts and self._starts[0] + self._window <= now:
+            heapq.heappop(self._starts)
         if self._concurrency and len(self._running) >= self._concurrency:
             return False
-        return not self._rate or len(self._uncounted) + len(self._expiries) < self._rate.starts
+        return not self._rate or len(self._uncounted) + len(self._starts) < self._rate.starts
 
     def let_pass(self, now: float) -> Waiter | None:
         """Returns the run that has waited longest, if there is room for it."""
@@ -48,12 +49,14 @@ class Turnstile(Generic[Waiter]):
             self._uncounted.add(waiter)
         return waiter
 
+    def is_uncounted(self, waiter: Waiter) -> bool:
+        return waiter in self._uncounted
+
     def count(self, waiter: Waiter, started_at: float) -> None:
         """Counts the run's start towards the rate. Only the first call for a run has an effect."""
         if waiter in self._uncounted:
             self._uncounted.remove(waiter)
-            if self._rate:
-                heapq.heappush(self._expiries, started_at + self._rate.seconds)
+            heapq.heappush(self._starts, started_at)
 
     def leave(self, waiter: Waiter) -> None:
         """Forgets a run that has ended. If it was not counted, it did not use up the rate."""
@@ -63,8 +66,8 @@ class Turnstile(Generic[Waiter]):
 
     @property
     def next_expiry(self) -> float | None:
-        return self._expiries[0] if self._expiries else None
+        return self._starts[0] + self._window if self._starts else None
 
     @property
     def is_unused(self) -> bool:
-        return not (self.waiting or self._running or self._expiries)
+        return not (self.waiting or self._running or self._starts)

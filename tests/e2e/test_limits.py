@@ -142,6 +142,21 @@ def test_waiting_runs_never_take_all_slots_and_only_a_start_uses_up_the_rate(hos
     wait_for(lambda: waiting(host, "Rare") == 0)
 
 
+def test_a_reload_changes_the_rate_of_the_runs_that_wait(tmp_path):
+    def write(rate):
+        (tmp_path / "new").write_text(SOURCE.replace('"1/h"', repr(rate)))
+        (tmp_path / "new").rename(tmp_path / "limited.py")
+
+    shutil.copy(BLOCKS / "probe.py", tmp_path)
+    write("1/h")
+    with Host(tmp_path, "--workers", 1, "--reload") as host:
+        assert host.run("Rare").code == "DONE"
+        batch = start(host, "Rare", [{}] * 5, concurrency=2)
+        opening = next(batch)
+        write("100/s")
+        assert [result.code for result in results([opening, *batch])] == ["DONE"] * 5
+
+
 def test_a_cancelled_batch_starts_none_of_its_waiting_items(host, gate, journal):
     batch = start(host, "Left", [{"gate": gate, "journal": journal}] * 20)
     wait_for(lambda: len(lines(journal)) == 2)

@@ -127,6 +127,10 @@ class Host:
         if limits.concurrency and not limits.per:
             # Twice the limit keeps it busy while results are sent. More would only hold slots.
             wanted = min(wanted, 2 * limits.concurrency)
+        if limits.workers or is_limited(call.block):
+            if inputs and (refusal := self._crowding(call, inputs[0])):
+                return refusal
+            wanted = min(wanted, max(1, self._room_to_wait(call)))
         granted = self.slots.take_for_batch(wanted)
         if granted is None:
             return self.slots.refusal
@@ -159,21 +163,26 @@ class Host:
         The runs that wait on one limit can so take half of the free slots, and never all.
         """
         block, limiter = call.block, self._shared.limiter
-        for_workers = call.pool.waiting_runs(block.name) if block.limits.workers else 0
-        if limiter.waiting_beside(block) + for_workers + 1 < self.slots.total - self.slots.taken:
+        if self._room_to_wait(call) > 0:
             return None
         ids: tuple[str, ...] = ()
         if block.limits.per:
             with contextlib.suppress(RunFailed):  # The run itself reports that.
                 grant = self._shared.keeper.grant_for(block, call.spec.credentials, input)
                 ids = grant.ids if grant else ()
-        if not (for_workers or limiter.would_wait(block, ids)):
+        for_turn = not call.spec.validate_only and limiter.would_wait(block, ids)
+        if not (for_turn or _waiting_for_workers(call)):
             return None
         message = (
             f'too many runs of block "{block.name}" are waiting on its limits, and the other run '
             f"slots are kept for other blocks (--max-runs {self.slots.total})"
         )
         return Refusal(RefusalReason.UNAVAILABLE, message)
+
+    def _room_to_wait(self, call: Admitted) -> int:
+        """Returns how many more runs may wait on the block's limits, each of which takes a slot."""
+        waiting = self._shared.limiter.waiting_beside(call.block) + _waiting_for_workers(call)
+        return (self.slots.total - self.slots.taken - waiting) // 2
 
     def _unavailability(self) -> Refusal | None:
         self.calls_seen += 1
@@ -238,3 +247,7 @@ class Host:
     def close(self) -> None:
         self.supervisor.close()
         self.files.close()
+
+
+def _waiting_for_workers(call: Admitted) -> int:
+    return call.pool.waiting_runs(call.block.name) if call.block.limits.workers else 0

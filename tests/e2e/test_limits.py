@@ -157,6 +157,18 @@ def test_a_reload_changes_the_rate_of_the_runs_that_wait(tmp_path):
         assert [result.code for result in results([opening, *batch])] == ["DONE"] * 5
 
 
+def test_waiting_batch_items_leave_slots_for_other_blocks_batches(host):
+    host.run("Rare", timeout=1)
+    batch = start(host, "Rare", [{}] * 100)
+    wait_for(lambda: waiting(host, "Rare"))
+    assert waiting(host, "Rare") == 32
+    assert refusal(start(host, "Rare", [{}]))[0] == "UNAVAILABLE"
+    assert host.run("Rare", validate_only=True).code == "DONE"
+    assert [result.code for result in results(start(host, "Free", [{}]))] == ["DONE"]
+    batch.cancel()
+    wait_for(lambda: waiting(host, "Rare") == 0)
+
+
 def test_a_cancelled_batch_starts_none_of_its_waiting_items(host, gate, journal):
     batch = start(host, "Left", [{"gate": gate, "journal": journal}] * 20)
     wait_for(lambda: len(lines(journal)) == 2)

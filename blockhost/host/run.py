@@ -228,7 +228,8 @@ class Run:
         """Times the run out this long after a worker has taken it up, however long it waits."""
         began = self._supervised and self._call.pool.began_at(self._supervised)
         # While the run is waiting, its time cannot be up sooner than a whole timeout from now.
-        left = began + seconds - monotonic() if began else max(seconds, _MIN_RECHECK_SECONDS)
+        whole = max(seconds, _MIN_RECHECK_SECONDS)
+        left = min(began + seconds - monotonic(), whole) if began else whole
         if left > _TIMER_SLACK_SECONDS:
             self._timer_from_start = self._shared.loop.call_later(
                 left, self._time_from_start, seconds, whose

@@ -6,12 +6,14 @@ block therefore starts after its run was cancelled.
 
 Each run has a *place* of two numbers. The front writes the first: the run's ticket while it is
 wanted, and otherwise 0. The worker writes the second: the time at which it called the block, or
-minus the time at which it claimed the ticket if it has come no further.
+minus the time at which it claimed the ticket if it has come no further, or -1 while the run waits
+for a thread.
 
 The worker writes its number before it reads the front's. So if the front has withdrawn a run, and
 a moment later still sees no call, there will never be one.
 """
 
+import math
 import mmap
 from time import monotonic_ns
 from typing import Any, Final
@@ -19,6 +21,7 @@ from typing import Any, Final
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
 
 BOARD_BYTES: Final = 16 * MAX_RUNS_IN_A_WORKER
+_WAITING: Final = -1
 
 
 class Board:
@@ -39,14 +42,21 @@ class Board:
         self._cells[place] = 0
 
     def began_at(self, place: int) -> float | None:
-        """Returns when the worker took the run up, by `time.monotonic`, or None if it has not."""
-        return abs(self._cells[place + 1]) / 1e9 or None
+        """Returns when the worker took the run up, by `time.monotonic`, or None if it has not.
+
+        That time is infinitely far ahead for a claimed run that waits for a thread.
+        """
+        cell = self._cells[place + 1]
+        return math.inf if cell == _WAITING else abs(cell) / 1e9 or None
 
     def called_at(self, place: int) -> float | None:
         """Returns when the worker called the block, or None if it has not."""
         return max(self._cells[place + 1], 0) / 1e9 or None
 
-    # For the worker, once it holds the run's ticket. All return whether the run is still wanted.
+    # For the worker, once it holds the run's ticket. A result says whether the run is still wanted.
+
+    def note_wait(self, place: int) -> None:
+        self._cells[place + 1] = _WAITING
 
     def is_wanted(self, place: int, ticket: int) -> bool:
         return self._cells[place] == ticket

@@ -70,6 +70,7 @@ class WorkerRun(Execution):
         self.task.get_loop().call_soon_threadsafe(self.task.cancel)
 
     async def start_thread(self) -> RunThread:
+        self._board.note_wait(self._place)
         return await start_run_thread()
 
     def acknowledge(self, taken: int) -> None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from blockhost.v1 import blockhost_pb2 as pb
+from tests.support.batches import results, start
 from tests.support.host import Host, Result, after, frames_of, request, wait_for
 from tests.support.probes import BLOCKS, Running, is_dead, lines, settles
 
@@ -99,11 +100,14 @@ def test_synchronous_runs_wait_for_threads_and_leave_room(journal, gate):
         wait_for(lambda: lines(journal))
         settles(lambda: lines(journal))
         assert 20 < len(lines(journal)) < 100
-        waiting = host.run("SlowStep", timeout=0.2)
+        batch = start(host, "SlowStep", [{"gate": gate}] * 3, timeout=2)
+        opening = next(batch)
+        waiting = host.run("SlowStep", timeout=2.5)
         assert (waiting.code, waiting.error.block_started) == ("TIMEOUT", False)
         assert host.run("UseRoom", {"count": 30}).values == [30 * 2**20]
         gate.touch()
         assert {Result.of(frames_of(call)).code for call in calls} == {"DONE"}
+        assert [result.code for result in results([opening, *batch])] == ["DONE"] * 3
 
 
 # Settings and leaks.

@@ -1,6 +1,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { create } from "@bufbuild/protobuf";
+import { openDownload, save } from "./download.js";
+import { refOf } from "./files.js";
 import { readEvents } from "./frames.js";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import { stringifyJson } from "./json.js";
@@ -14,15 +16,20 @@ import type {
   CallOptions,
   Catalog,
   ClientOptions,
+  Download,
+  FileInfo,
+  FileSource,
   ListBlocksOptions,
   ListCredentialsOptions,
   Output,
+  PutFileOptions,
   RunInfo,
   RunOptions,
   RunResult,
   RunStream,
   Usage,
 } from "./types.js";
+import { upload } from "./upload.js";
 
 const rpc = wire.BlockService.method;
 
@@ -123,6 +130,41 @@ export class Client {
     const responses = this.#transport.stream(rpc.runBatch, request, options, call);
     const events = readEvents(responses, request.inputsJson.length, options, call.signal);
     return readOnce(resultsOf(events), call) as AsyncIterable<BatchResult<O>>;
+  }
+
+  /**
+   * Stores a file on the host, a piece at a time. If the source fails, nothing is stored and its
+   * error is thrown. A stream can be read only once, so its upload is not repeated after a
+   * refusal. A Node stream is destroyed when the call ends.
+   */
+  async putFile(source: FileSource, options: PutFileOptions = {}): Promise<FileInfo> {
+    return upload(this.#transport, source, options);
+  }
+
+  /**
+   * Opens a stored file for reading.
+   *
+   * @throws CallError with the status "NOT_FOUND" if the file is unknown, expired or deleted.
+   */
+  async streamFile(file: string | FileInfo, options: CallOptions = {}): Promise<Download> {
+    return openDownload(this.#transport, refOf(file), options);
+  }
+
+  /** Saves a stored file. What the path holds is replaced only once the whole file has arrived. */
+  async getFile(
+    file: string | FileInfo,
+    path: string,
+    options: CallOptions = {},
+  ): Promise<FileInfo> {
+    const download = await this.streamFile(file, options);
+    await save(download, path).finally(download.close);
+    return download.info;
+  }
+
+  /** Removes a stored file before it expires. */
+  async deleteFile(file: string | FileInfo, options: CallOptions = {}): Promise<void> {
+    const request = create(wire.DeleteFileRequestSchema, { ref: refOf(file) });
+    await this.#transport.unary(rpc.deleteFile, request, options);
   }
 
   /** Cancels the calls in flight and disconnects. A second call does nothing. */

@@ -14,7 +14,9 @@ export type {
   Cost,
   CredentialField,
   CredentialInfo,
+  Limits,
   LoadFailure,
+  Webhook,
 } from "./gen/blockhost/v1/blockhost_pb.js";
 export { type Host, type HostOptions, startHost } from "./host.js";
 export { type JsonValue, parseJson, RawJson, stringifyJson } from "./json.js";

@@ -1,3 +1,5 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import type { RunError } from "./errors.js";
 import type { Block, LoadFailure } from "./gen/blockhost/v1/blockhost_pb.js";
 import type { JsonValue } from "./json.js";
@@ -172,4 +174,47 @@ export interface BatchResult<O extends AnyOutput = Output> extends RunResult<O> 
   index: number;
   /** Set if the item failed. The outputs are then those that came before. */
   error: RunError | undefined;
+}
+
+declare const stored: unique symbol;
+
+/**
+ * The value of a block's `File` field. An output is always a reference to a stored file, and an
+ * input may also be a data URI or a URL. A local path does not fit this type: send that file with
+ * `putFile`. For a reference that you have kept as a string, write `text as FileRef`.
+ */
+export type FileRef =
+  | (string & { readonly [stored]: true })
+  | `${"data:" | "http://" | "https://" | "file://"}${string}`;
+
+/** A stored file. */
+export interface FileInfo {
+  /** The value to use in an input. */
+  ref: FileRef;
+  /** A label. It may hold "/" or "..", so do not use it as a path. */
+  name: string;
+  mediaType: string;
+  size: number;
+  /** In lowercase hexadecimal. */
+  sha256: string;
+}
+
+/** A file to send. A string is a local path. Node's streams and web streams are both iterable. */
+export type FileSource = string | Uint8Array | Blob | AsyncIterable<Uint8Array>;
+
+export interface PutFileOptions extends CallOptions {
+  /** By default the source's own base name, if it has one, and otherwise "file". */
+  name?: string | undefined;
+  /** Such as "application/pdf". By default a Blob's type, or it follows from the name. */
+  mediaType?: string | undefined;
+}
+
+/**
+ * The bytes of a stored file, to be read once. Reading slowly pauses the host, and leaving the
+ * loop cancels the transfer. The loop ends normally only if the size and the hash are right.
+ */
+export interface Download extends AsyncIterable<Uint8Array>, Disposable {
+  readonly info: FileInfo;
+  /** Cancels the transfer. Call it if you do not read the download. */
+  close(): void;
 }

@@ -23,6 +23,7 @@ WRONG_GO = {
     "_ = MirrorInput{Func: ValuesFuncC}": "cannot use",
     "_, _ = RunPower(nil, nil, MirrorInput{})": "cannot use",
     "var _ []string = PowerResult{}.Power": "cannot use",
+    '_ = JoinFilesInput{First: string("report.pdf")}': "cannot use",
     "_ = PowerEvent(nil).(MirrorPetEvent)": "impossible type assertion",
 }
 WRONG_TYPESCRIPT = {
@@ -31,6 +32,7 @@ WRONG_TYPESCRIPT = {
     "blocks.runKeyLength(client, {});": "not assignable",
     "blocks.runFree(client, { any: 1 });": "not assignable",
     'blocks.runMirror(client, { type: "", tags: [], func: "a" });': "not assignable",
+    'blocks.runJoinFiles(client, { first: "report.pdf" });': "not assignable",
     "(await blocks.runPower(client, { exponent: 2 })).pins.powers;": "does not exist",
     "(await blocks.runPower(client, { exponent: 2 })).pins.power?.[0]?.length;": "does not exist",
 }

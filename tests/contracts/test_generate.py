@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
+from blockhost import File
 from blockhost.contracts import export
 from blockhost.contracts.bindings import go, typescript
 from tests.contracts.contracts import command, contract, model, unruly_blocks
@@ -31,6 +32,13 @@ def in_typescript(*blocks):
         (bytes, "[]byte", ": Uint8Array | Base64"),
         ((list[str], []), "[]string", "?: readonly string[] | undefined"),
         (dict[str, str | None], "map[string]*string", ": Record<string, string | null>"),
+        (File, "blockhost.FileRef", ": FileRef"),
+        ((File | None, None), "blockhost.FileRef", "?: FileRef | null | undefined"),
+        (
+            dict[str, list[File]],
+            "map[string][]blockhost.FileRef",
+            ": Record<string, readonly FileRef[]>",
+        ),
         (Literal["a b"], "TestX", ': "a b"'),
         (list[int | str], "[]TestXItem", ": readonly (Integer | string)[]"),
     ],
@@ -39,6 +47,12 @@ def test_the_type_of_an_input(field, go_type, typescript_type):
     block = contract({"x": field})
     assert f"\tX {go_type} `json:" in in_go(block)
     assert f"  x{typescript_type};\n" in in_typescript(block)
+
+
+def test_a_model_called_file_ref_gives_up_its_name_only_beside_a_file():
+    namesake = model("FileRef", path=str)
+    assert "interface FileRef {" in in_typescript(contract({"x": namesake}))
+    assert "interface TestFileRef {" in in_typescript(contract({"x": namesake, "y": File}))
 
 
 def test_big_integers_can_be_asked_for():

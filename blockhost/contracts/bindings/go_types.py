@@ -16,6 +16,7 @@ _INITIALISMS = frozenset({
 _SCALARS = {
     "string": ("string", "String"),
     "bytes": ("[]byte", "Bytes"),
+    "file": ("blockhost.FileRef", "File"),
     "integer": ("int64", "Int"),
     "number": ("float64", "Float"),
     "boolean": ("bool", "Bool"),
@@ -151,9 +152,8 @@ class GoTypes:
                 return f"Nullable[{self.name(kind.value).removeprefix('*')}]"
             kind = kind.value
         is_word = isinstance(kind, model.Enum) and kind.kind == "string" and "" not in kind.values
-        return (
-            self.name(kind) if is_word or kind == model.Scalar("vault id") else self.nilable(kind)
-        )
+        is_name = kind in (model.Scalar("vault id"), model.Scalar("file"))
+        return self.name(kind) if is_word or is_name else self.nilable(kind)
 
 
 def fits_constants(declared: model.Declared) -> bool:
@@ -165,10 +165,11 @@ def fits_constants(declared: model.Declared) -> bool:
 def _precedence(member: model.Type) -> int:
     """Ranks a union's members, narrowest first.
 
-    A value is decoded into the first member that it fits, and plain text may look like base64.
+    A value is decoded into the first member that it fits, and plain text may look like base64
+    or like a file's reference.
     """
     if isinstance(member, model.Scalar):
-        return {"number": 2, "bytes": 2}.get(member.kind, 1)
+        return {"number": 2, "bytes": 2, "file": 2}.get(member.kind, 1)
     return {model.Enum: 0, model.Map: 2}.get(type(member), 1)
 
 

@@ -9,7 +9,7 @@ from blockhost.contracts.export import Contract
 @dataclass(frozen=True)
 class Scalar:
     kind: str
-    """One of "string", "bytes", "integer", "number", "boolean", "null", "any" or "vault id"."""
+    """A scalar type of JSON Schema, or one of "bytes", "file", "any" and "vault id"."""
     magnitude: int | None = None
     """For an integer with limits on both sides, the greater of their absolute values."""
 
@@ -117,3 +117,4 @@ class Model:
     bindings: list[Binding]
     declared: list[Declared]
     """Every type but the blocks' inputs, in the order in which they were met."""
+    has_files: bool

@@ -25,6 +25,7 @@ from blockhost.contracts.bindings.model import (
 from blockhost.contracts.export import Contract, Credential
 from blockhost.contracts.shapes import KINDS, Schema, Shape, canonical, kind_of, shapes_of
 from blockhost.model.digest import schema_digest
+from blockhost.model.files import FORMAT as FILE_FORMAT
 from blockhost.model.flatten import references
 
 _Declared = TypeVar("_Declared", bound=Declared)
@@ -43,7 +44,7 @@ def read_model(blocks: list[Contract], *, bytes_differ_by_side: bool = False) ->
     for _ in range(2):  # The first pass only learns which enums have a class.
         shared.declared.clear()
         bindings = [_bind(block, shared) for block in blocks]
-    return Model(bindings, list(shared.declared.values()))
+    return Model(bindings, list(shared.declared.values()), shared.has_files)
 
 
 @dataclass
@@ -51,6 +52,7 @@ class _Shared:
     bytes_differ_by_side: bool
     declared: dict[object, Declared] = field(default_factory=dict)
     enum_classes: set[object] = field(default_factory=set)
+    has_files: bool = False
 
 
 def _bind(block: Contract, shared: _Shared) -> Binding:
@@ -121,6 +123,9 @@ class _Reader:
             return self._array(shape, place, outer)
         if shape.values is not None:
             return self._enum(shape, place)
+        if shape.kind == "string" and shape.rules.get("format") == FILE_FORMAT:
+            self._shared.has_files = True
+            return Scalar("file")
         return Scalar(shape.kind, _magnitude(shape.rules) if shape.kind == "integer" else None)
 
     def _enum(self, shape: Shape, place: Place) -> Enum:
@@ -231,7 +236,7 @@ def _magnitude(rules: Mapping[str, Any]) -> int | None:
 
 def _describe(rules: Mapping[str, Any], required: bool) -> str:
     notes = []
-    if rules.get("format") not in (None, "binary"):
+    if rules.get("format") not in (None, "binary", FILE_FORMAT):
         notes.append(f"Format: {rules['format']}.")
     default = rules.get("default")
     is_secret = rules.get("secret") or rules.get("writeOnly")

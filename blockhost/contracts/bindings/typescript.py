@@ -11,7 +11,13 @@ from blockhost.contracts.export import Contract
 
 _WIDTH = 100
 _MAX_SAFE_INTEGER = 2**53 - 1
-_SCALARS = {"any": "unknown", "vault id": "VaultId", "bytes": "Base64", "integer": "Integer"}
+_SCALARS = {
+    "any": "unknown",
+    "bytes": "Base64",
+    "file": "FileRef",
+    "integer": "Integer",
+    "vault id": "VaultId",
+}
 _RESERVED = {
     "Array", "AsyncIterable", "Base64", "BatchOptions", "BatchResult", "Client", "Integer",
     "Iterable", "Object", "Output", "Promise", "ReadonlyArray", "Record", "RunOptions", "RunResult",
@@ -76,13 +82,16 @@ class _Module:
         self._declared = [
             each for each in types.declared if each.title or isinstance(each, model.Struct)
         ]
-        self._names = Names(types.bindings, self._declared, _RESERVED, ("{}Input", "{}Output"))
+        # The name is taken only where it is needed, so that a model called FileRef can keep it.
+        self._file_types = {"FileRef"} if types.has_files else set()
+        reserved = _RESERVED | self._file_types
+        self._names = Names(types.bindings, self._declared, reserved, ("{}Input", "{}Output"))
 
     def text(self) -> str:
         imported = ["BatchOptions", "BatchResult", "Client", "RunOptions", "RunResult", "RunStream"]
         if any(binding.pins != [] for binding in self._bindings):
-            imported.insert(3, "Output")
-        listed = "".join(f"  {name},\n" for name in imported)
+            imported.append("Output")
+        listed = "".join(f"  {name},\n" for name in sorted([*imported, *self._file_types]))
         parts = [f"{HEADER}\n", f'import type {{\n{listed}}} from "blockhost-client";\n', _ALIASES]
         for binding in self._bindings:
             parts += self._block(binding)

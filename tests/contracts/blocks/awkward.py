@@ -13,6 +13,7 @@ from blockhost import (
     BlockType,
     CredentialsField,
     CredentialsMetaInput,
+    File,
     SchemaField,
 )
 
@@ -185,6 +186,32 @@ class KeyLengthBlock(Described, Block):
 
     async def run(self, input_data, *, credentials, **_):
         yield "length", len(credentials.api_key.get_secret_value())
+
+
+class Attachment(BaseModel):
+    content: File
+    preview: File | None = None
+
+
+class JoinFilesBlock(Described, Block):
+    """Joins files."""
+
+    class Input(BlockSchemaInput):
+        first: File
+        more: list[File] = SchemaField(default_factory=list)
+        attachment: Attachment | None = None
+        last: File | None = None
+
+    class Output(BlockSchemaOutput):
+        joined: File
+        attachment: Attachment
+
+    async def run(self, input_data, **_):
+        attached = input_data.attachment and input_data.attachment.content
+        files = filter(None, [input_data.first, *input_data.more, attached, input_data.last])
+        joined = File.from_bytes(b"".join(file.path.read_bytes() for file in files), "all.txt")
+        yield "joined", joined
+        yield "attachment", Attachment(content=joined)
 
 
 class FreeBlock(Described, Block):

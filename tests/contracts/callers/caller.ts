@@ -1,5 +1,6 @@
 // Calls the awkward blocks through their generated bindings.
 import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
 import { Client } from "blockhost-client";
 import * as blocks from "./awkward/blocks.gen.js";
 import * as stale from "./stale/blocks.gen.js";
@@ -44,6 +45,13 @@ for await (const item of blocks.batchKeyLength(client, keys, { approved: true })
   outcomes[item.index] = item.error?.code ?? item.pins.length;
 }
 assert.deepEqual(outcomes, [[12], "CREDENTIAL_NOT_FOUND"]);
+
+const { ref: first } = await client.putFile(Buffer.from("a"));
+const { pins } = await blocks.runJoinFiles(client, { first, last: "data:,b" });
+const nested = { first, more: pins.joined, attachment: pins.attachment?.[0] };
+const [joined] = (await blocks.runJoinFiles(client, nested)).pins.joined ?? [];
+assert.ok(joined);
+assert.equal(await text(await client.streamFile(joined)), "aabab");
 
 assert.deepEqual((await blocks.runFree(client)).pins.surprise, ["text"]);
 

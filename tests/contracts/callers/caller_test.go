@@ -4,6 +4,7 @@ package caller
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"math/big"
 	"os"
 	"reflect"
@@ -157,6 +158,22 @@ func TestABatchNamesACredentialForEachItem(t *testing.T) {
 	equal(t, code(items[1].Err), blockhost.CodeCredentialNotFound)
 	_, err := RunKeyLength(t.Context(), connect(t), inputs[0])
 	equal(t, code(err), blockhost.CodeApprovalRequired)
+}
+
+func TestFilesGoInAndComeOutAtAnyDepth(t *testing.T) {
+	client := connect(t)
+	file, err := client.PutFile(t.Context(), strings.NewReader("a"), blockhost.FileOptions{})
+	equal(t, err, nil)
+	first, err := RunJoinFiles(t.Context(), client, JoinFilesInput{First: file.Ref, Last: "data:,b"})
+	equal(t, err, nil)
+	input := JoinFilesInput{First: file.Ref, More: first.Joined, Attachment: &first.Attachment[0]}
+	second, err := RunJoinFiles(t.Context(), client, input)
+	equal(t, err, nil)
+	download, err := client.StreamFile(t.Context(), second.Attachment[0].Content)
+	equal(t, err, nil)
+	defer download.Close()
+	text, err := io.ReadAll(download)
+	equal(t, []any{download.Info.Name, string(text), err}, []any{"all.txt", "aabab", nil})
 }
 
 func TestUncheckedPinsComeUntyped(t *testing.T) {

@@ -21,6 +21,18 @@ class ProcessState(NamedTuple):
     zombie: bool = False
 
 
+def count_memory_kills() -> int | None:
+    """Returns how many processes the kernel has killed for want of memory, or None if unknown.
+
+    The count is for the whole machine, and includes kills at a container's limit.
+    """
+    with contextlib.suppress(OSError), open("/proc/vmstat", "rb") as file:
+        for line in file:
+            if line.startswith(b"oom_kill "):
+                return int(line.split()[1])
+    return None
+
+
 def process_state(pid: int) -> ProcessState | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:

@@ -17,7 +17,7 @@ from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
 from blockhost.model.outcome import HOST_FAILED, Failure
 from blockhost.model.run import LogLine
 from blockhost.process import descriptors
-from blockhost.process.table import process_state
+from blockhost.process.table import count_memory_kills, process_state
 from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.pacing import PacedReader
 from blockhost.supervisor.request_relay import RequestRelay
@@ -77,6 +77,7 @@ class WorkerLink:
         self._watched: list[int] = []
         """The tickets of the runs for which it matters whether they have begun."""
         self._memory_checked = 0.0
+        self._memory_kills = count_memory_kills()
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
             self.child = fork(self._open(ours, theirs))
             self._opened = ours.pop_all()
@@ -206,7 +207,9 @@ class WorkerLink:
     def describe_death(self, status: int) -> Exit:
         pulse = Pulse(*self._pulse)
         uncalled = set(filter(self._is_uncalled, self._runs))
-        return Exit(status, pulse, self.take_back_tickets(), uncalled, list(self._log.last_lines))
+        was_short = self._memory_kills is None or self._memory_kills != count_memory_kills()
+        last_lines = list(self._log.last_lines)
+        return Exit(status, pulse, self.take_back_tickets(), uncalled, last_lines, was_short)
 
     # From the worker.
 

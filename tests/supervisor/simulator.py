@@ -207,12 +207,13 @@ class Simulator:
         self.pool.resource_changed(process.state, ticket, change)
         self.obey()
 
-    def die(self, process, status=-9):
+    def die(self, process, status=-9, **findings):
         self.pool.disconnected(process.state)
         self.obey()
         del self.processes[process.state]
         unclaimed = list(process.unclaimed)
-        self.pool.exited(process.state, Exit(status, process.pulse, unclaimed, unclaimed))
+        exit = Exit(status, process.pulse, unclaimed, unclaimed, **findings)
+        self.pool.exited(process.state, exit)
         self.obey()
 
     # Time.

@@ -20,9 +20,9 @@ def stall(sim, seconds=0.4, times=1, **how):
         sim.tick()
 
 
-def crash(sim):
+def crash(sim, status=-11, **findings):
     sim.stall(run := sim.begin("A"))
-    sim.die(sim.process_of(run), -11)
+    sim.die(sim.process_of(run), status, **findings)
 
 
 def behave(sim, runs=5):
@@ -83,16 +83,35 @@ def test_rare_stalls_are_forgotten(sim):
     assert not is_exclusive(sim)
 
 
-def test_after_a_crash_the_wait_grows_with_each_relapse_and_has_a_limit(sim):
-    waits = []
-    for _ in range(5):
-        crash(sim)
-        behave(sim)
-        began = sim.clock.now
-        while is_exclusive(sim):
-            sim.wait(1, step=1)
-        waits.append(sim.clock.now - began)
+def wait_after_death(sim, status, **findings):
+    """Returns how long the block stays exclusive after its run was on a dying worker's loop."""
+    crash(sim, status, **findings)
+    behave(sim)
+    began = sim.clock.now
+    while is_exclusive(sim):
+        sim.wait(1, step=1)
+    return round(sim.clock.now - began)
+
+
+@pytest.mark.parametrize("status", [-11, -9])
+def test_after_a_crash_the_wait_grows_with_each_relapse_and_has_a_limit(sim, status):
+    waits = [wait_after_death(sim, status, memory_was_short=True) for _ in range(5)]
     assert waits == [10, 40, 160, 600, 600]
+
+
+@pytest.mark.parametrize("status", [-9, -15])
+def test_kills_from_outside_are_no_relapses(sim, status):
+    assert [wait_after_death(sim, status) for _ in range(4)] == [10] * 4
+    assert wait_after_death(sim, -11) == 10
+
+
+def test_earlier_stalls_do_not_lengthen_the_wait_after_a_first_crash(sim):
+    for _ in range(4):
+        stall(sim, times=3)
+        assert is_exclusive(sim)
+        behave(sim)
+        sim.wait(31, step=1)
+    assert wait_after_death(sim, -11) == 10
 
 
 def test_a_block_that_is_exclusive_by_choice_stays_so_and_gets_no_advice():

@@ -37,6 +37,8 @@ class Verdict(NamedTuple):
     culprit: int
     """The ticket of the run to blame, or 0."""
     fault: Fault
+    from_outside: bool = False
+    """A signal ended the worker which neither a crash nor a lack of memory explains."""
 
 
 class Exit(NamedTuple):
@@ -51,6 +53,8 @@ class Exit(NamedTuple):
     """The tickets of the runs whose block it had not called."""
     last_lines: Sequence[tuple[int, str]] = ()
     """The end of its standard error. Each line has the ticket of the run that wrote it, or 0."""
+    memory_was_short: bool = False
+    """The kernel may have killed a process for want of memory during the worker's life."""
 
     def tail(self, ticket: int = 0) -> str:
         """Returns the last lines, without those that other runs wrote."""
@@ -68,8 +72,10 @@ def judge_crash(exit: Exit, suspect: int, settings: PoolSettings) -> Verdict:
     if exit.status == EXIT_OUT_OF_MEMORY or starved:
         return Verdict(suspect, Fault.OUT_OF_MEMORY)
     # For a signal that probably came from outside, a guess is not good enough.
-    outside = -exit.status in _USUALLY_FROM_OUTSIDE
-    return Verdict(exit.pulse.holder if outside else suspect, Fault.CRASH)
+    if -exit.status in _USUALLY_FROM_OUTSIDE:
+        for_memory = exit.status == -signal.SIGKILL and exit.memory_was_short
+        return Verdict(exit.pulse.holder, Fault.CRASH, from_outside=not for_memory)
+    return Verdict(suspect, Fault.CRASH)
 
 
 def lost_run(

@@ -5,8 +5,9 @@ for a while, and has to behave for longer each time that it relapses.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from blockhost.supervisor.scheduling.commands import Commands, Log
@@ -33,6 +34,8 @@ class _Term(NamedTuple):
 # A stall only delays the neighbours, while a worker's death loses their runs.
 _AFTER_STALLS = _Term((0, 2, 4, 8, 16, 30))
 _AFTER_DEATH = _Term((10, 40, 160, 600))
+# A kill from outside most likely met an innocent block, and will meet a busy one again.
+_AFTER_OUTSIDE_KILL = _Term((10,))
 
 
 @dataclass
@@ -41,8 +44,10 @@ class _Record:
     clean_runs: int = 0
     """Since the last fault."""
     last_fault: float = float("-inf")
-    convictions: int = 0
-    """How often it has been made exclusive, with no long pause in between."""
+    convictions: Counter[_Term] = field(default_factory=Counter)
+    """How often it has been exclusive for each kind of fault, with no long pause in between."""
+    serving: set[_Term] = field(default_factory=set)
+    """The kinds of fault that it has had since it last shared workers."""
     term: float = 0.0
 
 
@@ -68,11 +73,11 @@ class Conduct:
         if record.stalls >= _STALLS_TO_BE_EXCLUSIVE:
             self._convict(block, _AFTER_STALLS, f"has again {said}", f" {_ADVICE}")
 
-    def note_lost_worker(self, block: BlockState, reason: str) -> None:
+    def note_lost_worker(self, block: BlockState, reason: str, from_outside: bool = False) -> None:
         """The block has cost a worker. `reason` can follow its name in a sentence."""
         if not block.always_exclusive:
             self._note_fault(block)
-            self._convict(block, _AFTER_DEATH, reason, "")
+            self._convict(block, _AFTER_OUTSIDE_KILL if from_outside else _AFTER_DEATH, reason, "")
 
     def note_clean_run(self, block: BlockState) -> None:
         if record := self.records.get(block):
@@ -92,11 +97,12 @@ class Conduct:
     def _convict(self, block: BlockState, term: _Term, reason: str, advice: str) -> None:
         record = self.records[block]
         if not block.exclusive:
-            block.exclusive, record.term = True, 0.0
-            record.convictions += 1
+            block.exclusive, record.term, record.serving = True, 0.0, set()
             message = f'block "{block.name}" {reason}, so its runs are exclusive until that stops.'
             self._log(logging.WARNING, message + advice)
-        record.term = max(record.term, term.after(record.convictions - 1))
+        record.convictions[term] += term not in record.serving
+        record.serving.add(term)
+        record.term = max(record.term, term.after(record.convictions[term] - 1))
 
     def _review(self, block: BlockState, record: _Record) -> None:
         quiet = self._clock() - record.last_fault

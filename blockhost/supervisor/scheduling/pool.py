@@ -299,7 +299,8 @@ class Pool:
         self._log(level, f"worker {worker.pid} {describe_exit(exit.status)}")
         if verdict.culprit:
             reason = verdict.fault.describe(self._settings)
-            self._conduct.note_lost_worker(self._block_of(verdict.culprit), reason)
+            block = self._block_of(verdict.culprit)
+            self._conduct.note_lost_worker(block, reason, verdict.from_outside)
         return verdict
 
     def _lost_run(self, ticket: int, exit: Exit, verdict: Verdict) -> Failure:

@@ -46,7 +46,7 @@ test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl .tools/seaweedfs/bin/w
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
 
-soak: $(VENV)/.test ## 100,000 mixed calls with cancellations and worker kills
+soak: $(VENV)/.test ## 100,000 calls of careless blocks, with timeouts, cancels and worker kills
 	$(BIN)/python -m tests.soak.soak $(ARGS)
 
 bench: $(VENV)/.base ## Measure against FastAPI, MCP and bare gRPC; needs Go

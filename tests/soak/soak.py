@@ -1,163 +1,198 @@
-"""A bounded soak on loopback: `python -m tests.soak.soak`, or `make soak`.
+"""A soak on loopback: `python -m tests.soak.soak`, or `make soak`.
 
-Mixed calls, cancellations and worker kills, in rounds. Each uncancelled call must get one final
-frame and only its own outputs, in order. After each round the host must be back where it was.
+It makes mixed calls in rounds, with timeouts, cancels, batches and worker kills. After each round
+it audits the blocks' journal and measures the idle host. The first few rounds replace no
+worker, so that a leak in a worker has time to show. A burst of calls comes before and after.
 """
 
 import argparse
 import asyncio
 import contextlib
 import json
+import math
 import random
-import time
-from collections import Counter, defaultdict
-from typing import NamedTuple
+import re
+import resource
+import sys
+import tempfile
+from pathlib import Path
+from time import monotonic
 
-import grpc
 import psutil
 
-from blockhost.process.allocator import TRIM_SECONDS
-from blockhost.v1 import blockhost_pb2 as pb
-from blockhost.v1 import blockhost_pb2_grpc as rpc
-from tests.support.host import Host, Result, request, wait_for
-from tests.support.probes import BLOCKS, metric, workers
+from tests.soak.caller import Caller
+from tests.soak.connection import Connection
+from tests.soak.journal import Journal
+from tests.soak.levels import WORKERS, growth, read_level
+from tests.soak.mix import BLOCK_NAMES, Plan, deal
+from tests.support.host import Host
+from tests.support.probes import metric, workers
 
-ROUNDS, CALLERS, WORKERS = 10, 32, 2
-FLAGS = ("--admin-listen", "127.0.0.1:0", "--workers", WORKERS, "--worker-idle", "0.3")
-
-
-class Level(NamedTuple):
-    front_mib: float
-    worker_mib: float
-    descriptors: int
-    tasks: int
-    worker_tasks: int
-    children: int
+BLOCKS = Path(__file__).parent / "blocks"
+FLAGS = (
+    *("--admin-listen", "127.0.0.1:0", "--log-level", "warning", "--pass-env", "SOAK_FOLDER"),
+    *("--workers", WORKERS, "--max-workers", 8, "--worker-idle", 1),
+)
+CALLERS = 64
+# The soak adds rounds to stay below this, which bounds its own memory.
+MAX_CALLS_IN_A_ROUND = 20_000
+_MAX_GENTLE_ROUNDS = 4
+CANCEL_ALLOWANCE_SECONDS = 0.25
+# A block that kept stalling may stay exclusive for 30 s. Nothing else here deserves longer.
+RECOVERY_SECONDS = 45
+BURST_RUNS_OF_A_BLOCK, BURST_RATIO = 30, 3
 
 
 class Soak:
-    def __init__(self, host, stub, seed):
-        self.host, self.stub, self.dice = host, stub, random.Random(seed)
-        self.seen = Counter()
+    def __init__(self, host, connection, folder, seed, timed):
+        self.host, self.folder, self.timed = host, folder, timed
+        self.dice = random.Random(seed)
+        self.journal = Journal(folder / "journal", CANCEL_ALLOWANCE_SECONDS if timed else math.inf)
+        self.caller = Caller(connection, self.journal)
+        self.problems = []
 
-    def plan(self, tag):
-        """A call, with the outputs and the ending that it must have."""
-        roll = self.dice.random()
-        if roll < 0.002:
-            text = f"{tag}é"
-            return "Large", {"value": text, "count": 600_000}, [text * 600_000], "DONE"
-        if roll < 0.004:
-            return "Stutter", {"value": tag, "count": 2, "seconds": 0.09}, [tag], "DONE"
-        if roll < 0.05:
-            return "Yields", {"value": "error"}, ["first"], "BLOCK_FAILED"
-        if roll < 0.08:
-            return "Echo", {"count": tag}, [], "INVALID_INPUT"
-        if roll < 0.1:
-            return "Talk", {"value": tag}, [tag], "DONE"
-        if roll < 0.4:
-            count, seconds = self.dice.choice([(2, 0), (300, 0), (3, 0.002)])
-            data = {"value": tag, "count": count, "seconds": seconds}
-            return "Count", data, [[tag, n] for n in range(count)], "DONE"
-        return "Echo", {"value": tag}, [tag], "DONE"
+    async def run(self, calls, kills, rounds, minutes):
+        before = await self.best_burst()
+        self.caller.counts.clear()
+        levels, gentle, began = [], min(rounds // 4, _MAX_GENTLE_ROUNDS), monotonic()
+        for number in range(rounds):
+            its_kills = _part(kills, number - gentle, rounds - gentle) if number >= gentle else 0
+            await self.round(
+                deal(self.dice, _part(calls, number, rounds), number >= gentle), its_kills
+            )
+            exclusive = metric(self.host, "blockhost_blocks_alone")
+            levels.append(await asyncio.to_thread(read_level, self.host))
+            _say(f"round {number + 1}, {monotonic() - began:.0f} s: {levels[-1]}, {exclusive=}")
+            self.audit()
+            if monotonic() - began > 60 * minutes and number + 1 < rounds:
+                self.report([f"the time was up after {number + 1} of {rounds} rounds"])
+                break
+        counts = {**self.caller.counts, "kills": len(self.journal.kills)}
+        _say(counts)
+        self.report(growth(levels) + (growth(levels[:gentle]) if gentle else []))
+        await self.recover()
+        after = await self.best_burst()
+        _say(f"the burst took {before:.2f} s before the faults and {after:.2f} s after them")
+        if self.timed and after > BURST_RATIO * before:
+            self.report([f"the burst took over {BURST_RATIO} times as long as before"])
+        return counts
 
-    def check(self, frames, values, code):
-        result = Result.of(frames)
-        if result.code == "WORKER_LOST":
-            assert result.values == values[: len(result.values)]
-        else:
-            assert (result.code, result.values) == (code, values), result.error
-        self.seen[result.code] += 1
+    async def round(self, plans, kills):
+        kill_at = set(self.dice.sample(range(len(plans)), kills))
+        queue = enumerate(plans)
 
-    async def single(self, tag):
-        block, data, values, code = self.plan(tag)
-        call = self.stub.Run(request(block, data, log_level="LOG_LEVEL_INFO"), timeout=120)
-        self.check([frame async for response in call for frame in response.frames], values, code)
+        async def keep_calling():
+            for index, plan in queue:
+                if index in kill_at:
+                    self.kill()
+                await self.caller.call(plan)
 
-    async def batch(self, tag):
-        inputs = [json.dumps({"value": f"{tag}.{n}", "count": 2}) for n in range(20)]
-        frames = defaultdict(list)
-        message = pb.RunBatchRequest(run=request("Echo"), inputs_json=inputs)
-        async for response in self.stub.RunBatch(message, timeout=120):
-            for item in response.items:
-                frames[item.index] += item.frames
-        for n in range(20):
-            self.check(frames[n], [f"{tag}.{n}"] * 2, "DONE")
+        await asyncio.gather(*(keep_calling() for _ in range(CALLERS)))
 
-    async def cancelled(self, tag):
-        block = self.dice.choice(["Wait", "Wait", "Wait", "Endless"])
-        call = self.stub.Run(request(block, {"value": tag}), timeout=120)
-        for _ in range(self.dice.randrange(2)):
-            await call.read()
-        await asyncio.sleep(self.dice.random() / 200)
-        call.cancel()
-        self.seen["cancelled"] += 1
-
-    async def kill(self, _):
+    def kill(self):
         # Only those that have started: killing each at birth rightly turns readiness off.
         with contextlib.suppress(psutil.NoSuchProcess, IndexError):
-            busy = [w for w in workers(self.host) if sum(w.cpu_times()[:2]) > 0.02]
-            self.dice.choice(busy).kill()
-            self.seen["kills"] += 1
+            started = [w for w in workers(self.host) if sum(w.cpu_times()[:2]) > 0.05]
+            victim, now = self.dice.choice(started), monotonic()
+            victim.kill()
+            self.journal.kills.setdefault(victim.pid, now)
 
-    async def round(self, number, calls, cancels, kills):
-        batches = calls // 100
-        steps = [self.cancelled] * cancels + [self.kill] * kills + [self.batch] * batches
-        steps += [self.single] * (calls - cancels - batches)
-        self.dice.shuffle(steps)
-        queue = enumerate(steps)
+    async def recover(self):
+        """Makes harmless calls of every block until none is exclusive any more."""
+        began, plans = monotonic(), [Plan(name, {"gate": "/"}) for name in BLOCK_NAMES]
+        while True:
+            await self.round(plans * 5, kills=0)
+            if not metric(self.host, "blockhost_blocks_alone"):
+                return _say(f"no block was exclusive after {monotonic() - began:.0f} s")
+            if monotonic() - began > RECOVERY_SECONDS:
+                return self.report([f"a block was still exclusive after {RECOVERY_SECONDS} s"])
+            await asyncio.sleep(0.5)
 
-        async def caller():
-            for index, step in queue:
-                await step(f"t{number}.{index}")
+    async def best_burst(self):
+        return min([await self.burst() for _ in range(3)])
 
-        await asyncio.gather(*(caller() for _ in range(CALLERS)))
+    async def burst(self):
+        """Returns how long it takes until many runs of every block are in progress at once."""
+        gate, began = self.folder / "gate", monotonic()
+        plans = [Plan(name, {"gate": str(gate)}) for name in BLOCK_NAMES if name != "Limited"]
+        plans = plans * BURST_RUNS_OF_A_BLOCK + [Plan("Limited", {"gate": str(gate)})] * 3
+        under_way = [asyncio.Event() for _ in plans]
+        pairs = zip(plans, under_way, strict=True)
+        calls = asyncio.gather(*(self.caller.call(plan, event.set) for plan, event in pairs))
+        try:
+            await asyncio.wait_for(asyncio.gather(*(event.wait() for event in under_way)), 30)
+        except TimeoutError:
+            reached = sum(event.is_set() for event in under_way)
+            self.report([f"a burst reached only {reached} of {len(plans)} runs at once"])
+        seconds = monotonic() - began
+        gate.touch()
+        await calls
+        gate.unlink()
+        return seconds
+
+    def audit(self):
+        self.report(self.caller.problems + self.journal.audit())
+        self.caller.problems.clear()
+
+    def audit_log(self):
+        """Reports each error in the host's log, and each worker's death that was not a kill."""
+        with (self.folder / "log").open() as file:
+            for line in map(json.loads, file):
+                death = re.match(r"worker (\d+) (was killed|exited)", line["message"])
+                if int(death[1]) not in self.journal.kills if death else line["level"] == "error":
+                    self.report([f"the host logged {line}"])
+
+    def report(self, problems):
+        for problem in problems[:20]:
+            _say(f"PROBLEM: {problem}")
+        self.problems += problems[:20]
 
 
-def level(host):
-    wait_for(lambda: metric(host, "blockhost_runs_in_flight") == 0)
-    worker_tasks = host.run("Introspect").values[0]["tasks"]
-    wait_for(lambda: metric(host, "blockhost_workers") == WORKERS == len(workers(host)))
-    time.sleep(TRIM_SECONDS + 0.5)  # Until then, freed buffers are kept for reuse.
-    front = psutil.Process(host.pid)
-    return Level(
-        round(front.memory_info().rss / 2**20, 1),
-        round(max(worker.memory_info().rss for worker in workers(host)) / 2**20, 1),
-        front.num_fds() + sum(worker.num_fds() for worker in workers(host)),
-        int(metric(host, "blockhost_tasks")),
-        worker_tasks,
-        len(front.children(recursive=True)),
-    )
+def _part(total, index, parts):
+    return total * (index + 1) // parts - total * index // parts
 
 
-def check_levels(levels):
-    """Compares the least of the last rounds with the most of the early ones, so that a reading
-    caught in mid-tidy is forgiven and a steady leak is not."""
-    slack = Level(front_mib=30, worker_mib=30, descriptors=2, tasks=2, worker_tasks=0, children=0)
-    third = max(1, len(levels) // 3)
-    for index, name in enumerate(Level._fields):
-        early = max(level[index] for level in levels[:third])
-        late = min(level[index] for level in levels[-third:])
-        assert late <= early + slack[index], f"{name} grew from {early} to {late}"
+def _say(text):
+    print(text, flush=True)
 
 
-async def soak(calls, cancels, kills, seed, rounds=ROUNDS):
-    levels = []
-    with Host(BLOCKS, *FLAGS, "--log-level", "error") as host:
-        async with grpc.aio.insecure_channel(host.address) as channel:
-            run = Soak(host, rpc.BlockServiceStub(channel), seed)
-            for number in range(rounds):
-                await run.round(number, calls // rounds, cancels // rounds, kills // rounds)
-                levels.append(await asyncio.to_thread(level, host))
-                print(number + 1, levels[-1], flush=True)
+async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=True):
+    """Returns the counts and the problems. Unless `timed`, nothing has to be quick."""
+    rounds = max(rounds, math.ceil(calls / MAX_CALLS_IN_A_ROUND))
+    (folder / "journal").write_bytes(b"")
+    with (
+        (folder / "log").open("wb") as log,
+        Host(BLOCKS, *FLAGS, "--strict", env={"SOAK_FOLDER": folder}, stderr=log) as host,
+    ):
+        connect = asyncio.get_running_loop().create_connection
+        transport, connection = await connect(Connection, *host.address.split(":"))
+        with contextlib.closing(transport):
+            run = Soak(host, connection, folder, seed, timed)
+            counts = await run.run(calls, kills, rounds, minutes)
         assert host.stop() == 0
-        assert not [line for line in host.log_lines() if "Traceback" in line["message"]]
-    check_levels(levels)
-    print(dict(run.seen))
-    return run.seen
+    run.audit()
+    run.audit_log()
+    served = run.journal.runs_by_worker
+    _say(f"{served.total()} runs began in {len(served)} workers, {max(served.values())} in one")
+    _say(f"the latest start after a cancel came {run.journal.longest_after_cancel:.3f} s after it")
+    _say(f"the soak itself used {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
+    return counts, run.problems
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in [("calls", 100_000), ("kills", 50), ("seed", 1), ("rounds", 10)]:
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--minutes", type=float, default=60, help="begin no round after this")
+    parser.add_argument("--keep", type=Path, help="a folder to keep the journal and the log in")
+    options = vars(parser.parse_args())
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (options.pop("keep") or Path(temporary)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        _, problems = asyncio.run(soak(folder, **options))
+    _say("FAILED" if problems else "passed")
+    sys.exit(bool(problems))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in [("calls", 100_000), ("cancels", 10_000), ("kills", 100), ("seed", 1)]:
-        parser.add_argument(f"--{name}", type=int, default=default)
-    asyncio.run(asyncio.wait_for(soak(**vars(parser.parse_args())), 1800))
+    main()

@@ -20,6 +20,7 @@ from blockhost.ipc.messages import Damage
 from blockhost.sdk.resources.live import live
 from blockhost.sdk.run_thread import RunThread, run_threads
 from blockhost.worker.attribution import Owner, current
+from blockhost.worker.resource_work import is_resource_work
 
 # A cancelled synchronous run waits this long for its step and its `finally` before it reports.
 _STEP_WAIT_SECONDS = 0.2
@@ -169,8 +170,8 @@ class _Census:
         asking, self._asking = self._asking, []
         work: dict[Owner | None, list[_Work]] = defaultdict(list)
         for task in asyncio.all_tasks(loop):
-            if type(task) is not RunTask:
-                work[_context_of(task).get(current)].append(task)
+            if type(task) is not RunTask and not is_resource_work(context := _context_of(task)):
+                work[context.get(current)].append(task)
         for owner, handle in _callbacks_of_cancelled_runs(loop):
             work[owner].append(handle)
         for owner, answer in asking:
@@ -202,4 +203,5 @@ def _is_planned_work(handle: Any) -> bool:
         callback = callback.func
     if handle.cancelled() or isinstance(getattr(callback, "__self__", None), asyncio.Task):
         return False
-    return not str(getattr(callback, "__module__", "")).startswith(_CONNECTION_MODULES)
+    module = str(getattr(callback, "__module__", ""))
+    return not (module.startswith(_CONNECTION_MODULES) or is_resource_work(handle._context, module))

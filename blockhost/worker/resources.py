@@ -10,7 +10,6 @@ import functools
 import itertools
 import logging
 import threading
-import weakref
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Executor
 from time import monotonic
@@ -25,7 +24,7 @@ from blockhost.sdk.resources.instance import Instance
 from blockhost.sdk.resources.live import live
 from blockhost.sdk.resources.surroundings import Surroundings, too_early
 from blockhost.sdk.resources.usage import eager_for
-from blockhost.worker import attribution
+from blockhost.worker import attribution, resource_work
 from blockhost.worker.run import WorkerRun
 from blockhost.worker.uplink import Uplink
 
@@ -54,6 +53,7 @@ class WorkerResources(Surroundings):
         """The unfinished instances, each with the number of threads that work on it."""
         self._askers: dict[Instance, set[int]] = {}
         """For each instance that has arguments, the tickets of the runs that have asked for it."""
+        self._forget_value: dict[Instance, Callable[[], None]] = {}
         self._review_planned = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._watch_executor()
@@ -109,8 +109,9 @@ class WorkerResources(Surroundings):
             self._askers[instance].add(owner.ticket)
 
     def on_begun(self, instance: Instance) -> None:
-        _watch_process_pools()
-        self._numbers[instance] = next(self._serials)
+        self._numbers[instance] = number = next(self._serials)
+        if number == 1:
+            resource_work.install(self._loop)
         # An `async def` factory on a block's own loop runs in that loop's thread.
         on_own_loop = instance.factory.is_async and instance.loop is self._loop
         self._making[instance] = 0 if on_own_loop else 1
@@ -128,12 +129,15 @@ class WorkerResources(Surroundings):
         instance.last_used = monotonic()
         self._mark_pulse()
         if not instance.error:
+            self._forget_value[instance] = resource_work.note_value(instance.result())
             self._report(instance, ResourceStage.MADE)
 
     def on_ended(self, instance: Instance) -> None:
         self._report(instance, ResourceStage.ENDED)
         del self._numbers[instance]
         self._askers.pop(instance, None)
+        if forget := self._forget_value.pop(instance, None):
+            forget()
 
     def _report(self, instance: Instance, stage: ResourceStage, ticket: int = 0) -> None:
         secrets = instance.secrets if stage is ResourceStage.BEGUN else ()
@@ -189,24 +193,3 @@ class WorkerResources(Surroundings):
             self._review_planned = bool(self._making or self._askers)
             if self._review_planned:
                 self._loop.call_later(_REVIEW_SECONDS, self._review)
-
-
-@functools.cache
-def _watch_process_pools() -> None:
-    """Makes the processes of a resource's pool its own, although a run's `submit` starts them."""
-    from concurrent.futures import ProcessPoolExecutor
-
-    shared: weakref.WeakSet[ProcessPoolExecutor] = weakref.WeakSet()
-    make, submit = ProcessPoolExecutor.__init__, ProcessPoolExecutor.submit
-
-    def make_watched(pool: ProcessPoolExecutor, /, *args: Any, **kwargs: Any) -> None:
-        make(pool, *args, **kwargs)
-        if instances.current.get():
-            shared.add(pool)
-
-    def submit_watched(pool: ProcessPoolExecutor, /, *args: Any, **kwargs: Any) -> Any:
-        context = contextvars.Context() if pool in shared else contextvars.copy_context()
-        return context.run(submit, pool, *args, **kwargs)
-
-    ProcessPoolExecutor.__init__ = make_watched  # type: ignore[method-assign,assignment]
-    ProcessPoolExecutor.submit = submit_watched  # type: ignore[method-assign,assignment]

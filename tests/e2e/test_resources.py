@@ -146,6 +146,17 @@ def test_its_tasks_threads_and_processes_outlive_the_run_that_asked_first(shared
     assert restarts(host) == 0
 
 
+def test_a_cancel_spares_what_a_value_starts_later_but_not_the_runs_own_tasks(stage):
+    with stage.serve() as host:
+        host.run("Slow", {"value": "sleeping", "gate": stage.blocks})  # The file is now imported.
+        first = host.run("Lazy", {"seconds": 60}, timeout=0.5)
+        assert first.code == "TIMEOUT" and first.values[0][1:] == [False, False]
+        assert host.run("Lazy").values == first.values
+        assert "will be replaced" not in host.log()
+        host.run("Lazy", {"value": "stray", "seconds": 60}, timeout=0.2)
+        wait_for(lambda: "stray cancelled" in stage.events)
+
+
 @pytest.mark.parametrize("how", ["credentials", pytest.param("by address", marks=pytest.mark.slow)])
 def test_its_secrets_stay_hidden_in_other_runs(stage, how):
     with stage.serve() as host:

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import inspect
 import os
 import subprocess
 import threading
@@ -88,6 +89,50 @@ class Busy(ProbeBase):
         helper = await asyncio.wrap_future(pool.submit(os.getpid))
         yield "value", [os.getpid(), helper, *alive()]
         await asyncio.sleep(input_data.seconds)
+
+
+class Batcher:
+    """Starts its task and its thread only when it is first used."""
+
+    task = thread = None
+
+    def use(self):
+        if self.task is None:
+            self.task = asyncio.create_task(stop_never())
+            self.thread = threading.Thread(target=threading.Event().wait, daemon=True)
+            self.thread.start()
+        return self.task
+
+
+@resource
+def batcher():
+    return Batcher()
+
+
+# The same class, as if it were part of an installed library.
+library = {"__name__": "some_pool.core", "asyncio": asyncio, "threading": threading}
+exec(inspect.getsource(stop_never) + inspect.getsource(Batcher), library)
+
+
+@resource
+async def wrapped():
+    return {"inner": [library["Batcher"]()]}
+
+
+class Lazy(ProbeBase):
+    async def run(self, input_data, **kwargs):
+        tasks = [(await batcher()).use(), (await wrapped())["inner"][0].use()]
+        if input_data.value == "stray":
+            self.stray = asyncio.create_task(report_cancel())
+        yield "value", [os.getpid(), *(task.done() for task in tasks)]
+        await asyncio.sleep(input_data.seconds)
+
+
+async def report_cancel():
+    try:
+        await stop_never()
+    finally:
+        note("stray cancelled")
 
 
 passwords = []

@@ -13,12 +13,16 @@ if TYPE_CHECKING:
     from blockhost.sdk.block import Block
 
 
-def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
-    """Returns the findings in order of file and line. Each load failure is a finding too."""
-    findings = {
+def load_findings(catalog: Catalog) -> list[Finding]:
+    return [
         Finding(failure.path, failure.line, failure.block, "error", "load", failure.message, "")
         for failure in catalog.failures
-    }
+    ]
+
+
+def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
+    """Returns the findings about the blocks that loaded, in order of file and line."""
+    findings = set()
     for done in visit(catalog, catalog.blocks, _apply_rules, import_timeout, import_timeout):
         block = done.block
         if done.result is None:
@@ -31,14 +35,14 @@ def review(catalog: Catalog, import_timeout: float) -> list[Finding]:
 
 def api_imports(catalog: Catalog) -> dict[str, set[str]]:
     """Returns which of `backend` and `blockhost` each block imports, itself or through a file."""
-    sources = catalog.sources
     return {
         block.name: {
             root
-            for key in dependencies({block.module}, sources) & sources.keys()
-            for root in imported_roots(sources[key].text) & {"backend", "blockhost"}
+            for key in dependencies({block.module}, part.sources) & part.sources.keys()
+            for root in imported_roots(part.sources[key].text) & {"backend", "blockhost"}
         }
-        for block in catalog.blocks
+        for part in catalog.by_environment().values()
+        for block in part.blocks
     }
 
 

@@ -9,6 +9,7 @@ import click
 from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.messages import plain
 from blockhost.cli.parameters import TEXT, json_option, print_json
+from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 
 if TYPE_CHECKING:
     from blockhost.v1 import blockhost_pb2 as pb
@@ -79,6 +80,7 @@ def _traits(block: "pb.Block") -> list[str]:
         "needs approval": block.is_sensitive_action,
         "trigger": block.HasField("webhook"),
         "credentials": bool(block.credential_fields),
+        f"environment {block.environment}": block.environment not in ("", DEFAULT_ENVIRONMENT),
     }
     return [name for name, holds in traits.items() if holds]
 

@@ -15,6 +15,7 @@ import click
 from blockhost._errors import ConfigError, UserError
 from blockhost.cli.parameters import (
     FILE,
+    announce,
     block_environment,
     block_options,
     combine,
@@ -82,6 +83,7 @@ class BlockLocation:
     enable_provider: Sequence[str]
     import_timeout: float
     config: Path | None
+    env_dir: Path | None
 
     def with_paths(self, paths: Sequence[str]) -> "BlockLocation":
         """Returns a copy that uses the command's PATH arguments, which win over variables."""
@@ -128,6 +130,7 @@ class BlockLocation:
             return
         from blockhost.client import Client, StartError, start_host
 
+        self._build_environments()
         # The host can use the vault and asks for no token, so its socket goes in a private folder.
         with _private_folder() as folder:
             args = ["--listen", f"unix:{folder}/socket", *serve_args, *self._serve_args()]
@@ -143,8 +146,10 @@ class BlockLocation:
         """Returns the flags that a command suggested in a hint needs, to find the same blocks."""
         if self.connection.connect:
             return f" --connect {shlex.quote(self.connection.connect)}"
-        config = f" --config {shlex.quote(str(self.config))}" if self.config else ""
-        return "".join(f" --blocks {shlex.quote(path)}" for path in self.blocks) + config
+        flags = [("--blocks", path) for path in self.blocks]
+        flags += [("--config", str(self.config))] if self.config else []
+        flags += [("--env-dir", str(self.env_dir))] if self.env_dir else []
+        return "".join(f" {flag} {shlex.quote(value)}" for flag, value in flags)
 
     def _serve_args(self) -> list[str]:
         repeated = {
@@ -152,21 +157,33 @@ class BlockLocation:
             "--allow-host": self.allow_host,
             "--enable-provider": self.enable_provider,
             "--config": [str(self.config)] if self.config else [],
+            "--env-dir": [str(self.env_dir)] if self.env_dir else [],
         }
         flags = [f"{flag}={value}" for flag, values in repeated.items() for value in values]
         return [*flags, f"--import-timeout={self.import_timeout:f}", "--", *self.blocks]
 
     def _discover(self) -> "Registry":
-        from blockhost.supervisor.zygote_link import ZygoteLink
+        from blockhost.environments.loader import open_loader
+        from blockhost.environments.settings import LoadSettings
 
-        limits = read_config(self.config).limits
-        environment = block_environment(self.pass_env, self.allow_host, self.enable_provider)
-        with contextlib.closing(ZygoteLink(environment, preload=())) as zygote:
+        variables = block_environment(self.pass_env, self.allow_host, self.enable_provider)
+        file = read_config(self.config)
+        settings = LoadSettings(
+            self.blocks, file.environments, self.env_dir, variables, self.import_timeout
+        )
+        with contextlib.closing(open_loader(settings, announce)) as loader:
             from blockhost.host.catalog_limits import with_limits
             from blockhost.host.registry import Registry
 
-            catalog = zygote.discover(self.blocks, self.import_timeout).result()
-            return Registry(with_limits(catalog, limits))
+            return Registry(with_limits(loader.discover().result(), file.limits))
+
+    def _build_environments(self) -> None:
+        """Builds them here, where the user sees it and no host's start can time out meanwhile."""
+        for spec in read_config(self.config).environments.values():
+            from blockhost.environments.building import Builder
+
+            with contextlib.suppress(UserError):  # The host reports it, as a load failure.
+                Builder(self.env_dir, announce).interpreter_for(spec)
 
 
 def location_options(command: Callable[..., Any]) -> Callable[..., Any]:

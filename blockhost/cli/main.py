@@ -21,6 +21,7 @@ _COMMANDS = {
     "new": "author.commands:new",
     "test": "author.commands:test",
     "check": "author.commands:check",
+    "env": "env:env",
     "vault": "vault.commands:vault",
     "schema": "contracts.schema:schema",
     "generate": "contracts.generate:generate",

@@ -98,10 +98,23 @@ def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2))
 
 
+def announce(text: str) -> None:
+    """Tells the user what a command is waiting for."""
+    click.echo(f"blockhost: {text}", err=True)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
-config_option = option(
-    "--config", "A TOML file of settings that flags cannot express.", type=FILE, metavar="FILE"
+config_options = combine(
+    option(
+        "--config", "A TOML file of settings that flags cannot express.", type=FILE, metavar="FILE"
+    ),
+    option(
+        "--env-dir",
+        "Where environments are built.  [default: ~/.cache/blockhost/environments]",
+        type=FILE,
+        metavar="DIR",
+    ),
 )
 
 
@@ -139,7 +152,7 @@ block_options = combine(
         type=DURATION,
         default="30s",
     ),
-    config_option,
+    config_options,
 )
 """The options for loading blocks. `block_environment` takes the first three."""
 

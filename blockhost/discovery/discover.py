@@ -14,15 +14,20 @@ from blockhost.process.block_files import resolve_roots, snapshot
 
 
 def discover(
-    paths: Sequence[str], *, import_timeout: float = 30, previous: Catalog | None = None
+    paths: Sequence[str],
+    *,
+    import_timeout: float = 30,
+    previous: Catalog | None = None,
+    skipped: Sequence[str] = (),
 ) -> Catalog:
     """Finds and describes the blocks in these paths. With no path, it finds the starter blocks.
 
     It forks, so call it from a process that has not loaded grpc. The blocks see the caller's
     environment. With `previous`, a broken edit is reported and its last good text is kept.
+    `skipped` holds the real paths that belong to other environments.
     """
     roots = resolve_roots(paths)
-    sources, unreadable = snapshot(roots)
+    sources, unreadable = snapshot(roots, skipped)
 
     def build(sources: dict[str, Source]) -> Catalog:
         scan = Scan(roots, sources, import_timeout)

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from blockhost.host.settings import HostSettings
 from blockhost.host.sink import RunHandle, Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.ipc.messages import Setup
-from blockhost.model.catalog import Catalog, LoadFailure
+from blockhost.model.catalog import Catalog, LoadFailure, environment_failure
 from blockhost.model.credentials import Entry
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
@@ -40,7 +41,8 @@ class Generation(NamedTuple):
     """A catalogue and the workers that have its code. A reload makes a new one."""
 
     registry: Registry
-    pool: PoolDriver
+    pools: Mapping[str, PoolDriver]
+    """By environment."""
 
 
 class Host:
@@ -48,7 +50,7 @@ class Host:
         self,
         settings: HostSettings,
         catalog: Catalog,
-        zygote: ZygoteLink,
+        zygotes: Mapping[str, ZygoteLink],
         secrets: SecretStore | None,
         telemetry: Telemetry,
     ) -> None:
@@ -59,7 +61,7 @@ class Host:
         self.slots = admission.Slots(settings.max_runs)
         self.requests = RequestMemory(settings.max_request_memory, settings.max_request_size)
         """A transport reads every request through this."""
-        self.supervisor = Supervisor(zygote, settings.pool, telemetry, lambda: self.on_health())
+        self.supervisor = Supervisor(settings.pool, telemetry, self._on_outages)
         self.on_health: Callable[[], None] = lambda: None
         """Called when `ready` may have changed."""
         self.draining = False
@@ -67,7 +69,7 @@ class Host:
         self._settings = settings
         loop = asyncio.get_running_loop()
         self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop, self.files)
-        self.use(catalog)
+        self.use(catalog, zygotes)
 
     @property
     def ready(self) -> bool:
@@ -83,10 +85,10 @@ class Host:
 
     def runs_waiting_on_limits(self) -> dict[str, int]:
         """Returns how many runs wait, for each block that has a limit."""
-        registry, pool = self.generation
+        registry, pools = self.generation
         return {
             block.name: self._shared.limiter.waiting[block.name]
-            + (pool.waiting_runs(block.name) if block.limits.workers else 0)
+            + (pools[block.environment].waiting_runs(block.name) if block.limits.workers else 0)
             for block in registry.catalog.blocks
             if block.limits.workers or is_limited(block)
         }
@@ -147,7 +149,7 @@ class Host:
             self.telemetry.counts.refusals[refusal.reason.name] += 1
 
     def _admit(self, spec: RunSpec, sink: Sink) -> Admitted | Refusal:
-        registry, pool = self.generation
+        registry, pools = self.generation
         block = registry.find(spec.block)
         if isinstance(block, Refusal):
             return block
@@ -155,7 +157,8 @@ class Host:
             return refusal
         if not isinstance(spec.input, str):  # The run frees a large input once it has begun.
             spec = replace(spec, input="")
-        return self._unavailability() or Admitted(spec, block, pool, sink)
+        pool = pools[block.environment]
+        return self._unavailability(block.environment) or Admitted(spec, block, pool, sink)
 
     def _crowding(self, call: Admitted, input: Input) -> Refusal | None:
         """Refuses a run that would wait, if those that wait like it hold as many slots as are free.
@@ -184,12 +187,14 @@ class Host:
         waiting = self._shared.limiter.waiting_beside(call.block) + _waiting_for_workers(call)
         return (self.slots.total - self.slots.taken - waiting) // 2
 
-    def _unavailability(self) -> Refusal | None:
+    def _unavailability(self, environment: str = "") -> Refusal | None:
         self.calls_seen += 1
         if self.draining:
             return Refusal(RefusalReason.UNAVAILABLE, "the host is shutting down")
-        if not self.supervisor.healthy:
-            problem = f"no worker is available: {self.supervisor.start_problem}"
+        outages = self.supervisor.outages
+        if environment in outages or not self.supervisor.healthy:
+            cause = outages.get(environment) or next(iter(outages.values()))
+            problem = f"no worker is available: {cause}"
             return Refusal(RefusalReason.UNAVAILABLE, problem)
         return None
 
@@ -198,40 +203,61 @@ class Host:
 
     # For the server's start, reloads and drain.
 
-    def use(self, catalog: Catalog) -> None:
+    def use(self, catalog: Catalog, zygotes: Mapping[str, ZygoteLink]) -> None:
         """Serves this catalogue from now on. Calls that were accepted earlier keep their own."""
         settings, log = self._settings, self.telemetry.log
         catalog = with_limits(catalog, settings.limits)
         tracing = self.telemetry.tracing is not None
-        setup = Setup(
-            catalog.roots,
-            catalog.sources,
-            settings.policy,
-            settings.pool.memory,
-            log.level,
-            tracing,
-            settings.pool.idle_seconds,
-            settings.pool.import_timeout,
-            settings.pool.kill_grace,
-        )
-        pool = self.supervisor.open_pool(catalog.blocks, settings.exclusive, setup)
-        self.generation = Generation(Registry(catalog), pool)
+
+        def setup_for(part: Catalog) -> Setup:
+            return Setup(
+                part.roots,
+                part.sources,
+                settings.policy,
+                settings.pool.memory,
+                log.level,
+                tracing,
+                settings.pool.idle_seconds,
+                settings.pool.import_timeout,
+                settings.pool.kill_grace,
+            )
+
+        pools = self.supervisor.open_pools(catalog, zygotes, settings.exclusive, setup_for)
+        self._catalog = catalog
+        self.generation = Generation(Registry(catalog), pools)
         self._shared.limiter.use(catalog.blocks)
         self._log_failures(catalog.failures)
 
     async def load_eager_resources(self) -> None:
         """Waits until they are made. A file with one that fails is taken out of the catalogue."""
-        registry, pool = self.generation
-        if problems := await pool.eager.load():
-            catalog = registry.catalog.without_modules(problems)
-            self.generation = self.generation._replace(registry=Registry(catalog))
-            self._log_failures(f for f in catalog.failures if f not in registry.catalog.failures)
+        pools, before = self.generation.pools, self._catalog.failures
+        found = await asyncio.gather(*(pool.eager.load() for pool in pools.values()))
+        if any(found):
+            for environment, problems in zip(pools, found, strict=True):
+                self._catalog = self._catalog.without_modules(environment, problems)
+            self._publish()
+            self._log_failures(each for each in self._catalog.failures if each not in before)
 
     def _log_failures(self, failures: Iterable[LoadFailure]) -> None:
         log = self.telemetry.log
         for failure in failures:
             fields = {"path": failure.path, "line": failure.line, "block": failure.block}
             log.write(logging.ERROR, f"failed to load: {failure.message}", fields)
+
+    def _on_outages(self) -> None:
+        self._publish()
+        self.on_health()
+
+    def _publish(self) -> None:
+        """Serves the catalogue, with a load failure for each environment that has an outage."""
+        catalog = self._catalog
+        outages = [
+            environment_failure(name, catalog.parts[name].roots[0], cause)
+            for name, cause in self.supervisor.outages.items()
+            if name in catalog.parts
+        ]
+        registry = Registry(dataclasses.replace(catalog, failures=outages + catalog.failures))
+        self.generation = self.generation._replace(registry=registry)
 
     def stop_runs(self) -> None:
         """Cancels every run, and lets no batch begin another item."""

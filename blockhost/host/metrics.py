@@ -57,7 +57,11 @@ class Metrics(Collector):
         exits = {cause.value: supervisor.exits[cause] for cause in ExitCause}
         yield _counter("worker_restarts", "Workers that ended.", "cause", exits)
         yield _gauge("blocks", "Blocks loaded.", len(catalog.blocks))
-        exclusive = sum(block.exclusive for block in host.generation.pool.blocks.values())
+        exclusive = sum(
+            block.exclusive
+            for pool in host.generation.pools.values()
+            for block in pool.blocks.values()
+        )
         yield _gauge("blocks_alone", "Blocks whose runs are exclusive.", exclusive)
         yield _gauge("load_failures", "Files and blocks not loaded.", len(catalog.failures))
         reloads = {"ok": 0, "failed": 0, **(store.reloads if store else {})}

@@ -257,6 +257,8 @@ class Discover(PickledMessage):
     paths: list[str]
     import_timeout: float
     previous: Catalog | None
+    skipped: list[str]
+    """The paths inside `paths` that belong to other environments."""
 
 
 class Discovered(PickledMessage):

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 from blockhost.model.limits import NO_LIMITS, Limits
+from blockhost.model.text import printable
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class BlockDescription:
     path: str
     line: int
     has_eager_resource: bool
+    environment: str = DEFAULT_ENVIRONMENT
     webhook: Webhook | None = None
     limits: Limits = NO_LIMITS
     """Discovery gives those that the block declares, and the host those that apply."""
@@ -88,6 +91,11 @@ class LoadFailure:
     block: str
     """The block's name, or "" when the whole file failed."""
     message: str
+
+
+def environment_failure(name: str, path: str, cause: str) -> LoadFailure:
+    """Returns the load failure of a path whose whole environment has failed."""
+    return LoadFailure(printable(path), 0, "", printable(f'environment "{name}" failed: {cause}'))
 
 
 @dataclass(frozen=True)
@@ -122,16 +130,27 @@ class Catalog:
 
     The top-level `__init__.py` files have the keys `backend.blocks#0`, `#1` and so on.
     """
+    parts: "dict[str, Catalog]" = field(default_factory=dict)
+    """With a configuration of environments, the catalogues that this one was joined from.
 
-    def without_modules(self, problems: dict[str, str]) -> "Catalog":
+    The keys of `sources` then begin with an environment's name and a colon.
+    """
+
+    def by_environment(self) -> "dict[str, Catalog]":
+        """Returns each environment's share of the blocks, with the code that they need."""
+        parts = self.parts or {DEFAULT_ENVIRONMENT: self}
+        return {
+            name: replace(part, blocks=[b for b in self.blocks if b.environment == name])
+            for name, part in parts.items()
+        }
+
+    def without_modules(self, environment: str, problems: dict[str, str]) -> "Catalog":
         """Returns a copy in which each block of these modules is a load failure."""
-        lost = [
-            LoadFailure(block.path, block.line, block.name, problems[block.module])
-            for block in self.blocks
-            if block.module in problems
-        ]
-        return replace(
-            self,
-            blocks=[block for block in self.blocks if block.module not in problems],
-            failures=sorted(self.failures + lost, key=lambda f: (f.path, f.line, f.block)),
-        )
+        kept, lost = [], []
+        for block in self.blocks:
+            if block.environment == environment and block.module in problems:
+                lost.append(LoadFailure(block.path, block.line, block.name, problems[block.module]))
+            else:
+                kept.append(block)
+        failures = sorted(self.failures + lost, key=lambda f: (f.path, f.line, f.block))
+        return replace(self, blocks=kept, failures=failures)

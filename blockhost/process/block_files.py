@@ -41,9 +41,14 @@ def package_folder(root: str) -> Path:
     return path.parent if path.suffix == ".py" and not path.is_dir() else path
 
 
-def snapshot(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
-    """Reads every module. Returns them, and a failure for each file that could not be read."""
-    found = _locate(roots)
+def snapshot(
+    roots: list[str], skipped: Sequence[str] = ()
+) -> tuple[dict[str, Source], list[LoadFailure]]:
+    """Reads every module. Returns them, and a failure for each file that could not be read.
+
+    `skipped` holds the real paths of files and folders to leave out.
+    """
+    found = _locate(roots, skipped)
     sources = {}
     for key, path in found.files.items():
         try:
@@ -55,10 +60,10 @@ def snapshot(roots: list[str]) -> tuple[dict[str, Source], list[LoadFailure]]:
     return sources, found.failures
 
 
-def fingerprint(paths: Sequence[str]) -> object:
+def fingerprint(paths: Sequence[str], skipped: Sequence[str] = ()) -> object:
     """Returns a value that changes when a block file is edited, added or removed."""
     try:
-        found = _locate(resolve_roots(paths))
+        found = _locate(resolve_roots(paths), skipped)
     except ConfigError as error:
         return error.message
     return {str(path): _stamp(path) for path in found.files.values()}, found.failures
@@ -121,9 +126,9 @@ def _conflict(name: str, first: Path, second: Path) -> ConfigError:
     )
 
 
-def _locate(roots: list[str]) -> _Found:
+def _locate(roots: list[str], skipped: Sequence[str]) -> _Found:
     tops = {root: package_folder(root) for root in roots}
-    found = _Found(list(dict.fromkeys(tops.values())))
+    found = _Found(list(dict.fromkeys(tops.values())), seen=set(skipped))
     # Outer paths come first, because they make the paths inside them redundant.
     for root in sorted(roots, key=lambda root: len(Path(root).parts)):
         if os.path.isdir(root):

@@ -20,6 +20,7 @@ _RATE_NAMES = (*TOKEN_KINDS, "flat")
 class Config:
     paths: tuple[str, ...]
     file: ConfigFile
+    env_dir: Path | None
     listen: tuple[Address, ...]
     admin_listen: Address | None
     socket_mode: int

@@ -62,7 +62,7 @@ class Lifecycle:
             self._cleanup.callback(_within, 5, tracing.close)
         telemetry = Telemetry(prepared.log, tracing)
         settings, catalog = self._config.host_settings(), prepared.wait_for_catalog()
-        host = Host(settings, catalog, prepared.zygote, prepared.secrets, telemetry)
+        host = Host(settings, catalog, prepared.loader.zygotes, prepared.secrets, telemetry)
         self._cleanup.callback(host.close)
         self._cleanup.push_async_callback(host.supervisor.close_resources)
         return host
@@ -93,7 +93,7 @@ class Lifecycle:
         over_grpc = GrpcTransport(host, config, self._tokens())
         bound = over_grpc.bind(self._certificates(), self._cleanup)
         self._transports.append(over_grpc)
-        await host.supervisor.wait_until_ready()
+        await self._wait_for_workers()
         if config.eager:
             await host.load_eager_resources()
             self._check_strict()
@@ -112,6 +112,14 @@ class Lifecycle:
         for transport in self._transports:
             await transport.start()
         return ready_line
+
+    async def _wait_for_workers(self) -> None:
+        supervisor = self._host.supervisor
+        await supervisor.wait_until_ready()
+        for cause in supervisor.outages.values():
+            if not self._config.file.environments:
+                raise ConfigError(cause, "check --worker-memory and --preload")
+            self._check_strict()  # The outage is a load failure, which --strict refuses.
 
     async def _announce(self) -> None:
         for transport in self._transports:

@@ -6,35 +6,32 @@ The zygote finds the blocks on one CPU while the front opens the vault and impor
 from collections.abc import Callable
 from concurrent.futures import wait
 
+from blockhost.environments.loader import Loader
 from blockhost.model.catalog import Catalog
 from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
-from blockhost.supervisor.zygote_link import ZygoteLink
 
 OpenSecrets = Callable[[], SecretStore | None]
 
 
 class Preparation:
     def __init__(
-        self, config: Config, zygote: ZygoteLink, open_secrets: OpenSecrets, log_format: str
+        self, config: Config, loader: Loader, open_secrets: OpenSecrets, log_format: str
     ) -> None:
         self.config = config
-        self.zygote = zygote
-        self.fingerprint: object = None
+        self.loader = loader
+        self.fingerprint = loader.fingerprint() if config.reload else None
         """What the blocks' files looked like before they were last read, for `--reload`."""
-        if config.reload:
-            from blockhost.process.block_files import fingerprint
-
-            self.fingerprint = fingerprint(config.paths)
-        self._catalog = zygote.discover(config.paths, config.import_timeout)
 
         from blockhost.host.logs import Log
 
         self.log = Log(config.log_level, log_format)
         self.log.install()
+        self._catalog = loader.discover()
         self.secrets = open_secrets()
 
     def wait_for_catalog(self) -> Catalog:
         while not wait([self._catalog], timeout=1).done:
-            self.zygote.resume()
+            for zygote in self.loader.zygotes.values():
+                zygote.resume()
         return self._catalog.result()

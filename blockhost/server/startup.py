@@ -1,16 +1,18 @@
 """The entry point of the front."""
 
 import contextlib
+import logging
 import os
 import resource
 import signal
 import sys
 from collections.abc import Mapping, Sequence
 
+from blockhost.environments.loader import open_loader
+from blockhost.environments.settings import LoadSettings
 from blockhost.process import allocator
 from blockhost.server.config import Config
 from blockhost.server.preparation import OpenSecrets, Preparation
-from blockhost.supervisor.zygote_link import ZygoteLink
 
 
 def serve(
@@ -26,9 +28,18 @@ def serve(
     # Before it is ready there is nothing to drain. Process 1 would otherwise ignore these.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
-    # The zygote starts before the vault is opened, so that it never holds the vault's key.
-    with contextlib.closing(ZygoteLink(environment, preload)) as zygote:
-        prepared = Preparation(config, zygote, open_secrets, log_format)
+    settings = LoadSettings(
+        config.paths,
+        config.file.environments,
+        config.env_dir,
+        environment,
+        config.import_timeout,
+        " ".join(preload).split(),
+    )
+    announce = logging.getLogger("blockhost.server").info
+    # A zygote is a new program with only these variables, so it never holds the vault's key.
+    with contextlib.closing(open_loader(settings, announce)) as loader:
+        prepared = Preparation(config, loader, open_secrets, log_format)
 
         import uvloop
 

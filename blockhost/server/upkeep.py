@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 
 from blockhost._errors import UserError
 from blockhost.host.host import Host
-from blockhost.process.block_files import fingerprint
 from blockhost.server.preparation import Preparation
 from blockhost.supervisor.zygote_link import DiscoveryInterrupted
 
@@ -50,27 +49,25 @@ def reap_orphans() -> None:
 
 async def follow_edits(host: Host, prepared: Preparation) -> None:
     """Gives the host a new catalogue whenever a block's file changes, for `serve --reload`."""
-    config, attempts = prepared.config, 0
+    loader, attempts = prepared.loader, 0
     while True:
         await asyncio.sleep(_RELOAD_POLL_SECONDS)
         current = prepared.fingerprint
         try:
-            current = await asyncio.to_thread(fingerprint, config.paths)
+            current = await asyncio.to_thread(loader.fingerprint)
             if current == prepared.fingerprint:
                 continue
             attempts += 1
-            catalog = await asyncio.wrap_future(
-                prepared.zygote.discover(config.paths, config.import_timeout, host.registry.catalog)
-            )
+            catalog = await asyncio.wrap_future(loader.discover(host.registry.catalog))
         except UserError as error:
             if isinstance(error, DiscoveryInterrupted) and attempts < _RELOAD_ATTEMPTS:
                 continue
             log.error("could not reload: %s; the last good blocks go on serving", error.message)
         else:
-            host.use(catalog)
-        if config.eager:
-            await host.load_eager_resources()
-            catalog = host.registry.catalog
+            host.use(catalog, loader.zygotes)
+            if prepared.config.eager:
+                await host.load_eager_resources()
+                catalog = host.registry.catalog
             blocks, failures = len(catalog.blocks), len(catalog.failures)
             log.info("reloaded; blocks: %d, failures: %d", blocks, failures)
         prepared.fingerprint, attempts = current, 0

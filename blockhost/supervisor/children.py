@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import signal
 import time
 from collections.abc import Callable
@@ -32,7 +33,9 @@ class Follower(NamedTuple):
 
 
 class Children:
-    def __init__(self, zygote: ZygoteLink) -> None:
+    def __init__(self, zygote: ZygoteLink, orphans: Orphans) -> None:
+        self.problem = ""
+        """What became of the last zygote, until a new one has answered."""
         self._zygote = zygote
         self._children: dict[int, Follower] = {}
         self._pids: dict[int, int] = {}
@@ -41,10 +44,14 @@ class Children:
         self._loop = asyncio.get_running_loop()
         self._awaited: set[int] = set()
         """The children whose fork or death the zygote has yet to report."""
-        self._orphans = Orphans(zygote.pid)
+        self._orphans = orphans
         self._may_have_orphans = False
         self._listen()
         self._timer = self._loop.call_later(_CHECK_SECONDS, self._check)
+
+    @property
+    def are_left(self) -> bool:
+        return bool(self._children)
 
     def fork(self, follower: Follower, fds: WorkerFds) -> int:
         """Asks for a worker, and returns its number. Raises OSError if there can be no zygote."""
@@ -53,6 +60,8 @@ class Children:
             # less and less often, so this needs no pause of its own.
             self._zygote.launch()
             self._listen()
+            if self._timer.cancelled():
+                self._check()
         number = self._zygote.fork(Action.FORK_WORKER, fds)
         self._children[number] = follower
         self._awaited.add(number)
@@ -68,31 +77,36 @@ class Children:
         self._timer.cancel()
         self._stop_listening()
 
+    def rest(self) -> None:
+        """Ends a zygote that has no children. A later `fork` starts another."""
+        self.close()
+        self._zygote.close()
+
     def end_all(self) -> None:
         """Ends the zygote, and all that it or an earlier one has left. Blocks briefly."""
         self._zygote.close()
         for _ in range(_LAST_SWEEPS):
-            if not self._orphans.sweep(None):
+            if not self._orphans.sweep():
                 return
             time.sleep(_SWEEP_SECONDS)
 
     def _check(self) -> None:
         self._timer = self._loop.call_later(_CHECK_SECONDS, self._check)
         if self._may_have_orphans:
-            zygote = self._zygote.pid if self._has_zygote else None
-            self._may_have_orphans = self._orphans.sweep(zygote)
+            self._may_have_orphans = self._orphans.sweep()
         if not self._has_zygote:
             return
         if self._zygote.resume():
             log.warning("the process that forks workers was stopped by a signal; resuming it")
         # A child that is slow to die, as on a hung disk, is no fault of the zygote.
         is_owing = any(n not in self._pids or is_dead(self._pids[n]) for n in self._awaited)
-        self._silent_checks = self._silent_checks + 1 if is_owing and self._has_answered else 0
+        self._silent_checks = self._silent_checks + 1 if is_owing else 0
         for number in self._awaited & self._pids.keys():  # The order to kill may be unread.
             kill_group(self._pids[number])
-        if self._silent_checks >= _SILENT_CHECKS:
+        patience = (self._zygote.patience or math.inf) / _CHECK_SECONDS
+        if self._silent_checks >= (_SILENT_CHECKS if self._has_answered else patience):
             log.error("the process that forks workers does not answer; starting another")
-            self._lose_zygote()
+            self._lose_zygote("did not answer")
 
     def _stop_listening(self) -> None:
         if self._has_zygote:
@@ -111,7 +125,7 @@ class Children:
             log.error("the process that forks workers died; starting another")
             self._lose_zygote()
             return
-        self._has_answered, self._silent_checks = True, 0
+        self._has_answered, self._silent_checks, self.problem = True, 0, ""
         for action, number, value in reports:
             if number not in self._children:  # A child that discovers blocks has no entry.
                 continue
@@ -123,12 +137,13 @@ class Children:
                 self._pids.pop(number, None)
                 _report_deaths([self._children.pop(number)], value)
 
-    def _lose_zygote(self) -> None:
+    def _lose_zygote(self, problem: str = "") -> None:
         self._stop_listening()
         for pid in self._pids.values():
             kill_group(pid)
         self._zygote.abort()
-        self._may_have_orphans = self._orphans.sweep(None)
+        self.problem = problem or self._zygote.ending()
+        self._may_have_orphans = self._orphans.sweep()
         self._awaited.clear()
         orphans, self._children, self._pids = list(self._children.values()), {}, {}
         _report_deaths(orphans, -signal.SIGKILL)

@@ -17,6 +17,7 @@ from blockhost.supervisor.eager import EagerBlocks
 from blockhost.supervisor.gathering import Gathering
 from blockhost.supervisor.run import SupervisedRun
 from blockhost.supervisor.scheduling import commands
+from blockhost.supervisor.scheduling.budget import Budget
 from blockhost.supervisor.scheduling.pool import Pool
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import BlockState, WorkerState
@@ -34,7 +35,6 @@ class Owner(Protocol):
     """What a driver needs from the supervisor that made it."""
 
     settings: PoolSettings
-    children: Children
     observer: Observer
     exits: Counter[ExitCause]
 
@@ -43,9 +43,17 @@ class Owner(Protocol):
 
 
 class PoolDriver:
-    def __init__(self, owner: Owner, blocks: Sequence[BlockState], setup: messages.Setup) -> None:
+    def __init__(
+        self,
+        owner: Owner,
+        blocks: Sequence[BlockState],
+        setup: messages.Setup,
+        children: Children,
+        budget: Budget | None,
+    ) -> None:
+        self.children = children
         self.blocks = {block.name: block for block in blocks}
-        self.pool = Pool(owner.settings, blocks, time.monotonic)
+        self.pool = Pool(owner.settings, blocks, time.monotonic, budget)
         self.eager = EagerBlocks(blocks, self.pool.fleet, self.submit)
         self._owner = owner
         self._setup = messages.encode(setup)
@@ -150,7 +158,7 @@ class PoolDriver:
             functools.partial(self.pool.disconnected, worker),
             functools.partial(self._on_exited, worker),
         )
-        fork = functools.partial(owner.children.fork, follower)
+        fork = functools.partial(self.children.fork, follower)
         try:
             link = WorkerLink(worker, self.pool, self._obey, owner.observer, fork)
         except Exception as error:
@@ -174,7 +182,7 @@ class PoolDriver:
             case commands.Close():
                 link.send(messages.CloseResources())
             case commands.Kill():
-                self._owner.children.kill(link.child)
+                self.children.kill(link.child)
 
     def _flush_links(self) -> None:
         for link in self._links.values():

@@ -1,28 +1,25 @@
-"""Ends the processes that blocks leave behind when the zygote is killed."""
+"""Ends the processes that blocks leave behind when a zygote is killed."""
 
 import contextlib
 import os
 
 from blockhost.process import forking, table
+from blockhost.supervisor.zygote_link import open_zygotes
 
 
 class Orphans:
-    """Makes the front inherit the zygote's descendants, even those in sessions of their own."""
+    """Makes the front inherit the zygotes' descendants, even those in sessions of their own."""
 
-    def __init__(self, zygote: int) -> None:
+    def __init__(self) -> None:
         forking.adopt_orphans()
         # A script may have started other programs before it became the front. No descendant of
-        # the zygote can be in their sessions, or in ours.
-        others = {child.session for child in _children() if child.pid != zygote}
+        # a zygote can be in their sessions, or in ours.
+        others = {child.session for child in _children()}
         self._spared_sessions = {os.getsid(0), *others}
 
-    def sweep(self, zygote: int | None) -> bool:
+    def sweep(self) -> bool:
         """Kills and collects the orphans. Returns whether there were any, and so may be more."""
-        orphans = [
-            child.pid
-            for child in _children()
-            if child.pid != zygote and child.session not in self._spared_sessions
-        ]
+        orphans = [child.pid for child in _children() if child.session not in self._spared_sessions]
         table.kill_trees(orphans)
         for pid in orphans:
             with contextlib.suppress(ChildProcessError):
@@ -31,5 +28,7 @@ class Orphans:
 
 
 def _children() -> list[table.ProcessState]:
+    """Returns the front's children that are not zygotes."""
     me = os.getpid()
-    return [process for process in table.processes() if process.parent == me]
+    with open_zygotes() as zygotes:
+        return [each for each in table.processes() if each.parent == me and each.pid not in zygotes]

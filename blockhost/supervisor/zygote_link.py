@@ -6,7 +6,6 @@ import pickle
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -16,16 +15,22 @@ from blockhost.ipc import messages
 from blockhost.ipc.control import CONTROL_BYTES, Action, Control, unpack_controls
 from blockhost.ipc.records import read_message, write_message
 from blockhost.model.catalog import Catalog
+from blockhost.process.background import in_background
+from blockhost.process.exits import describe_exit
+from blockhost.process.interpreter import OWN_INTERPRETER, Interpreter
 from blockhost.process.table import process_state
 
-# The zygote gets the front's import path, so that both are the same installation.
-_BOOT = """\
-import sys
-fd, preload, *sys.path[:] = sys.argv[1:]
-del sys.argv[1:]
-from blockhost.worker.zygote import main
-main(int(fd), preload.split())
-"""
+_BOOT = "from blockhost.worker.zygote import main\nmain({fd}, {preload!a})"
+
+_open_pids: set[int] = set()
+_launching = threading.Lock()
+
+
+@contextlib.contextmanager
+def open_zygotes() -> Iterator[set[int]]:
+    """Yields the process ids of all zygotes. No thread starts another until the context ends."""
+    with _launching:
+        yield set(_open_pids)
 
 
 class DiscoveryInterrupted(UserError):
@@ -35,8 +40,17 @@ class DiscoveryInterrupted(UserError):
 class ZygoteLink:
     """Starts the zygote at once, so that it warms up while the front imports gRPC."""
 
-    def __init__(self, environment: Mapping[str, str], preload: Sequence[str]) -> None:
-        self._environment = environment
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        preload: Sequence[str],
+        interpreter: Interpreter = OWN_INTERPRETER,
+        patience: float | None = None,
+    ) -> None:
+        """`patience` is how many seconds a new zygote has for its first answer."""
+        self.interpreter = interpreter
+        self.patience = patience
+        self._environment = interpreter.variables(environment)
         self._preload = preload
         self._numbers = itertools.count(1)
         self.launch()
@@ -44,11 +58,11 @@ class ZygoteLink:
     def launch(self) -> None:
         """Starts a zygote. Call this again only after `close`."""
         ours, theirs = socket.socketpair()
-        with theirs, contextlib.ExitStack() as on_failure:
+        with theirs, _launching, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            arguments = [str(theirs.fileno()), " ".join(self._preload), *sys.path]
+            boot = _BOOT.format(fd=theirs.fileno(), preload=list(self._preload))
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, *arguments],
+                self.interpreter.command(boot),
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -56,6 +70,7 @@ class ZygoteLink:
                 # Ctrl-C is for the front, which lets the runs finish.
                 start_new_session=True,
             )
+            _open_pids.add(self._process.pid)
             on_failure.pop_all()
         ours.setblocking(False)  # A zygote that does not read must not block the front.
         self.control, self._unread = ours, b""
@@ -63,6 +78,17 @@ class ZygoteLink:
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    @property
+    def is_open(self) -> bool:
+        return self.control.fileno() >= 0
+
+    def ending(self, wait: float = 0) -> str:
+        """Returns how the zygote ended, in words, or "" if it still runs after `wait` seconds."""
+        try:
+            return describe_exit(self._process.wait(wait))
+        except subprocess.TimeoutExpired:
+            return ""
 
     def resume(self) -> bool:
         """Lets the zygote go on if a signal has stopped it, and returns whether one had."""
@@ -102,20 +128,15 @@ class ZygoteLink:
         return unpack_controls(data[:whole])
 
     def discover(
-        self, paths: Sequence[str], timeout: float, previous: Catalog | None = None
+        self,
+        paths: Sequence[str],
+        timeout: float,
+        previous: Catalog | None = None,
+        skipped: Sequence[str] = (),
     ) -> Future[Catalog]:
         """Runs discovery in a child of the zygote. A hanging import does not delay our exit."""
-        found: Future[Catalog] = Future()
-        found.set_running_or_notify_cancel()
-
-        def wait() -> None:
-            try:
-                found.set_result(self._discover(messages.Discover(list(paths), timeout, previous)))
-            except Exception as error:
-                found.set_exception(error)
-
-        threading.Thread(target=wait, name="discovery", daemon=True).start()
-        return found
+        request = messages.Discover(list(paths), timeout, previous, list(skipped))
+        return in_background("discovery", lambda: self._discover(request))
 
     def _discover(self, request: messages.Discover) -> Catalog:
         ours, theirs = socket.socketpair()
@@ -124,10 +145,17 @@ class ZygoteLink:
                 with theirs:
                     self.fork(Action.FORK_DISCOVERY, [theirs.fileno()])
                 write_message(stream, messages.Hello(messages.VERSION))
+                ours.settimeout(self.patience)
                 if problem := read_message(stream).problem:
                     raise UserError(problem)
+                ours.settimeout(None)
                 write_message(stream, request)
                 answer: messages.Discovered | messages.DiscoveryFailed = read_message(stream)
+        except TimeoutError:
+            raise UserError(
+                f"{self.interpreter.executable} did not answer within {self.patience:g} s; check "
+                "the modules given to --preload, or raise --import-timeout"
+            ) from None
         except (EOFError, OSError, pickle.UnpicklingError):
             raise DiscoveryInterrupted(
                 "the process that loads blocks died before it had listed them",
@@ -152,3 +180,4 @@ class ZygoteLink:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+        _open_pids.discard(self._process.pid)

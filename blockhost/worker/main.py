@@ -132,9 +132,11 @@ class _Worker:
         importer.install(setup.roots, setup.sources)
         if setup.tracing:
             otel_variables.drop_unusable()  # The front has already warned about them.
-            from blockhost.worker.spans import SpanRelay
+            # In an environment without OpenTelemetry, no block can make a span.
+            with contextlib.suppress(ImportError):
+                from blockhost.worker.spans import SpanRelay
 
-            self._spans = SpanRelay(self._uplink)
+                self._spans = SpanRelay(self._uplink)
         # Under a limit, memory that is kept for reuse could be missed elsewhere.
         self._keeps_memory = setup.memory is None
         problem = memory.limit_memory(setup.memory)
@@ -207,7 +209,7 @@ class _Worker:
             if self._lanes[start.lane].claim(ticket):
                 if start.log_level:
                     self._capture.listen(start.log_level, 1)
-                if start.traceparent:
+                if start.traceparent and self._spans:
                     self._spans.enter(start.traceparent)
                 arguments = _arguments(start, text)
                 self._requests.enter(ticket, arguments.secrets)

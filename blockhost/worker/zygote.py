@@ -143,7 +143,9 @@ class _Zygote:
             if self._problem:
                 raise self._problem
             timeout, previous = request.import_timeout, request.previous
-            catalog = discover(request.paths, import_timeout=timeout, previous=previous)
+            catalog = discover(
+                request.paths, import_timeout=timeout, previous=previous, skipped=request.skipped
+            )
         except UserError as error:
             is_config_error = isinstance(error, ConfigError)
             return messages.DiscoveryFailed(error.message, error.hint, is_config_error)

@@ -1,10 +1,7 @@
 """`blockhost new`, `test` and `check`."""
 
-import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +12,10 @@ from blockhost.cli.author import output
 from blockhost.cli.parameters import (
     DURATION,
     FILE,
-    block_environment,
     block_options,
     combine,
     json_option,
     print_json,
-    read_config,
 )
 
 if TYPE_CHECKING:
@@ -79,6 +74,7 @@ def test(timeout: float, junit_xml: Path | None, as_json: bool, **which: Any) ->
     shell's variables, or with --pass-env only those that they would see when served.
     """
     from blockhost.authoring import suite
+    from blockhost.cli.author.loading import load
 
     if timeout <= 0:
         raise ConfigError("--timeout must be more than 0", "give a time such as 30s or 5m")
@@ -87,8 +83,9 @@ def test(timeout: float, junit_xml: Path | None, as_json: bool, **which: Any) ->
         # does not leave an older report behind.
         _write_report(junit_xml, b"")
     outcomes = []
-    with _loaded(**which) as catalog:
-        for outcome in suite.run_fixtures(catalog, timeout, which["import_timeout"]):
+    with load(**which) as loaded:
+        catalog, timeouts = loaded.catalog, (timeout, which["import_timeout"])
+        for outcome in loaded.in_each_environment(suite.run_fixtures, *timeouts):
             outcomes.append(outcome)
             if not as_json:
                 output.print_progress(outcome)
@@ -116,50 +113,16 @@ def check(fail_on: str, as_json: bool, **which: Any) -> None:
     folder or one .py file, and defaults to the starter blocks.
     """
     from blockhost.authoring.findings import LEVELS
-    from blockhost.authoring.review import review
+    from blockhost.authoring.review import load_findings, review
+    from blockhost.cli.author.loading import load
 
-    with _loaded(**which) as catalog:
-        findings = review(catalog, which["import_timeout"])
+    with load(**which) as loaded:
+        catalog = loaded.catalog
+        found = loaded.in_each_environment(review, which["import_timeout"])
+        findings = sorted({*load_findings(catalog), *found})
     output.print_findings(findings, catalog, as_json, notes_fail=fail_on == "note")
     failing = LEVELS[: LEVELS.index(fail_on) + 1]
     _finish(catalog, any(finding.level in failing for finding in findings))
-
-
-@contextmanager
-def _loaded(
-    paths: Sequence[str],
-    patterns: Sequence[str],
-    pass_env: Sequence[str],
-    allow_host: Sequence[str],
-    enable_provider: Sequence[str],
-    import_timeout: float,
-    config: Path | None,
-) -> Iterator["Catalog"]:
-    """Loads the selected blocks and yields their catalogue.
-
-    Inside the context this process has the blocks' environment variables, so that its children
-    inherit them.
-    """
-    import tempfile
-
-    from blockhost.authoring.selection import select
-    from blockhost.discovery.discover import discover
-
-    read_config(config)
-    environment = block_environment(pass_env or ["*"], allow_host, enable_provider)
-    own = dict(os.environ)
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="blockhost-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise ConfigError(f"there is no folder for media files: {error}", "set TMPDIR") from None
-    with folder as scratch:
-        try:
-            os.environ.clear()
-            os.environ.update(environment, BLOCKHOST_SCRATCH_DIR=scratch)
-            yield select(discover(paths, import_timeout=import_timeout), patterns)
-        finally:
-            os.environ.clear()
-            os.environ.update(own)
 
 
 def _write_report(path: Path, content: bytes) -> None:

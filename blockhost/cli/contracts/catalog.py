@@ -28,9 +28,9 @@ def load(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Expor
 
 
 def load_paths(location: BlockLocation, paths: Sequence[str], partial: bool) -> "Export":
-    """Loads the catalogue from these paths, and ignores --connect and --blocks."""
+    """Loads the catalogue from these paths, and ignores --connect, --blocks and --config."""
     offline = replace(location.connection, connect=None)
-    return _load(replace(location, blocks=paths, connection=offline), partial)
+    return _load(replace(location, blocks=paths, connection=offline, config=None), partial)
 
 
 def _load(location: BlockLocation, partial: bool) -> "Export":

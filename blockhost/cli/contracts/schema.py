@@ -57,7 +57,7 @@ def diff(
     """
     from blockhost.contracts import diff as comparing
 
-    if not (new or location.blocks or location.connection.connect):
+    if not (new or location.blocks or location.config or location.connection.connect):
         raise ConfigError("NEW is missing", "give an export, a folder, a .py file or --connect")
     before = load_paths(location, [old], partial)
     after = load(location, [new] if new else [], partial)

@@ -111,6 +111,7 @@ def block_message(block: BlockDescription) -> pb.Block:
         static_output=block.static_output,
         is_sensitive_action=block.is_sensitive_action,
         disabled=block.disabled,
+        environment=block.environment,
         limits=_limits_message(block.limits),
         webhook=pb.Webhook(**vars(block.webhook)) if block.webhook else None,
     )

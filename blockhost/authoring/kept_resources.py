@@ -30,7 +30,8 @@ class KeptResources(Surroundings):
         return len(threads) == len(left) and threads_end(threads)
 
     def close(self) -> None:
-        self._loop.run_until_complete(live.close_all(CLEAN_UP_SECONDS))
+        if live.instances():
+            self._loop.run_until_complete(live.close_all(CLEAN_UP_SECONDS))
 
     def _all_work(self) -> set[object]:
         return {*asyncio.all_tasks(self._loop), *threading.enumerate()}

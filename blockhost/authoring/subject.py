@@ -96,7 +96,7 @@ def function_node(function: object) -> Function | None:
 
 @cache
 def _functions_by_line(path: str) -> dict[int, Function]:
-    functions = (node for node in ast.walk(_parse(path)) if isinstance(node, Function))
+    functions = (node for node in ast.walk(parse(path)) if isinstance(node, Function))
     return {min(part.lineno for part in (node, *node.decorator_list)): node for node in functions}
 
 
@@ -113,7 +113,7 @@ def _path_of(cls: type) -> str:
 
 
 def _class_node(cls: type) -> ast.AST | None:
-    node: ast.AST | None = _parse(_path_of(cls))
+    node: ast.AST | None = parse(_path_of(cls))
     for name in cls.__qualname__.replace(".<locals>", "").split("."):
         node = _definitions(node).get(name) if node else None
     return node
@@ -127,7 +127,8 @@ def _definitions(scope: ast.AST) -> dict[str, ast.AST]:
 
 
 @cache
-def _parse(path: str) -> ast.Module:
+def parse(path: str) -> ast.Module:
+    """Returns the syntax tree of a block's file, or an empty one if it cannot be read."""
     # The importer has put the text that it executed into linecache.
     try:
         return ast.parse("".join(linecache.getlines(path)))

@@ -97,4 +97,5 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
             return runner.run(coroutine)
         finally:
             # The runner would cancel a resource's own tasks along with it, before its clean-up.
-            runner.run(live.close_all(CLEAN_UP_SECONDS, only_this_loop=True))
+            if live.instances():
+                runner.run(live.close_all(CLEAN_UP_SECONDS, only_this_loop=True))

@@ -64,7 +64,8 @@ class EagerBlocks:
         They take turns, so that blocks which share a resource find it in the same idle worker.
         """
         problems: dict[str, str] = {}
-        for block in self._blocks:
+        # A block that kills its worker takes the earlier ones along, so all get a second turn.
+        for block in self._blocks * 2:
             if block.module not in problems and (problem := await self._load(block)):
                 problems[block.module] = problem
         for block in self._blocks:

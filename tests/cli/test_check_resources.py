@@ -1,6 +1,7 @@
 """What `check` says about models and clients, and the examples of the page on resources."""
 
 import json
+import re
 import sys
 import textwrap
 
@@ -9,13 +10,16 @@ from tests.support.pages import fenced, run_script
 from tests.support.probes import BLOCKS
 
 HEADER = """
-import functools, json, sqlite3
+import functools, json, sqlite3, types
 import aiohttp as http
 from aiohttp import ClientSession
 from blockhost import resource
 from .probe import ProbeBase
 
 _client, _clients = None, {}
+torch = types.ModuleType("torch")
+torch.load = len
+EARLY = torch.load("")
 
 def load():
     import onnxruntime as ort
@@ -33,19 +37,22 @@ def model():
 def create_pool():
     return []
 """
-EVERY_RUN, BY_HAND = "in every run", "cached by hand"
-# The body of a synchronous `run`, and a part of the warning about it.
+EVERY_RUN, BY_HAND = "warning: .* in every run", "warning: .* cached by hand"
+# The body of a synchronous `run`, and a pattern for the finding about it.
 CASES = {
     "Pretrained": ('from transformers import AutoModel\nAutoModel.from_pretrained("a")', EVERY_RUN),
     "Helper": ("load()", EVERY_RUN),
-    "Connecting": ("import psycopg\nwith psycopg.connect() as db: pass", EVERY_RUN),
+    "Connecting": ("import asyncpg\nasyncpg.create_pool()", EVERY_RUN),
+    "AtImport": ("len([EARLY])", "warning: EARLY is made at every import"),
+    "Unknown": ("global _client\n_client = create_pool()", "note: _client seems to be"),
+    "Counting": ("global _total\n_total = len(kwargs)", None),
     "Cached": ("cached()", BY_HAND),
     "Global": ("global _client\n_client = _client or http.ClientSession()", BY_HAND),
     "Keyed": ("made = ClientSession()\n_clients[1] = made", BY_HAND),
     "OnTheClass": ("type(self).client = ClientSession()", BY_HAND),
     "Unawaited": ("session = model()", "not awaited"),
     "Proper": ("model.get()", None),
-    "OneRequest": ("session = ClientSession()\nself.session = session", None),
+    "OneRequest": ("self.session = ClientSession()", "note: ClientSession is called again"),
     "Lookalikes": (
         'json.load(kwargs), sqlite3.connect(""), create_pool(), self.load_model()',
         None,
@@ -66,7 +73,8 @@ def test_check_points_to_resource_and_raises_no_false_alarm(tmp_path):
     findings = [found for found in report["findings"] if found["rule"] in ("resource", "load")]
     expected = {name: part for name, (_, part) in CASES.items() if part}
     assert sorted(found["block"] for found in findings) == sorted(expected)
-    assert all(expected[found["block"]] in found["message"] for found in findings)
+    for found in findings:
+        assert re.search(expected[found["block"]], f"{found['level']}: {found['message']}")
 
 
 def test_the_examples_of_the_page(tmp_path):

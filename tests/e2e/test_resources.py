@@ -259,6 +259,19 @@ def test_an_eager_failure_makes_load_failures_at_the_start_and_on_a_reload(stage
         assert problem in refusal(host.start("Embed"))[1]
 
 
+@pytest.mark.slow
+def test_an_eager_one_that_kills_its_worker_costs_only_its_own_file(stage):
+    stage.write_eager()
+    fatal = EAGER.replace("BODY", "os._exit(3)").partition("def helper")[0].replace("note(", "str(")
+    (stage.blocks / "fatal.py").write_text(
+        f"{fatal}from .heavy import Tell\nclass Fatal(Tell): ..."
+    )
+    with stage.serve() as host:
+        at_ready = stage.events
+        assert at_ready[-1] == f"load {host.run('Embed').values[0]}"
+        assert 'and made resource "model", the worker' in refusal(host.start("Fatal"))[1]
+
+
 @pytest.mark.parametrize("eager", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_200_runs_with_one_worker_load_the_model_once_while_others_are_served(stage, eager):
     text = EAGER.replace("BODY", "pass").replace("eager=True", f"eager={eager}")

@@ -386,7 +386,7 @@ named: Resource[[int], str] = b
 """
 
 
-@pytest.mark.toolchains
+@pytest.mark.slow
 def test_a_type_checker_knows_the_arguments_and_the_value():
     command = [sys.executable, "-m", "mypy", "--strict", "--config-file", os.devnull, "-c", TYPED]
     done = subprocess.run([*command, "--follow-imports=silent"], capture_output=True, text=True)

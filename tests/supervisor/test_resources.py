@@ -2,9 +2,10 @@
 
 import pytest
 
-from blockhost.ipc.messages import Damage
+from blockhost.ipc.messages import Damage, ResourceChanged, ResourceStage
 from blockhost.ipc.pulse import Making
 from blockhost.supervisor.scheduling.table import ExitCause, Phase
+from blockhost.supervisor.worker_log import WorkerLog
 from tests.supervisor.simulator import TICK, Simulator
 
 
@@ -141,3 +142,14 @@ def test_idleness_spares_the_last_worker_that_has_an_eager_block(eager):
     sim.pool.supersede()
     sim.wait(2)
     assert sim.processes == {}
+
+
+def test_the_front_remembers_a_secret_for_as_long_as_its_resource_lives():
+    lines = []
+    log = WorkerLog({}, lambda line: lines.append(line.text))
+    for stage, secrets in [(ResourceStage.BEGUN, ("pool-password",)), (ResourceStage.ENDED, ())]:
+        log.note_resource(ResourceChanged(1, "pool", stage, secrets))
+        for number in range(2100):
+            log.credential_secrets.add((f"{stage.name}-secret-{number}",))
+        list(log.feed(b"pool-password\n"))
+    assert lines == ["[REDACTED]", "pool-password"]

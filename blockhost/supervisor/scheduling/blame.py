@@ -95,10 +95,16 @@ def lost_run(
     return Failure(ErrorCode.WORKER_LOST, bounded(message), retryable=transient)
 
 
-def lost_import(name: str, exit: Exit, fault: Fault, settings: PoolSettings) -> Failure:
-    """Returns the failure of the runs that waited for an import which killed its worker."""
+def lost_import(
+    name: str, making: Sequence[str], exit: Exit, fault: Fault, settings: PoolSettings
+) -> Failure:
+    """Returns the failure of the runs that waited for an import which killed its worker.
+
+    `making` holds the names of the resources that were being made.
+    """
     cause = exit.describe() if fault is Fault.CRASH else fault.describe(settings)
-    message = bounded(f'while it imported block "{name}", the worker {cause}')
+    also = "".join(f' and made resource "{resource}"' for resource in making[:1])
+    message = bounded(f'while it imported block "{name}"{also}, the worker {cause}')
     if fault is Fault.OUT_OF_MEMORY:
         return Failure(ErrorCode.RESOURCE_LIMIT, message)
     return Failure(ErrorCode.WORKER_LOST, message, retryable=True)

@@ -223,7 +223,7 @@ class Pool:
                 self._end(run, self._lost_run(run.ticket, exit, verdict), block_started=False)
         self._put_back(unbegun)
         if worker.importing and worker.exit_cause is not ExitCause.RETIRED:
-            self._note_import_death(worker.importing.block, exit, verdict.fault)
+            self._note_import_death(worker, worker.importing.block, exit, verdict.fault)
         self._placement.dispatch()
         self.fleet.grow()
 
@@ -307,11 +307,14 @@ class Pool:
         culprit = self._block_of(verdict.culprit).name
         return blame.lost_run(ticket, exit, verdict, culprit, self._settings)
 
-    def _note_import_death(self, block: BlockState, exit: Exit, fault: Fault) -> None:
+    def _note_import_death(
+        self, worker: WorkerState, block: BlockState, exit: Exit, fault: Fault
+    ) -> None:
         block.import_deaths += 1
         # One crash may have come from outside, so the import gets a second try.
         if fault is not Fault.CRASH or block.import_deaths > 1:
-            failure = blame.lost_import(block.name, exit, fault, self._settings)
+            making = [each.name for each in worker.resources.values() if not each.is_made]
+            failure = blame.lost_import(block.name, making, exit, fault, self._settings)
             block.import_problem = failure.message
             self._fail_waiting(failure, block)
 

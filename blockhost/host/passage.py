@@ -7,6 +7,7 @@ from time import monotonic
 from blockhost.host.limiter import Limiter, Turn
 
 _CHECK_SECONDS = 0.25
+_LINGER_CHECK_SECONDS = 0.02
 
 
 class Passage:
@@ -40,9 +41,16 @@ class Passage:
             self._is_counted = True
             self._limiter.count(self._turn, at or monotonic())
 
-    def end(self, block_started: bool) -> None:
+    def end(self, block_started: bool, lingers: Callable[[], bool]) -> None:
+        """Gives the turn back, but not while `lingers` says that the run's work is going on."""
         if self._timer:
             self._timer.cancel()
         if block_started:
             self.count()
-        self._limiter.leave(self._turn)
+        self._leave(lingers)
+
+    def _leave(self, lingers: Callable[[], bool]) -> None:
+        if lingers():
+            asyncio.get_running_loop().call_later(_LINGER_CHECK_SECONDS, self._leave, lingers)
+        else:
+            self._limiter.leave(self._turn)

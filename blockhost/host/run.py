@@ -287,13 +287,13 @@ class Run:
                 self._unacknowledged = 0
 
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
-        self._ended, self._supervised = True, None
+        supervised, self._supervised, self._ended = self._supervised, None, True
         self._shared.runs.discard(self)
         for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._refresh):
             if pending:
                 pending.cancel()
         if self._passage:
-            self._passage.end(block_started)
+            self._passage.end(block_started, lambda: bool(supervised and supervised.lingers))
             self._passage = None
         if self._files:
             self._files.close()

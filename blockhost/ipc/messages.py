@@ -221,6 +221,7 @@ class Damage(enum.Enum):
     SETTING_CHANGED = 4
     DESCRIPTORS_LEAKED = 5
     THREADS_LEAKED = 6
+    THREADS_STUCK = 7
 
 
 class Damaged(Message):
@@ -228,6 +229,16 @@ class Damaged(Message):
 
     kind: ClassVar[int] = 13
     damage: Damage
+
+
+class Lingering(Message):
+    """A cancelled run has left a call going on in a thread, or that is no longer waited for.
+
+    The first of these comes before the run's `Failed`, and the second at any later time.
+    """
+
+    kind: ClassVar[int] = 18
+    goes_on: bool
 
 
 class ResourceStage(enum.Enum):

@@ -31,6 +31,8 @@ class RunListener(Protocol):
 class SupervisedRun(RunState):
     secret_inputs: tuple[str, ...] = ()
     """The worker reports these once it has read the input."""
+    lingers = False
+    """It was cancelled, and may have ended, but a call that it made in a thread still goes on."""
 
     def __init__(
         self,

@@ -76,6 +76,7 @@ class WorkerLink:
         self._cancelled: list[int] = []
         self._watched: list[int] = []
         """The tickets of the runs for which it matters whether they have begun."""
+        self._lingering: dict[int, SupervisedRun] = {}
         self._memory_checked = 0.0
         self._memory_kills = count_memory_kills()
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
@@ -111,6 +112,8 @@ class WorkerLink:
         return WorkerFds(output, commands, events, single.reader, batch.reader, pulse, board)
 
     def close(self) -> None:
+        for run in self._lingering.values():
+            run.lingers = False
         self._reader.close()
         self._writer.close()
         self._opened.close()
@@ -293,6 +296,11 @@ class WorkerLink:
             case messages.ResourceChanged():
                 log.note_resource(message)
                 pool.resource_changed(worker, ticket, message)
+            case messages.Lingering(True):
+                self._lingering[ticket] = self._runs[ticket]
+                self._lingering[ticket].lingers = True
+            case messages.Lingering(False):
+                self._lingering.pop(ticket).lingers = False
             case messages.Damaged(damage):
                 pool.damaged(worker, ticket, damage)
             case _:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
-from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS, Damage, Damaged, Logged
+from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS, Damage, Damaged, Lingering, Logged
 from blockhost.ipc.pulse import THREAD_HOLDER
 from blockhost.model.redaction import Redactor
 from blockhost.process import table
@@ -38,6 +38,8 @@ class Owner:
     cancelled = False
     """It was cancelled and has cleaned up, so no more of its work may begin."""
     ended = False
+    is_stuck = False
+    """One of its calls in a thread has gone on for so long after a cancel that it may never end."""
     on_interrupt: Callable[[BaseException], None] | None = None
     _endings: tuple[Callable[[], object], ...] = ()
 
@@ -74,6 +76,9 @@ class Owner:
     def report_damage(self, damage: Damage) -> None:
         """Asks the front to replace the worker, and to name this run's block as the cause."""
         self._uplink.send(Damaged(damage), self.ticket)
+
+    def report_lingering(self, goes_on: bool) -> None:
+        self._uplink.send(Lingering(goes_on), self.ticket)
 
     def warn(self, rest: str) -> None:
         """Writes a sentence about the block to the host's log, once in the worker's life."""
@@ -124,6 +129,11 @@ def acting_owner() -> Owner | None:
 def owners_of_threads() -> list[Owner]:
     """Returns the owner of each living thread that a block has started."""
     return [owner for key, owner in _thread_work.copy().items() if _is_blocks_thread(key)]
+
+
+def owners_of_calls() -> list[Owner]:
+    """Returns the owner of each synchronous run, and of each call that an executor is making."""
+    return [owner for key, owner in _thread_work.copy().items() if not _is_blocks_thread(key)]
 
 
 def _is_blocks_thread(key: object) -> bool:

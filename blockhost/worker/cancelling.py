@@ -19,8 +19,9 @@ from typing import Any
 from blockhost.ipc.messages import Damage
 from blockhost.sdk.resources.live import live
 from blockhost.sdk.run_thread import RunThread, run_threads
-from blockhost.worker.attribution import Owner, current
+from blockhost.worker.attribution import Owner, current, owners_of_calls
 from blockhost.worker.resource_work import is_resource_work
+from blockhost.worker.thread_queue import executor_size
 
 # A cancelled synchronous run waits this long for its step and its `finally` before it reports.
 _STEP_WAIT_SECONDS = 0.2
@@ -70,7 +71,11 @@ class Cancellation:
         if await self._stop_tasks_and_callbacks():
             # One of them may have served a client that other runs share.
             self._owner.report_damage(Damage.TASKS_CANCELLED)
-        self._judge_threads(monotonic() + self._grace * _STEP_GRACES)
+        deadline = monotonic() + self._grace * _STEP_GRACES
+        if self._owner in owners_of_calls():
+            self._owner.report_lingering(True)
+            self._watch_calls(deadline)
+        self._judge_threads(deadline)
 
     async def _stop_tasks_and_callbacks(self) -> bool:
         """Returns whether there was any that did not end by itself."""
@@ -116,6 +121,21 @@ class Cancellation:
     def _stop_waiting_for_steps(self) -> None:
         for thread in self._steps():
             thread.stop_waiting()
+
+    def _watch_calls(self, deadline: float) -> None:
+        """Tells the front when the run's calls in threads have returned, or have had their time.
+
+        The front may keep a worker despite such a call, but not until no thread is left for others.
+        """
+        owner, callers = self._owner, owners_of_calls()
+        if owner in callers:
+            if monotonic() < deadline:
+                self._later(_POLL_SECONDS, functools.partial(self._watch_calls, deadline))
+                return
+            owner.is_stuck = True
+            if 2 * sum(caller.is_stuck for caller in callers) >= executor_size():
+                owner.report_damage(Damage.THREADS_STUCK)
+        owner.report_lingering(False)
 
     def _judge_threads(self, deadline: float) -> None:
         """Asks for a new worker if a thread or a process may be left.

@@ -2,7 +2,9 @@
 
 import http.server
 import json
+import os
 import shutil
+import signal
 import threading
 import time
 
@@ -12,7 +14,7 @@ from blockhost.v1 import blockhost_pb2 as pb
 from tests.support.batches import results, start
 from tests.support.host import Host, Result, cli, frames_of, wait_for
 from tests.support.pages import fenced
-from tests.support.probes import BLOCKS, Running, lines, metric, refusal
+from tests.support.probes import BLOCKS, Running, is_dead, lines, metric, refusal
 from tests.vault.kit import Vault
 
 SOURCE = """
@@ -49,6 +51,27 @@ class Model(GatedBase): pass
 class Keyed(GatedBase):
     class Input(GatedBase.Input):
         credentials: CredentialsMetaInput = CredentialsField()
+
+def infer(given):
+    note(given, "began")
+    while given.gate and not is_open(given):
+        time.sleep(0.02)
+
+@limits(concurrency=1, workers=1)
+class InStep(ProbeBase):
+    def run(self, given, **kwargs):
+        yield "pid", os.getpid()
+        infer(given)
+
+@limits(concurrency=1, workers=1)
+class InThread(ProbeBase):
+    async def run(self, given, **kwargs):
+        yield "pid", os.getpid()
+        await asyncio.to_thread(infer, given)
+
+@limits(workers=1)
+class Hanging(ProbeBase):
+    run = InThread.run
 
 @limits(rate="1/h")
 class Rare(GatedBase): pass
@@ -128,6 +151,32 @@ def test_a_blocks_timeout_counts_from_its_start(host, gate):
     assert (timed_out.code, timed_out.error.block_started, waited.code) == ("TIMEOUT", True, "DONE")
     assert "its block's timeout of 1 s" in timed_out.error.message
     assert host.run("Impatient", {"gate": gate}).code == "TIMEOUT"
+
+
+@pytest.mark.parametrize("block", ["InStep", "InThread"])
+@pytest.mark.parametrize("ending", ["returns", "dies"])
+def test_a_cancelled_run_keeps_its_turn_until_its_thread_ends(host, gate, journal, block, ending):
+    first = Running(host, block, {"gate": gate, "journal": journal})
+    wait_for(lambda: lines(journal))
+    first.call.cancel()
+    wait_for(lambda: metric(host, "blockhost_runs_in_flight") == 0)
+    second = queue(host, block, {"journal": journal})
+    assert (waiting(host, block), lines(journal)) == (1, ["began"])
+    gate.touch() if ending == "returns" else os.kill(first.pid, signal.SIGKILL)
+    assert second.finish().code == "DONE"
+
+
+@pytest.mark.slow
+def test_threads_that_never_return_keep_neither_a_turn_nor_a_groups_worker(folder, gate, journal):
+    with Host(folder, "--workers", 1, "--kill-grace", 0.3) as host:
+        first = Running(host, "InThread", {"gate": gate, "journal": journal})
+        runs = [Running(host, "Hanging", {"gate": gate, "journal": journal}) for _ in range(64)]
+        wait_for(lambda: len(lines(journal)) == 65)
+        for run in [first, *runs]:
+            run.call.cancel()
+        assert host.run("InThread").values == [first.pid]
+        wait_for(lambda: is_dead(runs[0].pid))
+        assert host.run("Hanging").code == "DONE"
 
 
 def test_waiting_runs_never_take_all_slots_and_only_a_start_uses_up_the_rate(host):

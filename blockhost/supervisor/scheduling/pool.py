@@ -41,6 +41,7 @@ _DAMAGE_TEXTS = {
     Damage.SETTING_CHANGED: "changed a setting of the whole process for good",
     Damage.DESCRIPTORS_LEAKED: "leaves files or sockets open after its runs. Close them",
     Damage.THREADS_LEAKED: "leaves threads running after its runs. Join them, or share a pool",
+    Damage.THREADS_STUCK: "hangs in many threads after cancels. Give its blocking calls a timeout",
 }
 
 

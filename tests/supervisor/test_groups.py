@@ -1,5 +1,7 @@
 """Blocks with a limit on their workers."""
 
+import pytest
+
 from blockhost.ipc.messages import Damage
 from tests.supervisor.simulator import Simulator
 
@@ -69,3 +71,17 @@ def test_runs_that_wait_for_a_groups_worker_do_not_keep_an_exclusive_run_from_it
             sim.finish(earlier)
         sim.settle()
     assert sim.begins[exclusive]
+
+
+@pytest.mark.parametrize("damage", [Damage.THREADS_STUCK, Damage.DESCRIPTORS_LEAKED])
+def test_its_only_worker_is_replaced_for_a_leak_even_if_it_is_never_idle(damage):
+    sim = Simulator(groups={("A",): 1})
+    run = sim.begin("A")
+    leaking = run.worker
+    sim.damage(sim.begin("A"), damage)
+    for _ in range(2):
+        run, earlier = sim.submit("A"), run
+        sim.settle()
+        sim.finish(earlier)
+    sim.settle()
+    assert sim.begins[run] and run.worker is not leaking

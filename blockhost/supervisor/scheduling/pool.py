@@ -43,6 +43,7 @@ _DAMAGE_TEXTS = {
     Damage.THREADS_LEAKED: "leaves threads running after its runs. Join them, or share a pool",
     Damage.THREADS_STUCK: "hangs in many threads after cancels. Give its blocking calls a timeout",
 }
+_LEAKS = (Damage.DESCRIPTORS_LEAKED, Damage.THREADS_LEAKED, Damage.THREADS_STUCK)
 
 
 class Pool:
@@ -173,6 +174,8 @@ class Pool:
         worker.apply(Event.DAMAGE)
         if damage is Damage.OUT_OF_MEMORY:
             self._conduct.note_lost_worker(block, text)
+        if damage in _LEAKS and worker.runs_at_leak is None:
+            worker.runs_at_leak = set(worker.runs)
         if worker.runs.keys() - {ticket} and not self.fleet.can_spare(worker):
             return
         self.fleet.retire(worker)
@@ -275,7 +278,10 @@ class Pool:
                 worker.counted_stall = steps
 
     def _retire_if_possible(self, worker: WorkerState) -> None:
-        if worker.phase is Phase.DRAINING or not worker.runs or self.fleet.can_spare(worker):
+        # A leak gets worse until every run fails, and a busy worker may never be empty by chance.
+        is_due = worker.runs_at_leak is not None and worker.runs_at_leak.isdisjoint(worker.runs)
+        is_draining = worker.phase is Phase.DRAINING
+        if is_draining or is_due or not worker.runs or self.fleet.can_spare(worker):
             self.fleet.retire(worker)
 
     # Dead workers.

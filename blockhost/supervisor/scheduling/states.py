@@ -94,6 +94,8 @@ class WorkerState:
         """When its event loop should be free again, judged by the holds of the runs given to it."""
         self.last_booking = 0
         """The ticket of the last of those runs. Once that has left, the loop is free."""
+        self.runs_at_leak: set[int] | None = None
+        """The tickets of the runs that it had when it first reported a leak."""
         self.runs_given = self.runs_finished = 0
         self._enter(State())
 

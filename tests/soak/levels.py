@@ -24,24 +24,28 @@ class Level(NamedTuple):
     descriptors: int
     """Those of all the host's processes, without the ones that a block leaked on purpose."""
     tasks: int
+    worker_tasks: int
     children: int
 
 
-_SLACK = Level(front_mib=30, zygote_mib=5, worker_mib=30, descriptors=2, tasks=2, children=0)
+_SLACK = Level(
+    front_mib=30, zygote_mib=5, worker_mib=30, descriptors=2, tasks=2, worker_tasks=0, children=0
+)
 
 
 def read_level(host):
     """Waits until the host has no runs and no extra workers, and measures it."""
     wait_for(lambda: metric(host, "blockhost_runs_in_flight") == 0, what="all runs to end")
+    (worker_tasks,) = host.run("CountTasks", {"number": 0}).values
     wait_for(
         lambda: metric(host, "blockhost_workers") == WORKERS == len(workers(host)),
         what="the pool to shrink",
     )
     time.sleep(TRIM_SECONDS + 0.5)  # Until then, freed buffers are kept for reuse.
-    return wait_for(lambda: _measure(host))
+    return wait_for(lambda: _measure(host, worker_tasks))
 
 
-def _measure(host):
+def _measure(host, worker_tasks):
     """Returns None if a process ended or closed a descriptor while it was being measured."""
     with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
         front = psutil.Process(host.pid)
@@ -53,6 +57,7 @@ def _measure(host):
             max(map(_mib, workers(host))),
             sum(map(_own_descriptors, [front, *children])),
             int(metric(host, "blockhost_tasks")),
+            worker_tasks,
             len(children),
         )
     return None

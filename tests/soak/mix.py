@@ -65,7 +65,9 @@ _ALWAYS = [
     (10, _SLOW_STEP._replace(timeout=0.1)),
     (10, _BRIEF._replace(timeout=0.05)),
     (20, _LIMITED._replace(timeout=0.03)),
+    (3, Plan("CheckSlowly", {"seconds": 0.15}, timeout=0.1)),
     # Cancels.
+    (1, Plan("CheckSlowly", {"seconds": 0.6}, cancel_after=0.2)),
     (150, TINY._replace(cancel_after=0.005)),
     (200, _WAIT._replace(cancel_after=0.05)),
     (10, Plan("Count", {"count": 5000}, cancel_after=0.02)),

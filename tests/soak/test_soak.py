@@ -26,7 +26,7 @@ def test_a_round_has_as_many_calls_as_asked_and_every_block():
 
 def test_a_leak_is_noticed_and_one_high_reading_is_not():
     def levels(*descriptors):
-        return [Level(50, 40, 50, count, 9, 3) for count in descriptors]
+        return [Level(50, 40, 50, count, 9, 1, 3) for count in descriptors]
 
     assert growth(levels(40, 42, 44)) == ["descriptors grew from 40 to 44"]
     assert growth(levels(40, 40, 40, 40, 40, 90)) == []

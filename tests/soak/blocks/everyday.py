@@ -13,6 +13,8 @@ import time
 import uuid
 from typing import Any
 
+from pydantic import model_validator
+
 from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, SchemaField, limits
 
 FOLDER = os.environ["SOAK_FOLDER"]
@@ -107,6 +109,16 @@ class ImportLazily(SoakBase):
         yield "value", "end"
 
 
+class CheckSlowly(Tiny):
+    """Leaves time for a timeout or a cancel between a worker's taking the run and its start."""
+
+    class Input(SoakBase.Input):
+        @model_validator(mode="after")
+        def take_time(self):
+            time.sleep(self.seconds)
+            return self
+
+
 class Large(SoakBase):
     async def habit(self, given):
         yield "value", given.text * given.count
@@ -172,3 +184,10 @@ class NewInput(Tiny):
 @limits(concurrency=3, rate="200/s", timeout=60)
 class Limited(Count):
     pass
+
+
+class CountTasks(SoakBase):
+    """Measures its worker between rounds. It is not part of the load, so it writes no line."""
+
+    async def run(self, given, **kwargs):
+        yield "value", len(asyncio.all_tasks())

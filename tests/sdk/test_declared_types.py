@@ -158,6 +158,12 @@ def test_a_type_that_admits_the_fields_sends_them(kind):
     assert json.loads(encode(list[kind], [ANN])) == [sent]
 
 
+def test_a_pin_declared_as_any_model_sends_each_model_whole():
+    assert encode(BaseModel, User(name="Bo")) == '{"name":"Bo"}'
+    assert encode(list[BaseModel] | None, [User(name="Bo"), {"n": 1}]) == '[{"name":"Bo"},{"n":1}]'
+    assert encode(User | BaseModel, ANN) == encode(User, ANN)
+
+
 def test_dropped_fields_are_logged_once_without_their_values(caplog):
     encoder = output_encoder(outputs(users=list[User]), True)
     for users in ([User(name="Bo")], [ANN, ANN], [ANN]):

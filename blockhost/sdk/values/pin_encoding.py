@@ -13,6 +13,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import SchemaSerializer
 
 from blockhost.model.text import excerpt
@@ -266,6 +267,8 @@ class PinEncoding:
         return value
 
     def _record(self, node: Node, rules: Rules) -> Encode:
+        if node.get("cls") is BaseModel:  # This declares any model, not one without fields.
+            return self._plain
         if node["type"] == "typed-dict":
             own = self._own_fields(node, rules)
             stand_in = self._stand_in(node, rules)

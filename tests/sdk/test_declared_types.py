@@ -173,6 +173,30 @@ def test_dropped_fields_are_logged_once_without_their_values(caplog):
     assert "canary" not in message
 
 
+@pytest.mark.parametrize(
+    ("kind", "value", "warnings"),
+    [
+        (User, ANN, 1),
+        (list[User | int] | None, [1, User(name="Bo"), ANN, ANN], 1),
+        (dict[str, tuple[int, Reply]], {"k": (1, Reply(user=ANN))}, 1),
+        (RootModel[list[User]], [ANN], 1),
+        (list[User], [User(name="Bo")] * 500 + [ANN, User(name="Cy")], 1),
+        (User, User(name="Bo"), 0),
+        (User | Stored, ANN, 0),
+        (SerializeAsAny[User], ANN, 0),
+        (Annotated[User, Field(exclude=True)], ANN, 0),
+        (Annotated[User, PlainSerializer(lambda user: user.name)], ANN, 0),
+    ],
+)
+def test_fields_dropped_inside_a_model_are_logged_once(caplog, kind, value, warnings):
+    holder = pydantic.create_model("Holder", inner=(kind, ...))
+    encoder = output_encoder(outputs(holder=holder), True)
+    for _ in range(2):
+        encoder.encode("holder", holder(inner=value))
+    assert len(caplog.messages) == warnings
+    assert all("secret, hint" in m and "SerializeAsAny[User]" in m for m in caplog.messages)
+
+
 Cents = Annotated[Decimal, PlainSerializer(lambda d: int(d * 100), return_type=int)]
 Epoch = Annotated[datetime, PlainSerializer(lambda at: at.timestamp())]
 Day = Annotated[datetime, PlainSerializer(lambda at: f"{at:%F}", return_type=str)]

@@ -48,6 +48,7 @@ from blockhost.sdk.values.encoding import (
     overrides_dump,
     wire_serializer,
 )
+from blockhost.sdk.values.nested_subclasses import NestedSubclasses
 from blockhost.sdk.values.not_encodable import NotEncodable, type_name
 from blockhost.sdk.values.scientific import PlainArray
 
@@ -315,7 +316,16 @@ class PinEncoding:
                 self._warn(value, node, [key for key in keys if key not in dumped])
             return self._plain(dumped, depth)
 
-        return encode
+        nested = NestedSubclasses(self._types, node)
+
+        def encode_and_warn(value: Any, depth: int) -> Any:
+            plain = encode(value, depth)
+            for inner, base in nested.find(value):
+                known = {field.name for field in self._types.fields(base)}
+                self._warn(inner, base, [n for n in _field_names(type(inner)) if n not in known])
+            return plain
+
+        return encode_and_warn if nested.are_possible and not overrides_dump(cls) else encode
 
     def _own_fields(self, node: Node, rules: Rules) -> Encode:
         """Encodes a TypedDict, or a dataclass that is not pydantic's."""
@@ -408,6 +418,12 @@ def _allows_extras(record: Node) -> bool:
 def _has_method_serializer(node: Node) -> bool:
     inner = node["schema"] if node["type"] == "default" else node
     return any(n.get("serialization", {}).get("is_field_serializer") for n in (node, inner))
+
+
+def _field_names(record: type) -> list[str]:
+    if hasattr(record, "__pydantic_fields__"):
+        return list(_keys_by_name(record))
+    return [field.name for field in dataclasses.fields(record)]
 
 
 @class_cache

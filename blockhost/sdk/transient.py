@@ -5,6 +5,7 @@ Importing those libraries would slow every worker down, and they may not be inst
 """
 
 import errno
+import re
 import socket
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -41,6 +42,17 @@ _TRANSIENT_ERRNOS = frozenset(
 # AWS reports these with the status 400 or 403.
 _AWS_THROTTLING = ("Throttl", "LimitExceeded", "ThroughputExceeded", "TooManyRequests")
 _AWS_QUOTAS = ("LimitExceeded", "LimitExceededException")
+# PostgreSQL's codes for a failed connection, too many connections, and a server that is restarting.
+_TRANSIENT_SQLSTATES = frozenset({"08000", "08003", "08006", "53300", "57P01", "57P02", "57P03"})
+# libpq reports a failure to connect only as text, and with the same class as a wrong password.
+_TRANSIENT_LIBPQ_TEXT = re.compile(
+    "Connection (refused|reset|timed out)|timeout expired|No route to host|Network is unreachable"
+    "|Temporary failure in name resolution|server closed the connection|EOF detected"
+    "|SSL connection has been closed|the database system is|too many clients"
+    "|remaining connection slots"
+)
+# MySQL's codes for too many connections, a server that is stopping, and a lost connection.
+_TRANSIENT_MYSQL_CODES = frozenset({1040, 1053, 2006, 2013})
 
 # A name with no package matches in every package. The most specific class of an error decides.
 _CLASSES = {
@@ -68,6 +80,7 @@ _CLASSES = {
             "httpx.NetworkError",
             "httpx.RemoteProtocolError",
             "httpx.TimeoutException",
+            "pymongo.ConnectionFailure",
             "requests.ChunkedEncodingError",
             "requests.RetryError",
             "requests.Timeout",
@@ -185,7 +198,7 @@ def _by_class(error: BaseException) -> Verdict | None:
 
 
 def _by_protocol(error: BaseException) -> Verdict | None:
-    """Judges the errors of DNS, SMTP and gRPC, which have codes of their own."""
+    """Judges the errors of DNS, SMTP, gRPC and databases, which have codes of their own."""
     if isinstance(error, socket.gaierror):
         return Verdict(error.errno == socket.EAI_AGAIN)
     names = _class_names(error)
@@ -195,7 +208,20 @@ def _by_protocol(error: BaseException) -> Verdict | None:
         return Verdict(code().name in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED"))
     if replies := _smtp_replies(error, names):
         return Verdict(any(400 <= reply < 500 for reply in replies))
-    return None
+    return _TRANSIENT if _is_database_unavailable(error, names) else None
+
+
+def _is_database_unavailable(error: BaseException, names: list[str]) -> bool:
+    if "pymysql.OperationalError" in names:
+        return bool(error.args) and error.args[0] in _TRANSIENT_MYSQL_CODES
+    uses_libpq = "psycopg.OperationalError" in names or "psycopg2.OperationalError" in names
+    if not (uses_libpq or "asyncpg.PostgresError" in names):
+        return False
+    if state := _attribute(error, "sqlstate") or _attribute(error, "pgcode"):
+        return state in _TRANSIENT_SQLSTATES
+    # The text has a part for each address that was tried. One that refused the login decides.
+    text = str(error)
+    return "authentication failed" not in text and bool(_TRANSIENT_LIBPQ_TEXT.search(text))
 
 
 def _smtp_replies(error: Any, names: list[str]) -> list[int]:

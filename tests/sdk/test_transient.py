@@ -97,6 +97,14 @@ def aws(code):
     return vendor("ClientError", response={"Error": {"Code": code}, "ResponseMetadata": metadata})
 
 
+def driver(name, *args, **attributes):
+    """Returns an error like those that a database's driver was seen to raise."""
+    module, _, kind = name.rpartition(".")
+    return type(kind, (Exception,), {"__module__": module, **attributes})(*args)
+
+
+LIBPQ = 'connection to server at "127.0.0.1", port 5432 failed: '
+NO_LOGIN = f'{LIBPQ}FATAL:  password authentication failed for user "u"'
 RESET = ConnectionResetError("reset")
 NO_SUCH_NAME = socket.gaierror(socket.EAI_NONAME, "unknown")
 
@@ -118,6 +126,12 @@ NO_SUCH_NAME = socket.gaierror(socket.EAI_NONAME, "unknown")
         vendor("Unavailable", code=503, response=None),
         vendor("HttpError", resp=SimpleNamespace(status=500)),
         aws("ThrottlingException"),
+        driver("psycopg.OperationalError", f"{LIBPQ}Connection refused", sqlstate=None),
+        driver("psycopg2.OperationalError", f"{LIBPQ}FATAL:  the database system is starting up"),
+        driver("psycopg2.OperationalError", "terminating connection", pgcode="57P01"),
+        driver("asyncpg.exceptions._base.PostgresError", sqlstate="53300"),
+        driver("pymysql.err.OperationalError", 2013, "Lost connection"),
+        driver("pymongo.errors.ConnectionFailure"),
         caused(RetryableError("the author knows"), NO_SUCH_NAME),
     ],
     ids=repr,
@@ -142,6 +156,11 @@ def test_transient(error):
         vendor("AppError", code=500),
         vendor("Broken", status_code=property(lambda _: 1 / 0)),
         aws("AccessDenied"),
+        driver("psycopg.OperationalError", NO_LOGIN),
+        driver("psycopg.OperationalError", f"{NO_LOGIN}\n{LIBPQ}Connection refused"),
+        driver("psycopg.OperationalError", "a row says Connection refused", sqlstate="54000"),
+        driver("asyncpg.exceptions._base.PostgresError", sqlstate="28P01"),
+        driver("pymysql.err.OperationalError", 1045, "Access denied"),
     ],
     ids=repr,
 )

@@ -42,6 +42,12 @@ OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 # A number, an amount, a date or a time.
 FIGURE = re.compile(r"[^\w]*\d[\d\WTZ]*")
+# An email address, a URL or a truth value, which is no more likely to name a column than a figure.
+FORMAL_VALUE = re.compile(r"[^@\s]+@[^@\s]+|https?://\S+|true|false|yes|no", re.IGNORECASE)
+USUAL_NAME = re.compile(
+    r"(.*[ _-])?(id|name|title|type|status|description|category|code|address|city|country|role)",
+    re.IGNORECASE,
+)
 YEAR = re.compile(r"(19|20)\d\d")
 QUOTED_CELL = re.compile(r'(?<![^,;|\s])"[^"]*(?:""[^"]*)*"(?![^,;|\s])')
 # A comma that is neither inside a number, as in 1,5, nor followed by a space, as in Jan 5, 2026.
@@ -152,14 +158,16 @@ def _layout(
     dialect = _Dialect(given_delimiter or _detect_delimiter(text, header_line, quoting), quoting)
     sample = _sample(text, dialect, header_line or 1)
     if header_line is None:
-        return dialect, sample, _header_line(sample, dialect, bool(given_delimiter))
-    if header_line == 0 and not given_delimiter and _may_be_one_column(sample, dialect.delimiter):
+        header_line = _header_line(sample, dialect, bool(given_delimiter))
+    elif header_line and (not sample or sample[0].line != header_line):
+        raise ValueError(f"header_line is {header_line}, but no row starts on that line")
+    # A header settles the number of columns, unless no row below it has more than one.
+    is_settled = header_line and any(len(record.cells) > 1 for record in sample[1:])
+    if not (given_delimiter or is_settled) and _may_be_one_column(sample, dialect.delimiter):
         raise ValueError(
             f"Only some lines have a {dialect.delimiter!r}, so it may be part of their text. Set "
             "delimiter to it, or for a table of one column to a character that is not in the file"
         )
-    if header_line and (not sample or sample[0].line != header_line):
-        raise ValueError(f"header_line is {header_line}, but no row starts on that line")
     return dialect, sample, header_line
 
 
@@ -372,8 +380,23 @@ def _is_surely_header(sample: list[Record], index: int, is_delimiter: bool, is_p
     if sum(len(record.cells) == 1 for record in below) > len(below) / 2:
         return False
     set_apart = any(_is_set_apart(sample, number) for number in range(1, index + 1))
+    has_names = names_figures or _names_text_columns(sample[index].cells, below)
     # Any one of these signs also turns up in a single column.
-    return sum((names_figures, set_apart, is_delimiter, not is_prose)) >= 2
+    return sum((has_names, set_apart, is_delimiter, not is_prose)) >= 2
+
+
+def _names_text_columns(cells: list[str], below: list[Record]) -> bool:
+    """Returns whether the cells read as the names of columns, unlike the even rows below them."""
+    if not below or any(len(record.cells) != len(cells) for record in below):
+        return False
+    usual = 0
+    for column, name in enumerate(map(str.strip, cells)):
+        values = [record.cells[column].strip() for record in below]
+        is_formal = len(values) > 1 and all(map(FORMAL_VALUE.fullmatch, values))
+        if is_formal and name.isalpha() and not FORMAL_VALUE.fullmatch(name):
+            return True
+        usual += bool(USUAL_NAME.fullmatch(name)) and not any(map(USUAL_NAME.fullmatch, values))
+    return usual >= 2
 
 
 def _is_set_apart(sample: list[Record], index: int) -> bool:

@@ -2,6 +2,7 @@
 
 import array
 import dataclasses
+import email
 import io
 import itertools
 import json
@@ -300,6 +301,7 @@ def labelled(value):
         (labelled(Slotted()), "Slotted", "convert"),
         (labelled(lambda: 1), "function", "convert"),
         (json, "module", "convert"),
+        (email.message_from_string("A: b\n\nbody"), "email.message.Message", "as_string()"),
         (Element("a"), "xml.etree.ElementTree.Element", "convert"),
         (labelled(threading.local()), "_thread._local", "convert"),
         (itertools.repeat(0), "itertools.repeat", "list()"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import sys
 from collections.abc import AsyncIterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from itertools import islice
@@ -32,6 +33,8 @@ def content_of(value: Any) -> dict[Any, Any] | list[Any]:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if is_iterator(value):
         return drain(value)
+    if _is_mail_with_body(value):  # Its keys lead only to its headers.
+        raise no_json_form(value, "yield what its as_string() returns")
     with suppress(TypeError):
         # A database row has keys. So has an XML element, whose content is elsewhere.
         if callable(getattr(value, "keys", None)) and (entries := dict(value)):
@@ -76,6 +79,11 @@ def _shows_its_state(value: object) -> bool:
 
 def _is_file(value: object) -> bool:
     return all(callable(getattr(value, method, None)) for method in ("read", "close"))
+
+
+def _is_mail_with_body(value: Any) -> bool:
+    module = sys.modules.get("email.message")
+    return bool(module and isinstance(value, module.Message) and value.get_payload())
 
 
 def _way_out(value: object) -> str:

@@ -158,3 +158,15 @@ assert encode(list[typing.Any], (types.SimpleNamespace(a={1}),)) == '[{"a":[1]}]
 assert not {"numpy", "pandas"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_table_sends_only_the_columns_that_its_rows_declare(caplog):
+    table = pd.DataFrame({"content": ["a", None], "password_hash": ["canary", "canary"]})
+    assert encode(list[Box], table) == '[{"content":"a"},{"content":null}]'
+    (message,) = caplog.messages
+    assert "password_hash" in message
+
+
+def test_a_missing_cell_that_became_a_bare_nan_is_refused_with_the_way_out():
+    rows = pd.DataFrame({"n": [1.5, None]}).to_dict("records")
+    assert "DataFrame itself" in output_fault(list[dict], rows).message

@@ -185,6 +185,8 @@ def _are_plain(items: list[Any]) -> bool:
 
 def _not_finite(value: object) -> NotEncodable:
     way_out = "yield None for a missing value"
+    if "pandas" in sys.modules:  # `to_dict` and `tolist` turn a missing cell into a bare NaN.
+        way_out += ", or the Series or DataFrame itself, whose missing cells become null"
     return NotEncodable(f"{value} is not a finite number, and JSON has no form for it; {way_out}")
 
 

@@ -203,12 +203,14 @@ class PinEncoding:
         first, others = [self._of(item, rules) for item in first_types], self._of(item_type, rules)
         needs_care = self._needs_care(node)
         is_flat = all(encoder == self._plain for encoder in [*first, others])
-        rows_are_arrays = self._types.unwrapped(item_type)["type"] in ARRAYS
+        row_type = self._types.unwrapped(item_type)
+        rows_are_arrays = row_type["type"] in ARRAYS
 
         def encode(value: Any, depth: int) -> Any:
             if type(value) is not list:
                 if scientific.is_table(value):
-                    value = scientific.table_rows(value, rows_are_arrays)
+                    table = self._declared_columns(value, row_type)
+                    value = scientific.table_rows(table, rows_are_arrays)
                 value = self._opened(value)
                 if type(value) is PlainArray and needs_care:
                     value = value.items
@@ -227,6 +229,16 @@ class PinEncoding:
             return result
 
         return encode
+
+    def _declared_columns(self, table: Any, row: Node) -> Any:
+        """Returns a DataFrame without the columns that the type of its rows does not declare."""
+        is_closed = row["type"] in RECORDS and not (_allows_extras(row) or has_own_serializer(row))
+        fields = self._types.fields(row) if is_closed and table.ndim == 2 else []
+        if not fields:
+            return table
+        sent = {key for f in fields if f.sent_as for key in (f.name, f.read_as, f.sent_as)}
+        self._warn(table, row, [name for name in table.columns if name not in sent])
+        return table.loc[:, [name in sent for name in table.columns]]
 
     def _mapping(self, node: Node, rules: Rules) -> Encode:
         keys, values = (self._of(node.get(k, ANY), rules) for k in ("keys_schema", "values_schema"))

@@ -123,11 +123,12 @@ class BlockServiceStub:
                           not as long as `size` said
       RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
                           quota or disk is full
-      UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+      UNAVAILABLE         draining, too many transfers at once, or the store is
+                          unreachable; retry with backoff
 
     A file expires some time after its last use (an hour by default), but never
     while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-    hosts share a store, only this host knows the file, and only until it stops.
+    hosts share a store, only this host knows the file, and a restart may lose it.
     """
 
     GetFile: grpc.UnaryStreamMultiCallable[
@@ -136,18 +137,19 @@ class BlockServiceStub:
     ]
     """Reads a stored file. The file is whole only if the status is OK. A client that
     stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-    is unknown, expired or deleted, and with UNAVAILABLE if the store is
-    unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-    and with DATA_LOSS if the stored bytes are damaged.
+    is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+    store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+    fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+    other damage, check FileInfo.sha256.
     """
 
     DeleteFile: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.DeleteFileRequest,
         blockhost.v1.blockhost_pb2.DeleteFileResponse,
     ]
-    """Removes a stored file before it expires. Runs that already hold the file can
-    still read it. The refusals are those of GetFile, so deleting a file for the
-    second time gives NOT_FOUND.
+    """Removes a stored file before it expires. A run whose block has begun can still
+    read it. The refusals are those of GetFile, so deleting a file for the second
+    time gives NOT_FOUND.
     """
 
 class BlockServiceAsyncStub:
@@ -215,11 +217,12 @@ class BlockServiceAsyncStub:
                           not as long as `size` said
       RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
                           quota or disk is full
-      UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+      UNAVAILABLE         draining, too many transfers at once, or the store is
+                          unreachable; retry with backoff
 
     A file expires some time after its last use (an hour by default), but never
     while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-    hosts share a store, only this host knows the file, and only until it stops.
+    hosts share a store, only this host knows the file, and a restart may lose it.
     """
 
     GetFile: grpc.aio.UnaryStreamMultiCallable[
@@ -228,18 +231,19 @@ class BlockServiceAsyncStub:
     ]
     """Reads a stored file. The file is whole only if the status is OK. A client that
     stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-    is unknown, expired or deleted, and with UNAVAILABLE if the store is
-    unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-    and with DATA_LOSS if the stored bytes are damaged.
+    is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+    store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+    fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+    other damage, check FileInfo.sha256.
     """
 
     DeleteFile: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.DeleteFileRequest,
         blockhost.v1.blockhost_pb2.DeleteFileResponse,
     ]
-    """Removes a stored file before it expires. Runs that already hold the file can
-    still read it. The refusals are those of GetFile, so deleting a file for the
-    second time gives NOT_FOUND.
+    """Removes a stored file before it expires. A run whose block has begun can still
+    read it. The refusals are those of GetFile, so deleting a file for the second
+    time gives NOT_FOUND.
     """
 
 class BlockServiceServicer(metaclass=abc.ABCMeta):
@@ -319,11 +323,12 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
                               not as long as `size` said
           RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
                               quota or disk is full
-          UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+          UNAVAILABLE         draining, too many transfers at once, or the store is
+                              unreachable; retry with backoff
 
         A file expires some time after its last use (an hour by default), but never
         while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-        hosts share a store, only this host knows the file, and only until it stops.
+        hosts share a store, only this host knows the file, and a restart may lose it.
         """
 
     @abc.abstractmethod
@@ -334,9 +339,10 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[blockhost.v1.blockhost_pb2.GetFileResponse], collections.abc.AsyncIterator[blockhost.v1.blockhost_pb2.GetFileResponse]]:
         """Reads a stored file. The file is whole only if the status is OK. A client that
         stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-        is unknown, expired or deleted, and with UNAVAILABLE if the store is
-        unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-        and with DATA_LOSS if the stored bytes are damaged.
+        is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+        store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+        fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+        other damage, check FileInfo.sha256.
         """
 
     @abc.abstractmethod
@@ -345,9 +351,9 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.DeleteFileRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.DeleteFileResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.DeleteFileResponse]]:
-        """Removes a stored file before it expires. Runs that already hold the file can
-        still read it. The refusals are those of GetFile, so deleting a file for the
-        second time gives NOT_FOUND.
+        """Removes a stored file before it expires. A run whose block has begun can still
+        read it. The refusals are those of GetFile, so deleting a file for the second
+        time gives NOT_FOUND.
         """
 
 def add_BlockServiceServicer_to_server(servicer: BlockServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -111,21 +111,23 @@ type BlockServiceClient interface {
 	//	                    not as long as `size` said
 	//	RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
 	//	                    quota or disk is full
-	//	UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+	//	UNAVAILABLE         draining, too many transfers at once, or the store is
+	//	                    unreachable; retry with backoff
 	//
 	// A file expires some time after its last use (an hour by default), but never
 	// while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-	// hosts share a store, only this host knows the file, and only until it stops.
+	// hosts share a store, only this host knows the file, and a restart may lose it.
 	PutFile(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PutFileRequest, PutFileResponse], error)
 	// Reads a stored file. The file is whole only if the status is OK. A client that
 	// stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-	// is unknown, expired or deleted, and with UNAVAILABLE if the store is
-	// unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-	// and with DATA_LOSS if the stored bytes are damaged.
+	// is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+	// store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+	// fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+	// other damage, check FileInfo.sha256.
 	GetFile(ctx context.Context, in *GetFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetFileResponse], error)
-	// Removes a stored file before it expires. Runs that already hold the file can
-	// still read it. The refusals are those of GetFile, so deleting a file for the
-	// second time gives NOT_FOUND.
+	// Removes a stored file before it expires. A run whose block has begun can still
+	// read it. The refusals are those of GetFile, so deleting a file for the second
+	// time gives NOT_FOUND.
 	DeleteFile(ctx context.Context, in *DeleteFileRequest, opts ...grpc.CallOption) (*DeleteFileResponse, error)
 }
 
@@ -288,21 +290,23 @@ type BlockServiceServer interface {
 	//	                    not as long as `size` said
 	//	RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
 	//	                    quota or disk is full
-	//	UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+	//	UNAVAILABLE         draining, too many transfers at once, or the store is
+	//	                    unreachable; retry with backoff
 	//
 	// A file expires some time after its last use (an hour by default), but never
 	// while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-	// hosts share a store, only this host knows the file, and only until it stops.
+	// hosts share a store, only this host knows the file, and a restart may lose it.
 	PutFile(grpc.ClientStreamingServer[PutFileRequest, PutFileResponse]) error
 	// Reads a stored file. The file is whole only if the status is OK. A client that
 	// stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-	// is unknown, expired or deleted, and with UNAVAILABLE if the store is
-	// unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-	// and with DATA_LOSS if the stored bytes are damaged.
+	// is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+	// store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+	// fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+	// other damage, check FileInfo.sha256.
 	GetFile(*GetFileRequest, grpc.ServerStreamingServer[GetFileResponse]) error
-	// Removes a stored file before it expires. Runs that already hold the file can
-	// still read it. The refusals are those of GetFile, so deleting a file for the
-	// second time gives NOT_FOUND.
+	// Removes a stored file before it expires. A run whose block has begun can still
+	// read it. The refusals are those of GetFile, so deleting a file for the second
+	// time gives NOT_FOUND.
 	DeleteFile(context.Context, *DeleteFileRequest) (*DeleteFileResponse, error)
 	mustEmbedUnimplementedBlockServiceServer()
 }

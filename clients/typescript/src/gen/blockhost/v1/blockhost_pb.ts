@@ -1831,11 +1831,12 @@ export const BlockService: GenService<{
    *                       not as long as `size` said
    *   RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
    *                       quota or disk is full
-   *   UNAVAILABLE         draining, or the store is unreachable; retry with backoff
+   *   UNAVAILABLE         draining, too many transfers at once, or the store is
+   *                       unreachable; retry with backoff
    *
    * A file expires some time after its last use (an hour by default), but never
    * while a run holds it. Storing it, GetFile and a run all count as uses. Unless
-   * hosts share a store, only this host knows the file, and only until it stops.
+   * hosts share a store, only this host knows the file, and a restart may lose it.
    *
    * @generated from rpc blockhost.v1.BlockService.PutFile
    */
@@ -1847,9 +1848,10 @@ export const BlockService: GenService<{
   /**
    * Reads a stored file. The file is whole only if the status is OK. A client that
    * stops reading pauses the stream. It is refused with NOT_FOUND if the reference
-   * is unknown, expired or deleted, and with UNAVAILABLE if the store is
-   * unreachable. A stream that has begun ends with UNAVAILABLE if the store fails,
-   * and with DATA_LOSS if the stored bytes are damaged.
+   * is unknown, expired or deleted, and with UNAVAILABLE if the host is busy or the
+   * store is unreachable. A stream that has begun ends with UNAVAILABLE if the store
+   * fails. DATA_LOSS says that the stored bytes have the wrong length. To detect
+   * other damage, check FileInfo.sha256.
    *
    * @generated from rpc blockhost.v1.BlockService.GetFile
    */
@@ -1859,9 +1861,9 @@ export const BlockService: GenService<{
     output: typeof GetFileResponseSchema;
   },
   /**
-   * Removes a stored file before it expires. Runs that already hold the file can
-   * still read it. The refusals are those of GetFile, so deleting a file for the
-   * second time gives NOT_FOUND.
+   * Removes a stored file before it expires. A run whose block has begun can still
+   * read it. The refusals are those of GetFile, so deleting a file for the second
+   * time gives NOT_FOUND.
    *
    * @generated from rpc blockhost.v1.BlockService.DeleteFile
    */

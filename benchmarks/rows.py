@@ -50,6 +50,11 @@ ROWS: dict[str, dict[str, Case]] = {
         for size in (1, 10, 16)
         for s in (HOST, FASTAPI)
     },
+    "files": {
+        f"{s.kind} {size} MB": Case(s, "file", size * 1_000_000, method="once")
+        for size in (100, 1000)
+        for s in (HOST, FASTAPI)
+    },
     "cpu": {"2 workers": _spin("2"), "1 worker": _spin("1")},
     "start": {s.kind: Case(s, "starter", method="start") for s in (Server("blockhost"), FASTAPI)},
     "memory": {
@@ -79,6 +84,7 @@ def _large(size: int) -> Target:
 
 
 _TINY, _ALONE = "Tiny run, 32 at once: CPU", "Tiny run, one at a time: latency"
+_FILE = "1 GB file in and out: CPU"
 TARGETS = {
     "tiny-floor": Target(_TINY, "tiny", "cpu_us", "floor", "at most", 1.35),
     "tiny-mcp": Target(_TINY, "tiny", "cpu_us", "mcp", "cheaper", 1.7),
@@ -104,6 +110,12 @@ TARGETS = {
     # the CPU's caches and 10 MB does not.
     "scaling": Target(
         "10 MB echoed: CPU", "large", "cpu_us", "blockhost 1 MB", "at most", 13, "blockhost 10 MB"
+    ),
+    "files": Target(
+        _FILE, "files", "cpu_us", "fastapi 1000 MB", "at most", 1.5, "blockhost 1000 MB"
+    ),
+    "files-scaling": Target(
+        _FILE, "files", "cpu_us", "blockhost 100 MB", "at most", 12, "blockhost 1000 MB"
     ),
     "cpu": Target(
         "CPU-bound, 2 workers: runs", "cpu", "per_second", "1 worker", "at least", 1.7, "2 workers"

@@ -9,6 +9,7 @@ from blockhost import (
     BlockSchemaOutput,
     CredentialsField,
     CredentialsMetaInput,
+    File,
     SchemaField,
 )
 
@@ -138,3 +139,22 @@ class SpinBlock(Block):
 
     async def run(self, input_data, **kwargs):
         yield "total", sum(n * n for n in range(input_data.count))
+
+
+class FileBlock(Block):
+    class Input(BlockSchemaInput):
+        file: File = SchemaField(description="Any file.")
+
+    class Output(BlockSchemaOutput):
+        file: File = SchemaField(description="The same file.")
+
+    def __init__(self):
+        super().__init__(
+            id="0b0c5a52-6f0e-4a53-9d57-6f1b1c7a0020",
+            description="Passes a file on.",
+            input_schema=self.Input,
+            output_schema=self.Output,
+        )
+
+    async def run(self, input_data, **kwargs):
+        yield "file", input_data.file

@@ -3,7 +3,7 @@ module load
 go 1.26.0
 
 require (
-	google.golang.org/grpc v1.86.0 // indirect
+	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12 // indirect
 )
 

@@ -23,8 +23,8 @@ import (
 var (
 	kind        = flag.String("server", "blockhost", "what answers: blockhost, floor, fastapi or mcp")
 	address     = flag.String("address", "127.0.0.1:50051", "host:port, or unix:PATH for blockhost")
-	workName    = flag.String("work", "tiny", "tiny, keyed, count, stamp, batch, echo, spin, starter, or whole (fastapi)")
-	size        = flag.Int("size", 1, "values (count, stamp), runs (batch), bytes (echo) or squares (spin)")
+	workName    = flag.String("work", "tiny", "tiny, keyed, count, stamp, batch, echo, file, spin, starter, or whole (fastapi)")
+	size        = flag.Int("size", 1, "values (count, stamp), runs (batch), bytes (echo, file) or squares (spin)")
 	concurrency = flag.Int("concurrency", 1, "calls at once")
 	seconds     = flag.Float64("seconds", 1, "how long to start calls for; each caller makes at least one")
 	warmUp      = flag.Float64("warm-up", 0.25, "seconds of calls that are checked but not counted")

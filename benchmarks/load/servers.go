@@ -13,7 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"blockhost"
+	"blockhost/blockhostv1"
 )
 
 type call struct {
@@ -31,8 +35,12 @@ func connect(kind, address string, callers int) (server, error) {
 	web := httpServer{&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}, "http://" + address}
 	switch kind {
 	case "blockhost", "floor":
+		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		if err != nil {
+			return nil, err
+		}
 		client, err := blockhost.Connect(address, blockhost.WithRetries(0))
-		return grpcServer{client}, err
+		return grpcServer{client, blockhostv1.NewBlockServiceClient(conn)}, err
 	case "fastapi":
 		return ndjsonServer{web}, nil
 	case "mcp":
@@ -41,7 +49,11 @@ func connect(kind, address string, callers int) (server, error) {
 	return nil, fmt.Errorf("there is no server named %q; see -help", kind)
 }
 
-type grpcServer struct{ client *blockhost.Client }
+type grpcServer struct {
+	client *blockhost.Client
+	// Files use the plain stub, since the client's hashing would take a core from the server.
+	stub blockhostv1.BlockServiceClient
+}
 
 func (s grpcServer) run(ctx context.Context, request call, emit func(output) error) error {
 	message := blockhost.Request{Block: request.block, Input: request.input, Credentials: request.credentials}

@@ -59,6 +59,8 @@ func newWork(name string, size int, target server) (work, error) {
 	case "echo":
 		text := prose(size)
 		return fixed("EchoBlock", `{"text":`+text+`}`, output{"text", []byte(text)}), nil
+	case "file":
+		return fileWork(target, size)
 	case "spin":
 		total := 0
 		for n := range size {

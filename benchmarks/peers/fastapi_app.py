@@ -4,11 +4,14 @@ It builds its own StreamingResponse, which costs less than FastAPI's generator e
 encodes with pydantic's Rust encoder. It does not check its outputs.
 """
 
+import hashlib
+import os
 import time
+import uuid
 from typing import Any
 
-from fastapi import FastAPI
-from fastapi.responses import Response, StreamingResponse
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, Response, StreamingResponse
 from pydantic import BaseModel
 from pydantic_core import to_json
 
@@ -95,3 +98,24 @@ async def step(data: Step):
             yield line("index", index)
 
     return ndjson(lines())
+
+
+@app.post("/files")
+async def put_file(request: Request):
+    """Streams a raw body to disk, which costs much less than a multipart UploadFile."""
+    ref, digest = uuid.uuid4(), hashlib.sha256()
+    with open(str(ref), "wb") as file:
+        async for piece in request.stream():
+            digest.update(piece)
+            file.write(piece)
+    return {"ref": ref, "sha256": digest.hexdigest()}
+
+
+@app.get("/files/{ref}")
+async def get_file(ref: uuid.UUID):
+    return FileResponse(str(ref))
+
+
+@app.delete("/files/{ref}")
+async def delete_file(ref: uuid.UUID):
+    os.unlink(str(ref))

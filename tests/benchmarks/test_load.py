@@ -32,7 +32,7 @@ def load(generator, address, *flags):
 
 def test_every_work_is_answered_and_sampled(generator):
     host = Server("blockhost", (BLOCKS, "--workers", "1"), vault=True)
-    works = ("tiny", "keyed", "count", "batch", "echo", "spin")
+    works = ("tiny", "keyed", "count", "batch", "echo", "file", "spin")
     cases = {work: Case(host, work, size=200, concurrency=2) for work in works}
     cases["stamp"] = Case(host, "stamp", size=5, method="once")
     cases["floor"] = ROWS["latency"]["floor"]
@@ -55,12 +55,13 @@ def test_a_wrong_block_fails_the_run(generator, tmp_path):
         ("item in range(input_data.count)", "item in range(input_data.count - 1)"),
         ('"text", input_data.text', '"text", input_data.text[:-1] + "!"'),
         ("n * n", "n"),
+        ('"file", input_data.file', '"file", File.from_bytes(input_data.file.open().read()[::-1])'),
     ]:
         assert right in source
         source = source.replace(right, wrong)
     (tmp_path / "wrong.py").write_text(source)
     with Host(tmp_path, "--workers", 1) as host:
-        for work in ("batch", "count", "echo", "spin"):
+        for work in ("batch", "count", "echo", "file", "spin"):
             done = load(generator, host.address, "-work", work, "-size=500")
             assert (done.returncode, done.stdout) == (1, "")
             assert f"{work} on blockhost: wrong answer" in done.stderr

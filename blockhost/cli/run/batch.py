@@ -13,6 +13,7 @@ from blockhost.cli.run.batch_inputs import Line, inputs_of
 from blockhost.cli.run.results import batch_line
 
 if TYPE_CHECKING:
+    from blockhost.cli.run.files import RunFiles
     from blockhost.client import BatchResult, Client, RunOptions
 
 # A long file is sent as several calls, each well inside the host's limits.
@@ -38,21 +39,29 @@ def _mark(error: UnicodeError) -> tuple[str, int]:
 
 
 def run_batch(
-    client: "Client", block: str, file: TextIO, concurrency: int, options: "RunOptions"
+    client: "Client",
+    block: str,
+    file: TextIO,
+    concurrency: int,
+    options: "RunOptions",
+    files: "RunFiles",
 ) -> None:
     done = failed = 0
     first_failure = advice = ""
-    with _progress(block, file) as advance:
+    with _progress(block, file) as advance, contextlib.ExitStack() as cleanup:
+        cleanup.callback(files.delete_sent)
         for lines in _calls(file):
-            items = client.batch(block, [t for _, t in lines], concurrency=concurrency, **options)
+            inputs = [_with_files(line, files) for line in lines]
+            items = client.batch(block, inputs, concurrency=concurrency, **options)
             for item in _in_order(items, advance):
                 number, text = lines[item.index]
-                print(batch_line(item, done + item.index, number), flush=True)
+                print(batch_line(item, done + item.index, number, files.save), flush=True)
                 if item.error:
                     failed += 1
                     if not first_failure:
                         first_failure, advice = f"line {number}: {item.error}", likely_mistake(text)
             done += len(lines)
+            files.delete_sent()
     if failed:
         raise UserError(
             f"{failed:,} of {done:,} runs failed, the first on {first_failure}",
@@ -60,6 +69,15 @@ def run_batch(
         )
     if not done:
         print("blockhost: warning: the batch has no inputs", file=sys.stderr)
+
+
+def _with_files(line: Line, files: "RunFiles") -> str:
+    number, text = line
+    try:
+        return files.send(text)
+    except ConfigError as error:
+        print(f"blockhost: warning: line {number}: {error.message}", file=sys.stderr)
+        return text  # The host finds no file in it, so only this item fails.
 
 
 def _calls(file: TextIO) -> Iterator[list[Line]]:

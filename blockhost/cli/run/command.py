@@ -15,12 +15,13 @@ from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import decode_text
 from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.messages import plain
-from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
+from blockhost.cli.parameters import DURATION, FILE, TEXT, is_flag, json_option
 from blockhost.cli.pasted import likely_mistake, unwrapped
-from blockhost.cli.run.results import error_object, output_fields
+from blockhost.cli.run.results import error_object, output_fields, with_paths
 from blockhost.cli.vault.options import vault_options
 
 if TYPE_CHECKING:
+    from blockhost.cli.run.files import RunFiles
     from blockhost.client import Client, Log, RunOptions
 
 _HINTS = {
@@ -64,6 +65,10 @@ _PRIVATE_HOST_FLAGS = {
     metavar="N",
     help="Items of a batch at once; 0 lets the host choose.",
 )
+@click.option(
+    "--output-dir", type=FILE, default=".", metavar="DIR", help="Where output files are saved."
+)
+@click.option("--no-save", is_flag=True, help="Leave output files on the host of --connect.")
 @click.option("-v", "--verbose", is_flag=True, help="Show debug lines and tracebacks.")
 @json_option
 @vault_options
@@ -75,6 +80,7 @@ def run(
 
     BLOCK is a name or an id. JSON is the input: an object, @FILE, or - for standard input.
     With --batch, the output is one JSON line for each input, in the same order.
+    For an input that is a file, give the path of a local file. Output files are saved.
 
     Without --connect, the block runs in a private host that serves --blocks.
     """
@@ -82,18 +88,28 @@ def run(
         raise ConfigError("both JSON and --batch were given", "put the inputs in the file")
     if location.connection.connect:
         _refuse_private_host_flags()
+    elif flags["no_save"]:
+        raise ConfigError("--no-save needs --connect", "a private host's files end with it")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Values are JSON, whatever the locale.
     options = _options(flags, logs=not flags["verbose"] or bool(location.connection.connect))
+    folder = None if flags["no_save"] else flags["output_dir"]
+    from blockhost.cli.run.files import RunFiles
+
     if batch:
         from blockhost.cli.run.batch import open_lines, run_batch
 
         with open_lines(batch) as lines, location.client(_serve_args(flags, batch=True)) as client:
-            run_batch(client, block, lines, flags["concurrency"], options)
+            files = RunFiles(client, block, folder, show_bars=False)
+            run_batch(client, block, lines, flags["concurrency"], options, files)
     else:
         text = unwrapped(_input_text(input_json))
         with location.client(_serve_args(flags, batch=False)) as client:
-            _run_once(location, client, block, text, options, flags["as_json"])
+            files = RunFiles(client, block, folder, show_bars=True)
+            try:
+                _run_once(location, client, block, text, options, flags["as_json"], files)
+            finally:
+                files.delete_sent()
 
 
 def _refuse_private_host_flags() -> None:
@@ -109,16 +125,18 @@ def _run_once(
     text: str,
     options: "RunOptions",
     as_json: bool,
+    files: "RunFiles",
 ) -> None:
     from blockhost.client import RunError
 
-    stream = client.stream(block, text, **options)
+    stream = client.stream(block, files.send(text), **options)
     try:
         for output in stream:
+            saved = files.save(output)
             if as_json:
-                click.echo(f'{{"type":"output",{output_fields(output)}}}')
+                click.echo(f'{{"type":"output",{output_fields(output, saved)}}}')
             else:
-                click.echo(f"{click.style(output.name, bold=True)}: {output.json}")
+                click.echo(f"{click.style(output.name, bold=True)}: {with_paths(output, saved)}")
     except RunError as error:
         if as_json:
             click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))

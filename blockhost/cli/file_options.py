@@ -11,17 +11,16 @@ from blockhost.cli.parameters import DURATION, FILE, SIZE, combine, option
 if TYPE_CHECKING:
     from blockhost.host.settings import FileSettings
 
-file_root_option = option(
-    "--file-root",
-    "Let inputs name files below this folder by file:// URLs. Repeatable.",
-    multiple=True,
-    metavar="DIR",
-)
 file_options = combine(
     option("--scratch-dir", "Where files go.", type=FILE, metavar="DIR"),
     option("--file-ttl", "How long unused files are kept.", type=DURATION, default="1h"),
     option("--file-store", "Keep stored files in s3://BUCKET/PREFIX.", metavar="URL"),
-    file_root_option,
+    option(
+        "--file-root",
+        "Let inputs name files below this folder by file:// URLs. Repeatable.",
+        multiple=True,
+        metavar="DIR",
+    ),
     option("--max-file-size", "The largest file.", type=SIZE, default="10GiB"),
     option("--max-file-storage", "The most bytes of stored files.", type=SIZE),
 )

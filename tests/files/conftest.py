@@ -10,6 +10,13 @@ class Site(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.visits += 1
         last = self.path.partition("?")[0].rpartition("/")[2]
+        if last == "silent":
+            self.rfile.read(1)  # This returns when the host hangs up.
+            self.server.hang_ups += 1
+            return
+        if last == "garbled":
+            self.wfile.write(b"this is not HTTP\r\n\r\n")
+            return
         self.send_response(int(last) if last.isdigit() else 200)
         self.send_header("Content-Type", "application/pdf")
         self.send_header("Retry-After", "3600")
@@ -22,7 +29,8 @@ class Site(BaseHTTPRequestHandler):
 
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
-        server.visits, server.address = 0, f"127.0.0.1:{server.server_port}"
+        server.visits = server.hang_ups = 0
+        server.address = f"127.0.0.1:{server.server_port}"
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server

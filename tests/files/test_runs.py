@@ -69,10 +69,21 @@ def test_a_url(client, allowed_site):
     )
     message = complaint(client, f"{site}/404?signature=hidden")
     assert f"{site}/404" in message and "HTTP 404" in message and "hidden" not in message
+    assert "hidden" not in complaint(client, f"{site}/garbled?signature=hidden")
     assert not failed("INVALID_INPUT", client, "Inspect", {"file": f"{site}/404"}).retryable
     assert failed("INVALID_INPUT", client, "Inspect", {"file": f"{site}/503"}).retryable
     error = failed("RESOURCE_LIMIT", client, "Inspect", {"file": f"{site}/huge"})
     assert "--max-file-size" in error.message
+
+
+def test_a_cancel_or_a_timeout_stops_a_fetch_before_the_block_starts(host, allowed_site):
+    data, visits = {"file": f"http://{allowed_site.address}/silent"}, allowed_site.visits
+    call = host.start("Inspect", data)
+    wait_for(lambda: allowed_site.visits > visits)
+    call.cancel()
+    wait_for(lambda: allowed_site.hang_ups)
+    result = host.run("Inspect", data, timeout=0.2)
+    assert (result.code, result.error.block_started) == ("TIMEOUT", False)
 
 
 def test_a_url_passes_the_address_guard(client, other_site):

@@ -11,7 +11,7 @@ from blockhost.model.run import Refusal, RefusalReason
 from blockhost.process.copying import PIECE_BYTES
 from blockhost.storage.files import errors
 from blockhost.storage.files.backend import Reader
-from blockhost.storage.files.store import FileStore, NewFile, explained
+from blockhost.storage.files.store import FileStore, NewFile, explained, require_reference
 
 # Smaller pieces are joined first, since handing one to a thread costs more than writing it.
 _LEAST_WRITE_BYTES = 256 * 1024
@@ -109,6 +109,7 @@ class Upload(_Transfer):
 class Download(_Transfer):
     def __init__(self, store: FileStore, ref: str, threads: Executor) -> None:
         super().__init__(threads)
+        require_reference(ref)
         store.ledger.hold(ref)
         self._store, self._ref = store, ref
         self._reader: Reader | None = None

@@ -158,7 +158,9 @@ class File(WireFile):
     def _here(self) -> Self:
         if self._path is None and self._data is None:
             self._is_missed = True
-            raise ValueError("this file has not been fetched; only a run's input is")
+            raise ValueError(
+                "only a run fetches a file that text names; here, give a File or a Path"
+            )
         return self
 
     @classmethod

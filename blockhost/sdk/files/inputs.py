@@ -7,6 +7,7 @@ at an empty one, or if a file could not be had, so that the violation gets its p
 
 import asyncio
 import errno
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -20,6 +21,8 @@ from blockhost.sdk.transient import verdict_on
 T = TypeVar("T")
 
 _AT_ONCE = 8
+# An HTTP client's errors may quote the URL, whose query may be a signature.
+_QUERY = re.compile(r"\?[^\s']+")
 # A validator that makes a new file each time it runs would otherwise be run for ever.
 _MAX_ROUNDS = 8
 
@@ -104,7 +107,7 @@ class _Intake:
                 return Failure(ErrorCode.RESOURCE_LIMIT, f"cannot fetch {shown}: {error}")
             else:
                 cause = str(error) if hasattr(error, "status_code") else message_of(error)
-                self._problems[key] = f"cannot fetch {shown}: {cause}"
+                self._problems[key] = f"cannot fetch {shown}: {_QUERY.sub('', cause)}"
                 self.may_work_later |= verdict_on(error).retryable
         return None
 

@@ -82,7 +82,8 @@ class S3Backend:
 
     @_translated()
     def duplicate(self, name: str, new_name: str) -> None:
-        self._client.copy(self._object(name), **self._object(new_name), Config=_TRANSFER)
+        # This fails above 5 GB. Copying in parts would not, but only some servers get that right.
+        self._client.copy_object(**self._object(new_name), CopySource=self._object(name))
 
     @_translated()
     def open(self, name: str) -> "_Body":
@@ -127,11 +128,18 @@ class S3Backend:
         self._tidied_at = time.monotonic()
         for page in self._pages("list_multipart_uploads"):
             for upload in page.get("Uploads", ()):
-                name, began = upload["Key"].removeprefix(self._prefix), upload.get("Initiated")
-                if is_reference(name) and began and _age(page, began) > _ABANDONED_SECONDS:
-                    self._client.abort_multipart_upload(
-                        **self._object(name), UploadId=upload["UploadId"]
-                    )
+                name = upload["Key"].removeprefix(self._prefix)
+                if is_reference(name):
+                    with contextlib.suppress(self._client.exceptions.NoSuchUpload):
+                        self._abort_if_abandoned(name, upload["UploadId"], upload.get("Initiated"))
+
+    def _abort_if_abandoned(self, name: str, upload_id: str, began: Any) -> None:
+        upload = {**self._object(name), "UploadId": upload_id}
+        answer = self._client.list_parts(**upload, MaxParts=1)
+        # Some servers do not say when an upload began, but its first part is nearly as old.
+        began = began or next((part["LastModified"] for part in answer.get("Parts", ())), None)
+        if began and _age(answer, began) > _ABANDONED_SECONDS:
+            self._client.abort_multipart_upload(**upload)
 
     def _pages(self, operation: str) -> Any:
         paginator = self._client.get_paginator(operation)

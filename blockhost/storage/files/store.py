@@ -49,6 +49,12 @@ def explained() -> Iterator[None]:
         raise StoreUnreachable(f"the host's disk failed: {error.strerror or error}") from None
 
 
+def require_reference(text: str) -> None:
+    """Raises NoSuchFile for any other text, which keeps it out of every path and key."""
+    if not is_reference(text):
+        raise NoSuchFile(text)
+
+
 class FileStore:
     """Its methods raise FileError. Hold a file in `ledger` for as long as it is in use."""
 
@@ -98,9 +104,10 @@ class FileStore:
     def find(self, ref: str) -> FileInfo:
         """Describes the file, which counts as a use."""
         with self._existing(ref):
-            self.backend.touch(ref + _RECORD)
             with contextlib.closing(self.backend.open(ref + _RECORD)) as reader:
                 text = b"".join(iter(lambda: reader.read(65536), b""))
+            # This comes second, since not every S3 server says that a touched object is missing.
+            self.backend.touch(ref + _RECORD)
         try:
             record = msgspec.json.decode(text, type=_Record)
         except msgspec.DecodeError:
@@ -130,7 +137,8 @@ class FileStore:
             self.write_record(info)
         except BaseException as error:
             self.discard(info.ref)
-            if isinstance(error, OSError):  # The original is gone, or the disk has no hard links.
+            # The original may be gone, or the backend may be unable to copy it.
+            if isinstance(error, OSError | StoreUnreachable):
                 return False
             raise
         return True
@@ -192,8 +200,7 @@ class FileStore:
 
     @contextlib.contextmanager
     def _existing(self, ref: str) -> Iterator[None]:
-        if not is_reference(ref):  # This check keeps a caller's text out of every path and key.
-            raise NoSuchFile(ref)
+        require_reference(ref)
         try:
             yield
         except (FileNotFoundError, ScratchUnavailable):

@@ -101,6 +101,8 @@ def _credential(field: "pb.CredentialField") -> tuple[str, ...]:
 
 
 def _type(schema: Any) -> str:
+    from blockhost.model.files import FORMAT
+
     if not isinstance(schema, dict):
         return "any"
     if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
@@ -112,6 +114,8 @@ def _type(schema: Any) -> str:
         return f"list of {_type(schema.get('items'))}"
     if schema.get("contentEncoding"):
         return "base64"
+    if schema.get("format") == FORMAT:
+        return "file"
     return str(schema.get("type", "object" if "$ref" in schema else "any"))
 
 

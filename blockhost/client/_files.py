@@ -61,17 +61,25 @@ async def async_put(
     while True:
         call, messages = rpc(timeout=attempts.time_left(), metadata=metadata), upload.messages()
         try:
-            # A write fails once the host has ended the call, and the status then says why.
-            with contextlib.suppress(asyncio.InvalidStateError, grpc.RpcError):
-                while (message := await asyncio.to_thread(next, messages, None)) is not None:
-                    await outcome_of(call.write(message))
-                await outcome_of(call.done_writing())
+            await outcome_of(_send(call, messages))
             response: pb.PutFileResponse = await outcome_of(call)
             return response.file
         except grpc.RpcError as error:
             await asyncio.sleep(await asyncio.to_thread(_pause_to_repeat, upload, attempts, error))
         finally:
             call.cancel()
+
+
+async def _send(call: Any, messages: Iterator[pb.PutFileRequest]) -> None:
+    """Sends the messages, or stops early once the host has ended the call."""
+    await call.wait_for_connection()
+    with contextlib.suppress(grpc.aio.InternalError):
+        while (message := await asyncio.to_thread(next, messages, None)) is not None:
+            if call.done():
+                return
+            # If `call.write` fails, it replaces the host's status with INTERNAL.
+            await call._cython_call.send_serialized_message(message.SerializeToString())
+        await call.done_writing()
 
 
 def _pause_to_repeat(upload: Upload, attempts: Attempts, error: grpc.RpcError) -> float:

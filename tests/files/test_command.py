@@ -65,6 +65,10 @@ def test_numbers_stay_exact_beside_a_file(host, tmp_path):
     assert json.loads(sent)["file"] not in on_disk(host.scratch)
 
 
+def test_show_calls_a_file_a_file(host):
+    assert "file | null" in cli("show", "Nest", "--connect", host.address).stdout
+
+
 def test_outputs_can_stay_on_the_host(host, tmp_path):
     done = run(host, tmp_path, "Make", {"do": "bytes"}, "--no-save")
     assert read(host.client, json.loads(done.stdout.removeprefix("file: "))) == b"xxx"

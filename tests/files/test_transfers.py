@@ -155,10 +155,10 @@ async def test_the_asyncio_client(host, tmp_path):
         await client.delete_file(info)
         with pytest.raises(CallError, match="NOT_FOUND"):
             await client.get_file(info, tmp_path / "out")
-        before = set(on_disk(host.scratch))
-        for _ in range(5):
+        before, too_large = set(on_disk(host.scratch)), bytes(9 * MIB)
+        for _ in range(100):
             with pytest.raises(CallError, match="--max-file-size") as caught:
-                await client.put_file(bytes(9 * MIB))
+                await client.put_file(too_large)
             assert caught.value.refused
         with pytest.raises(OSError, match="the source broke"):
             await client.put_file(Breaking())

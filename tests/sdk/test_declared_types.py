@@ -198,6 +198,19 @@ def test_fields_dropped_inside_a_model_are_logged_once(caplog, kind, value, warn
     assert all("secret, hint" in m and "SerializeAsAny[User]" in m for m in caplog.messages)
 
 
+def test_the_search_for_dropped_fields_does_not_compute_a_field_again():
+    counter = itertools.count()
+
+    class Numbered(Reply):
+        @computed_field
+        @property
+        def number(self) -> int:
+            return next(counter)
+
+    encode(Numbered, Numbered(user=ANN))
+    assert next(counter) == 1
+
+
 Cents = Annotated[Decimal, PlainSerializer(lambda d: int(d * 100), return_type=int)]
 Epoch = Annotated[datetime, PlainSerializer(lambda at: at.timestamp())]
 Day = Annotated[datetime, PlainSerializer(lambda at: f"{at:%F}", return_type=str)]

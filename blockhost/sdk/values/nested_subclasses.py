@@ -7,6 +7,7 @@ from typing import Any
 
 from blockhost.sdk.values.core_schemas import Node, has_own_serializer, keeps_subclasses
 from blockhost.sdk.values.declared_types import (
+    ANY,
     ARRAYS,
     RECORDS,
     UNIONS,
@@ -56,7 +57,9 @@ class NestedSubclasses:
             return []
         if record.get("root_model"):
             return [("root", record["schema"])]
-        return [(field.name, field.schema) for field in self._types.fields(record) if field.sent_as]
+        # A computed field has the type ANY, and reading it would run the author's code again.
+        fields = self._types.fields(record)
+        return [(f.name, f.schema) for f in fields if f.sent_as and f.schema is not ANY]
 
     def _in_record(self, record: Node, value: Any) -> Iterator[tuple[Any, Node]]:
         for name, declared in self._fields(record):

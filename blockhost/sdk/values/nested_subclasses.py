@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain, islice, repeat
+from itertools import chain, cycle, islice, repeat
 from typing import Any
 
 from blockhost.sdk.values.core_schemas import Node, has_own_serializer, keeps_subclasses
@@ -29,15 +29,14 @@ class NestedSubclasses:
     def __init__(self, types: DeclaredTypes, model: Node) -> None:
         self._types = types
         self._model = model
-        self._values = 0
         self._classes = self._classes_inside(model)
-        self.are_possible = bool(self._classes)
+        seldom = cycle([False] * (_SAMPLE - 1) + [True])
+        self.turns = chain(repeat(True, _SAMPLE), seldom) if self._classes else repeat(False)
+        """Whether to search each next value. Asking an iterator costs less than a call."""
 
     def find(self, value: Any) -> Iterable[tuple[Any, Node]]:
         """Returns instances of subclasses inside the value, each with the type declared for it."""
-        self._values += 1
-        is_skipped = self._values > _SAMPLE and self._values % _SAMPLE
-        if is_skipped or not any(map(type.__subclasses__, self._classes)):
+        if not any(map(type.__subclasses__, self._classes)):
             return ()
         return self._in_record(self._model, value)
 

@@ -7,7 +7,7 @@ serializers are handed to pydantic. A type that needs no such care gets `Encodin
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum, auto
 from functools import cache
@@ -309,6 +309,7 @@ class PinEncoding:
             return self._by_pydantic(node)  # Its class does not know the type arguments.
         cls = node["cls"]
         declared = {field.name for field in self._types.fields(node)}
+        nested = NestedSubclasses(self._types, node)
 
         @cache
         def serializer() -> SchemaSerializer | None:
@@ -317,27 +318,24 @@ class PinEncoding:
         def encode(value: Any, depth: int) -> Any:
             kind = type(value)
             if kind is cls:
-                return self._plain(dump(serializer(), value, cls.__name__), depth)
-            dumped = dump_model(value, cls)
-            if type(dumped) is dict and is_model(value):
+                dumped = dump(serializer(), value, cls.__name__)
+            elif type(dumped := dump_model(value, cls)) is dict and is_model(value):
                 keys = [key for name, key in _keys_by_name(kind).items() if name not in declared]
                 keys += getattr(value, "__pydantic_extra__", None) or ()
                 if overrides_dump(kind) and not _allows_extras(node):
                     # A class that overrides `model_dump` has written its own fields too.
                     dumped = {key: item for key, item in dumped.items() if key not in keys}
                 self._warn(value, node, [key for key in keys if key not in dumped])
+            if next(nested.turns) and not overrides_dump(kind):
+                self._warn_of_nested(nested.find(value))
             return self._plain(dumped, depth)
 
-        nested = NestedSubclasses(self._types, node)
+        return encode
 
-        def encode_and_warn(value: Any, depth: int) -> Any:
-            plain = encode(value, depth)
-            for inner, base in nested.find(value):
-                known = {field.name for field in self._types.fields(base)}
-                self._warn(inner, base, [n for n in _field_names(type(inner)) if n not in known])
-            return plain
-
-        return encode_and_warn if nested.are_possible and not overrides_dump(cls) else encode
+    def _warn_of_nested(self, found: Iterable[tuple[Any, Node]]) -> None:
+        for value, base in found:
+            known = {field.name for field in self._types.fields(base)}
+            self._warn(value, base, [n for n in _field_names(type(value)) if n not in known])
 
     def _own_fields(self, node: Node, rules: Rules) -> Encode:
         """Encodes a TypedDict, or a dataclass that is not pydantic's."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel, Field, PlainSerializer
+from pydantic import BaseModel, Field, PlainSerializer, SerializeAsAny
 
 from blockhost import BlockSchemaOutput, SchemaField
 from tests.sdk.schemas import encode, output_fault
@@ -165,6 +165,7 @@ def test_a_table_sends_only_the_columns_that_its_rows_declare(caplog):
     assert encode(list[Box], table) == '[{"content":"a"},{"content":null}]'
     (message,) = caplog.messages
     assert "password_hash" in message
+    assert "canary" in encode(list[SerializeAsAny[Box]], table)
 
 
 def test_a_missing_cell_that_became_a_bare_nan_is_refused_with_the_way_out():

@@ -203,13 +203,12 @@ class PinEncoding:
         first, others = [self._of(item, rules) for item in first_types], self._of(item_type, rules)
         needs_care = self._needs_care(node)
         is_flat = all(encoder == self._plain for encoder in [*first, others])
-        row_type = self._types.unwrapped(item_type)
-        rows_are_arrays = row_type["type"] in ARRAYS
+        rows_are_arrays = self._types.unwrapped(item_type)["type"] in ARRAYS
 
         def encode(value: Any, depth: int) -> Any:
             if type(value) is not list:
                 if scientific.is_table(value):
-                    table = self._declared_columns(value, row_type)
+                    table = self._declared_columns(value, item_type)
                     value = scientific.table_rows(table, rows_are_arrays)
                 value = self._opened(value)
                 if type(value) is PlainArray and needs_care:
@@ -232,7 +231,10 @@ class PinEncoding:
 
     def _declared_columns(self, table: Any, row: Node) -> Any:
         """Returns a DataFrame without the columns that the type of its rows does not declare."""
-        is_closed = row["type"] in RECORDS and not (_allows_extras(row) or has_own_serializer(row))
+        if any(keeps_subclasses(n) or has_own_serializer(n) for n in self._types.reachable(row)):
+            return table
+        row = self._types.unwrapped(row)
+        is_closed = row["type"] in RECORDS and not _allows_extras(row)
         fields = self._types.fields(row) if is_closed and table.ndim == 2 else []
         if not fields:
             return table

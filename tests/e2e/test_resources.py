@@ -113,7 +113,7 @@ def restarts(host):
     ("block", "factory"),
     [
         ("Slow", "holding_the_gil"),
-        ("Slow", "blocking"),
+        pytest.param("Slow", "blocking", marks=pytest.mark.slow),
         pytest.param("Slow", "delegating", marks=pytest.mark.slow),
         pytest.param("SlowSync", "sleeping", marks=pytest.mark.slow),
         pytest.param("SlowInThread", "sleeping", marks=pytest.mark.slow),
@@ -216,6 +216,7 @@ def test_a_factory_that_outlasts_the_import_timeout_fails_its_waiters_and_is_tri
         assert restarts(host) == 0
 
 
+@pytest.mark.slow
 def test_an_eager_one_is_made_once_before_ready_and_again_after_a_crash(stage):
     stage.write_eager()
     listed = cli("list", stage.blocks, "--pass-env=JOURNAL", env=stage.env)

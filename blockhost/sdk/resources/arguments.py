@@ -27,9 +27,9 @@ def _frozen(value: Any) -> object:
     if type(value) is str:
         return value
     if isinstance(value, _BaseCredentials):
-        fields = vars(value).values()
-        secrets = [field for field in fields if isinstance(field, SecretStr)]
-        return type(value), value.id, _frozen([secrets, getattr(value, "headers", None)])
+        fields = vars(value)
+        secrets = [field for field in fields.values() if type(field) is SecretStr]
+        return type(value), value.id, *secrets, frozenset(fields.get("headers", {}).items())
     if isinstance(value, Block):
         raise TypeError("each run has a new instance of its block")
     if (parts := _parts(value)) is not None:

@@ -65,6 +65,8 @@ class Environment:
             ):
                 raise
             self.catalog = self._failed(error.message)
+        except Exception as error:  # Whatever its Python does must not stop the other environments.
+            self.catalog = self._failed(f"{type(error).__name__}: {error}")
 
     def _discover(self) -> Catalog:
         paths, timeout = self.spec.paths, self._settings.import_timeout

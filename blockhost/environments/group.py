@@ -1,6 +1,7 @@
 """Loads all the environments of a configuration file, side by side."""
 
 import os
+import sysconfig
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -19,6 +20,8 @@ from blockhost.supervisor.zygote_link import ZygoteLink
 
 class EnvironmentGroup:
     def __init__(self, settings: LoadSettings, announce: Callable[[str], None]) -> None:
+        # uv's package reads these, and before Python 3.12 two threads cannot both be the first to.
+        sysconfig.get_config_vars()
         self._settings = settings
         builder, specs = Builder(settings.env_dir, announce), _specs(settings)
         self._environments = [

@@ -85,7 +85,11 @@ class Lifecycle:
             log.warning("%s; its block may be among those that failed to load", error.message)
         for name in self._config.exclusive:
             if name not in self._host.registry:
-                raise ConfigError(f'--exclusive names no block: "{name}"', "see `blockhost list`")
+                message = f'--exclusive names no block: "{name}"'
+                # An environment that failed must not stop the host through this flag either.
+                if not (catalog.parts and catalog.failures):
+                    raise ConfigError(message, "see `blockhost list`")
+                log.warning("%s; it may be among those that failed to load", message)
 
     async def _listen(self) -> dict[str, Any]:
         """Binds and starts every transport, and returns the ready line."""

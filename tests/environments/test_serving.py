@@ -59,6 +59,7 @@ def host(project, collector):
         "OTEL_BSP_SCHEDULE_DELAY": 50,
     }
     flags = ["--config", project.config, "--preload=vendor", "--preload=jmespath", "--workers=1"]
+    flags.append("--exclusive=Absent")
     with Host(project.root, *flags, env=variables, cwd=project.root) as started:
         yield started
 
@@ -217,3 +218,12 @@ def test_a_zygote_that_hangs_whenever_it_is_restarted_becomes_a_failure(pair):
     with Host(*pair.flags, "--import-timeout=1") as host:
         assert "forks workers did not answer" in break_for_good(host, pair, "time.sleep(600)")
         assert is_serving(host.channel) and ask(host, "One", "1") == 1
+
+
+def test_an_eager_resource_that_fails_costs_no_module_of_that_name_elsewhere(pair, tmp_path):
+    failing = "from blockhost import resource\n@resource(eager=True)\ndef model(): 1 / 0"
+    write_block(tmp_path / "two", "Two", failing)
+    (tmp_path / "one/one.py").rename(tmp_path / "one/two.py")
+    with Host(*pair.flags) as host:
+        blocks, failures = listing(host)
+        assert blocks == {"One": "one"} and "ZeroDivisionError" in failures["two.py"]

@@ -88,5 +88,5 @@ def _parse(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text", "save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        hint = "strings go in straight quotes, and paths are written with forward slashes"
+        hint = "use plain spaces, straight quotes around strings, and forward slashes in paths"
         raise ConfigError(f"{path} is not valid TOML: {error}", hint) from None

@@ -34,6 +34,7 @@ def begin_upload(host):
     return call, messages
 
 
+@pytest.mark.slow
 def test_expiry_spares_the_files_of_running_and_waiting_runs(tmp_path):
     (config := tmp_path / "config.toml").write_text("[limits.Inspect]\nconcurrency = 1")
     with serving(tmp_path / "scratch", "--file-ttl=500ms", "--config", config) as host:
@@ -59,6 +60,7 @@ def test_expiry_spares_the_files_of_running_and_waiting_runs(tmp_path):
         assert "--file-ttl" in refused("NOT_FOUND", read, client, running)
 
 
+@pytest.mark.slow
 def test_a_killed_host_keeps_its_files_and_their_quota_but_no_half_file(tmp_path):
     with serving(tmp_path) as host:
         kept = host.client.put_file(bytes(600))

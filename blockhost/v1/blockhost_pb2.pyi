@@ -1300,7 +1300,9 @@ global___FileInfo = FileInfo
 
 @typing.final
 class PutFileRequest(google.protobuf.message.Message):
-    """A piece of an upload. Only `data` is read from messages after the first."""
+    """A piece of an upload. Only `data` and `unfinished` are read from messages after
+    the first.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1308,6 +1310,7 @@ class PutFileRequest(google.protobuf.message.Message):
     MEDIA_TYPE_FIELD_NUMBER: builtins.int
     DATA_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
+    UNFINISHED_FIELD_NUMBER: builtins.int
     name: builtins.str
     """A label of at most 1024 bytes, without control characters. Empty means "file"."""
     media_type: builtins.str
@@ -1323,6 +1326,12 @@ class PutFileRequest(google.protobuf.message.Message):
     """The length of the whole file, if you know it. The host then refuses a file
     that is too large at once, and one that turns out to have another length.
     """
+    unfinished: builtins.bool
+    """While the last value that was sent is true, closing the stream is refused. Send
+    true in the first message and false in the last if your gRPC library closes a
+    stream as it cancels the call, as Node's does. Otherwise a cancelled upload of
+    unknown size could be stored as if it were whole.
+    """
     def __init__(
         self,
         *,
@@ -1330,10 +1339,14 @@ class PutFileRequest(google.protobuf.message.Message):
         media_type: builtins.str = ...,
         data: builtins.bytes = ...,
         size: builtins.int | None = ...,
+        unfinished: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_size", b"_size", "size", b"size"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_size", b"_size", "data", b"data", "media_type", b"media_type", "name", b"name", "size", b"size"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_size", b"_size", "_unfinished", b"_unfinished", "size", b"size", "unfinished", b"unfinished"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_size", b"_size", "_unfinished", b"_unfinished", "data", b"data", "media_type", b"media_type", "name", b"name", "size", b"size", "unfinished", b"unfinished"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_size", b"_size"]) -> typing.Literal["size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_unfinished", b"_unfinished"]) -> typing.Literal["unfinished"] | None: ...
 
 global___PutFileRequest = PutFileRequest
 

@@ -139,8 +139,8 @@ class BlockServiceServicer(object):
         off or refused leaves nothing behind. A refusal can come at any point, and a
         send then fails: read the call's status to learn why.
 
-        INVALID_ARGUMENT    no message, a bad name or media type, or data that is
-        not as long as `size` said
+        INVALID_ARGUMENT    no message, a bad name or media type, data that is
+        not as long as `size` said, or an `unfinished` upload
         RESOURCE_EXHAUSTED  the file is too large (10 GiB by default), or the host's
         quota or disk is full
         UNAVAILABLE         draining, too many transfers at once, or the store is

@@ -33,22 +33,27 @@ async def _put(host: Host, context: Context, limit: int) -> bytes:
     size = first.size if first.HasField("size") else None
     with host.files().upload(first.name, first.media_type, size) as upload:
         await upload.write(first.data)
+        unfinished = first.unfinished
         del first
         while isinstance(message := await context.read(), bytes):
-            await upload.write(_data_of(message, limit))
+            data, unfinished = _read_piece(message, limit, unfinished)
+            await upload.write(data)
+        if unfinished:
+            raise Refused(RefusalReason.INVALID_ARGUMENT, "the upload ended while `unfinished`")
         # The reads of a cancelled call end just like those of a whole file. But this fails.
         await context.send_initial_metadata(())
         info = await upload.finish()
     return pb.PutFileResponse(file=pb.FileInfo(**asdict(info))).SerializeToString()
 
 
-def _data_of(message: bytes, limit: int) -> bytes | memoryview:
-    """Returns the field `data`, without a copy if the message holds nothing else."""
+def _read_piece(message: bytes, limit: int, unfinished: bool) -> tuple[bytes | memoryview, bool]:
+    """Returns `data`, without a copy if it is the only field, and the new `unfinished`."""
     if len(message) <= limit:
         for start in (3, 4, 5):
             if len(message) > start and message[:start] == _PUT_DATA + varint(len(message) - start):
-                return memoryview(message)[start:]
-    return parse(pb.PutFileRequest, message, limit).data
+                return memoryview(message)[start:], unfinished
+    piece = parse(pb.PutFileRequest, message, limit)
+    return piece.data, piece.unfinished if piece.HasField("unfinished") else unfinished
 
 
 async def _get(host: Host, context: Context) -> bytes:

@@ -2567,7 +2567,8 @@ func (x *FileInfo) GetSha256() string {
 	return ""
 }
 
-// A piece of an upload. Only `data` is read from messages after the first.
+// A piece of an upload. Only `data` and `unfinished` are read from messages after
+// the first.
 type PutFileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A label of at most 1024 bytes, without control characters. Empty means "file".
@@ -2581,7 +2582,12 @@ type PutFileRequest struct {
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	// The length of the whole file, if you know it. The host then refuses a file
 	// that is too large at once, and one that turns out to have another length.
-	Size          *int64 `protobuf:"varint,4,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	Size *int64 `protobuf:"varint,4,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	// While the last value that was sent is true, closing the stream is refused. Send
+	// true in the first message and false in the last if your gRPC library closes a
+	// stream as it cancels the call, as Node's does. Otherwise a cancelled upload of
+	// unknown size could be stored as if it were whole.
+	Unfinished    *bool `protobuf:"varint,5,opt,name=unfinished,proto3,oneof" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2642,6 +2648,13 @@ func (x *PutFileRequest) GetSize() int64 {
 		return *x.Size
 	}
 	return 0
+}
+
+func (x *PutFileRequest) GetUnfinished() bool {
+	if x != nil && x.Unfinished != nil {
+		return *x.Unfinished
+	}
+	return false
 }
 
 // The file is stored.
@@ -3062,14 +3075,18 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\n" +
 	"media_type\x18\x03 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x05 \x01(\tR\x06sha256\"y\n" +
+	"\x06sha256\x18\x05 \x01(\tR\x06sha256\"\xad\x01\n" +
 	"\x0ePutFileRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x02 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x17\n" +
-	"\x04size\x18\x04 \x01(\x03H\x00R\x04size\x88\x01\x01B\a\n" +
-	"\x05_size\"=\n" +
+	"\x04size\x18\x04 \x01(\x03H\x00R\x04size\x88\x01\x01\x12#\n" +
+	"\n" +
+	"unfinished\x18\x05 \x01(\bH\x01R\n" +
+	"unfinished\x88\x01\x01B\a\n" +
+	"\x05_sizeB\r\n" +
+	"\v_unfinished\"=\n" +
 	"\x0fPutFileResponse\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x16.blockhost.v1.FileInfoR\x04file\"\"\n" +
 	"\x0eGetFileRequest\x12\x10\n" +

@@ -33,6 +33,8 @@ export async function upload(
     const head = create(wire.PutFileRequestSchema, {
       name: options.name || (source.name ?? "").replace(/\p{Control}/gu, "_"),
       mediaType: options.mediaType || (source.mediaType ?? ""),
+      // Node closes a stream as it cancels it, so closing must not say that the file is whole.
+      unfinished: true,
     });
     // The files of /proc say that they are empty, so a size of 0 is not sent.
     if (source.size) head.size = BigInt(source.size);
@@ -44,6 +46,7 @@ export async function upload(
       for await (const piece of pieces(source.read())) {
         yield create(wire.PutFileRequestSchema, { data: own.add(piece) });
       }
+      yield create(wire.PutFileRequestSchema, { unfinished: false });
     }
     const requests = { messages, repeatable: source.repeatable };
     const response = await transport.upload(wire.BlockService.method.putFile, requests, options);

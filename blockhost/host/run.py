@@ -122,7 +122,9 @@ class Run:
                 f"{block.schema_digest}; list the block again, or regenerate the bindings"
             )
             raise RunFailed(Failure(ErrorCode.SCHEMA_MISMATCH, message))
-        if block.limits is NO_LIMITS or spec.validate_only or not is_limited(block):
+        if block.limits is NO_LIMITS and not (block.credential_fields or spec.credentials):
+            return self._submit(input, None)
+        if spec.validate_only or not is_limited(block):
             return self._go_on(input)
         # This fails a run with a bad credential before it waits.
         grant = self._grant(input)

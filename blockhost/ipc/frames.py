@@ -94,7 +94,13 @@ def log(level: int, message: str, time: float) -> bytes:
 
 def usage(used: Usage) -> bytes:
     """Encodes a `Usage` message, for `done` and `error`."""
-    data = _seconds(1, used.wall_time) + _number(2, used.output_count)
+    nanos, count = int(used.wall_time * 1e9), used.output_count
+    if nanos < 1 << 21 and count < 128:
+        # A run this quick is where the cost of encoding shows. A varint may have leading zeros.
+        low, middle = nanos & 127 | 128, nanos >> 7 & 127 | 128
+        data = b"\x0a\x04\x10%c%c%c\x10%c" % (low, middle, nanos >> 14, count)
+    else:
+        data = _seconds(1, used.wall_time) + _number(2, count)
     if used.credits:
         data += _number(3, used.credits)
     if used.tokens:
@@ -107,6 +113,9 @@ def usage(used: Usage) -> bytes:
 
 
 def done(encoded_usage: bytes) -> bytes:
+    size = len(encoded_usage)
+    if size < 124:  # Each of the three lengths then has one byte.
+        return b"%c\x32%c\x0a%c%b" % (size + 4, size + 2, size, encoded_usage)
     return _frame(6, field(1, encoded_usage))
 
 

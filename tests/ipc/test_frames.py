@@ -33,20 +33,21 @@ def test_output(name, text, padding, partial, redacted):
 
 @seeded
 @given(
-    st.floats(0, 1e6),
+    st.floats(0, 1e6) | st.floats(0, 0.003),
+    st.integers(0, 300),
     counts,
     st.tuples(counts, counts, counts, counts),
     st.none() | st.floats(allow_nan=False),
     st.text(),
 )
-def test_usage(seconds, credits, tokens, cost, unit):
+def test_usage(seconds, outputs, credits, tokens, cost, unit):
     usage = decode(
-        frames.done(frames.usage(Usage(seconds, 300, credits, tokens, cost, unit)))
+        frames.done(frames.usage(Usage(seconds, outputs, credits, tokens, cost, unit)))
     ).done.usage
     assert abs(usage.wall_time.ToNanoseconds() / 1e9 - seconds) < 1e-6
     usage.ClearField("wall_time")
     assert usage == pb.Usage(
-        output_count=300,
+        output_count=outputs,
         credits=credits,
         input_token_count=tokens[0],
         output_token_count=tokens[1],

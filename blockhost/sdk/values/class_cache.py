@@ -6,6 +6,7 @@ class. These results are kept on the class itself, and are freed with it.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -35,4 +36,13 @@ def class_cache(function: Function) -> Function:
             type.__setattr__(cls, _ATTRIBUTE, _Results())
         return cls.__dict__[_ATTRIBUTE].setdefault(key, result)
 
-    return cast(Function, cached)
+    # Each run looks several results up, and a function with no `*rest` is called twice as fast.
+    @functools.wraps(function)
+    def cached_by_class(cls: type) -> Any:
+        try:
+            return cls.__dict__[_ATTRIBUTE][function]
+        except KeyError:
+            return cached(cls)
+
+    takes_more = len(inspect.signature(function).parameters) > 1
+    return cast(Function, cached if takes_more else cached_by_class)

@@ -41,7 +41,7 @@ test-all: test test-slow test-toolchains test-newest test-oldest ## Run every te
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
+test-toolchains: $(VENV)/.test $(UV) .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)

@@ -5,12 +5,13 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from benchmarks import machine, publish, tables
 from benchmarks.measure import Settings, measure_row
-from benchmarks.rows import ROWS
+from benchmarks.rows import ROWS, rounds_of
 from benchmarks.servers import NAMES, BenchError
 
 
@@ -30,7 +31,9 @@ def main() -> None:
         cases = {name: c for name, c in ROWS[row].items() if c.server.kind in options.servers}
         began = time.monotonic()
         try:
-            results["rows"][row] = measure_row(cases, settings)
+            results["rows"][row] = measure_row(
+                cases, replace(settings, rounds=rounds_of(row, settings.rounds))
+            )
         except BenchError as error:
             sys.exit("\n".join([f"bench: {row}: {error}", *getattr(error, "__notes__", ())]))
         print(f"{row}: {time.monotonic() - began:.0f} s", file=sys.stderr)

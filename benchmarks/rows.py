@@ -64,6 +64,11 @@ ROWS: dict[str, dict[str, Case]] = {
 }
 
 
+def rounds_of(row: str, rounds: int) -> int:
+    """Returns how many of the rounds this row takes. One round of `files` takes many seconds."""
+    return min(rounds, 5) if row == "files" else rounds
+
+
 @dataclass(frozen=True)
 class Target:
     """A bound on `ours / theirs`, or on `ours` itself if there is no `theirs`."""

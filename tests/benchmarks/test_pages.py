@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import chart, publish, tables
 from benchmarks.__main__ import parse_options
-from benchmarks.rows import ROWS, TARGETS
+from benchmarks.rows import ROWS, TARGETS, rounds_of
 from benchmarks.servers import HERE
 from benchmarks.stats import verdicts
 
@@ -32,7 +32,7 @@ def test_the_results_cover_every_case_and_target(results):
     assert verdicts(results["rows"]).keys() == targets
     for row, cases in rows.items():
         counts = {case: len(samples) for case, samples in results["rows"][row].items()}
-        assert counts == dict.fromkeys(cases, results["rounds"])
+        assert counts == dict.fromkeys(cases, rounds_of(row, results["rounds"]))
 
 
 @pytest.mark.parametrize(("ours", "words"), [(25, "4.0{} cheaper"), (150, "1.5{} the cost")])

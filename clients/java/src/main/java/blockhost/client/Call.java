@@ -9,6 +9,7 @@ import java.time.Duration;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 
@@ -25,12 +26,23 @@ final class Call<Q, R> {
   /** A response, or else the end of an attempt. */
   private record Event<R>(R response, Status status, boolean marked) {}
 
+  /** The requests of a call that sends many. */
+  interface Requests<Q> {
+    /** Returns the next request, or null after the last. */
+    Q next();
+
+    /** Starts again from the first request, and returns whether that is possible. */
+    boolean rewind();
+  }
+
   private final Connection connection;
   private final MethodDescriptor<Q, R> method;
   private final Q request;
+  private Requests<Q> requests;
   private final Duration timeLimit;
   private final BlockingQueue<Event<R>> events = new LinkedBlockingQueue<>();
   private final CountDownLatch cancelled = new CountDownLatch(1);
+  private final Semaphore changes = new Semaphore(0);
   private volatile ClientCall<Q, R> attempt;
   private Deadline deadline;
   private int retries;
@@ -42,6 +54,17 @@ final class Call<Q, R> {
     this.method = method;
     this.request = request;
     this.timeLimit = timeLimit;
+  }
+
+  /** A call that sends many requests. The thread that reads the response produces them. */
+  static <Q, R> Call<Q, R> sending(
+      Connection connection,
+      MethodDescriptor<Q, R> method,
+      Requests<Q> requests,
+      Duration timeLimit) {
+    Call<Q, R> call = new Call<>(connection, method, null, timeLimit);
+    call.requests = requests;
+    return call;
   }
 
   /** Waits for the next response. Returns null once, when the call has ended with status OK. */
@@ -66,7 +89,7 @@ final class Call<Q, R> {
         attempt.cancel("cancelled by the caller", null);
       }
       // gRPC holds its own last event back until the responses before it have been asked for.
-      events.add(new Event<>(null, Status.CANCELLED, false));
+      report(new Event<>(null, Status.CANCELLED, false));
     }
   }
 
@@ -76,7 +99,7 @@ final class Call<Q, R> {
     }
   }
 
-  private void begin() {
+  private void begin() throws InterruptedException {
     if (timeLimit != null) {
       deadline = Deadline.after(TimeUnit.NANOSECONDS.convert(timeLimit), TimeUnit.NANOSECONDS);
     }
@@ -108,32 +131,81 @@ final class Call<Q, R> {
     long pause = (long) (backoff * ThreadLocalRandom.current().nextDouble(0.75, 1.25));
     boolean busy = error.refused() && error.status() == Status.Code.UNAVAILABLE;
     boolean inTime = deadline == null || pause < deadline.timeRemaining(TimeUnit.MILLISECONDS);
-    if (!(busy && inTime && retries++ < connection.retries)) {
+    boolean allowed = busy && inTime && retries++ < connection.retries;
+    if (!allowed || (requests != null && !requests.rewind())) {
       throw error;
     }
     cancelled.await(pause, TimeUnit.MILLISECONDS);
   }
 
-  private synchronized void send() {
+  private void send() throws InterruptedException {
+    start();
+    if (requests == null) {
+      return;
+    }
+    for (boolean more = true; more && awaitRoom(); ) {
+      Q next = requests.next();
+      more = next != null;
+      write(next);
+    }
+  }
+
+  /** Waits until gRPC can take a request without queueing it. False if the call has ended. */
+  private boolean awaitRoom() throws InterruptedException {
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
+    }
+    while (events.isEmpty() && !attempt.isReady()) {
+      changes.acquire();
+      changes.drainPermits();
+    }
+    return events.isEmpty();
+  }
+
+  /** Sends a request, or for null says that there are no more. */
+  private synchronized void write(Q next) {
+    throwIfCancelled();
+    if (next == null) {
+      attempt.halfClose();
+    } else {
+      attempt.sendMessage(next);
+    }
+  }
+
+  private void report(Event<R> event) {
+    events.add(event);
+    changes.release();
+  }
+
+  private synchronized void start() {
     throwIfCancelled();
     connection.calls.add(this);
     if (connection.isClosed()) {
       throw new CallException(Status.CANCELLED.withDescription("the client is closed"), false);
     }
     attempt = connection.start(method, deadline, new Listener());
-    attempt.sendMessage(request);
-    attempt.halfClose();
+    if (requests == null) {
+      attempt.sendMessage(request);
+      attempt.halfClose();
+    } else {
+      attempt.request(1); // Otherwise gRPC would hold back an answer that comes early.
+    }
   }
 
   private final class Listener extends ClientCall.Listener<R> {
     @Override
+    public void onReady() {
+      changes.release();
+    }
+
+    @Override
     public void onMessage(R response) {
-      events.add(new Event<>(response, null, false));
+      report(new Event<>(response, null, false));
     }
 
     @Override
     public void onClose(Status status, Metadata trailers) {
-      events.add(new Event<>(null, status, "false".equals(trailers.get(ACCEPTED))));
+      report(new Event<>(null, status, "false".equals(trailers.get(ACCEPTED))));
     }
   }
 }

@@ -6,7 +6,10 @@ import blockhost.v1.BatchItem;
 import blockhost.v1.Block;
 import blockhost.v1.BlockServiceGrpc;
 import blockhost.v1.CredentialInfo;
+import blockhost.v1.DeleteFileRequest;
+import blockhost.v1.FileInfo;
 import blockhost.v1.GetBlockRequest;
+import blockhost.v1.GetFileRequest;
 import blockhost.v1.ListBlocksRequest;
 import blockhost.v1.ListCredentialsRequest;
 import blockhost.v1.LoadFailure;
@@ -16,6 +19,7 @@ import blockhost.v1.RunResponse;
 import io.grpc.ChannelCredentials;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.MethodDescriptor;
+import io.grpc.Status;
 import io.grpc.TlsChannelCredentials;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
@@ -33,7 +37,8 @@ import java.util.Objects;
  *
  * <p>A block is named by its id or its name. An input is a Map, a record or a bean, written by
  * Jackson's rules, or a {@link RawJson}. One that has no JSON form, such as NaN, is an {@link
- * IllegalArgumentException}. Every other failure is a {@link ClientException}.
+ * IllegalArgumentException}. A failure to read or write a local file is an {@link IOException}.
+ * Every other failure is a {@link ClientException}.
  */
 public final class Client implements AutoCloseable {
   private final Connection connection;
@@ -148,6 +153,70 @@ public final class Client implements AutoCloseable {
     return new BatchStream(new FrameReader<>(call, RunBatchResponse::getItemsList, count, options));
   }
 
+  /** Stores a local file on the host. The result can stand in an input as it is. */
+  public FileInfo putFile(Path path) throws IOException {
+    return putFile(path, FileOptions.DEFAULTS);
+  }
+
+  /** Stores a local file on the host. The result can stand in an input as it is. */
+  public FileInfo putFile(Path path, FileOptions options) throws IOException {
+    try (var file = Files.newByteChannel(path)) {
+      return put(Upload.of(path, file, options), options);
+    }
+  }
+
+  /** Reads a stream to its end and stores the bytes on the host, under the name "file". */
+  public FileInfo putFile(InputStream source) throws IOException {
+    return putFile(source, FileOptions.DEFAULTS);
+  }
+
+  /**
+   * Reads a stream to its end, a piece at a time, and stores the bytes on the host. If a read
+   * fails, nothing is stored. The upload is not repeated after a refusal, and the stream is not
+   * closed.
+   */
+  public FileInfo putFile(InputStream source, FileOptions options) throws IOException {
+    return put(new Upload(source, options), options);
+  }
+
+  /** Opens a stored file. If there is none, throws a {@link CallException} with NOT_FOUND. */
+  public Download streamFile(String ref) {
+    return streamFile(ref, null);
+  }
+
+  /** Opens a stored file, with a gRPC deadline for the whole transfer. Null means none. */
+  public Download streamFile(String ref, Duration deadline) {
+    var request = GetFileRequest.newBuilder().setRef(ref).build();
+    var call = new Call<>(connection, BlockServiceGrpc.getGetFileMethod(), request, deadline);
+    try {
+      return new Download(call);
+    } catch (RuntimeException e) {
+      call.cancel();
+      throw e;
+    }
+  }
+
+  /** Saves a stored file. What the path holds is replaced only once the whole file has arrived. */
+  public FileInfo getFile(String ref, Path path) throws IOException {
+    return getFile(ref, path, null);
+  }
+
+  /** Saves a stored file, with a gRPC deadline for the whole transfer. Null means none. */
+  public FileInfo getFile(String ref, Path path, Duration deadline) throws IOException {
+    try (Download download = streamFile(ref, deadline)) {
+      download.save(path);
+      return download.info();
+    } catch (IOException e) {
+      throw unlessInterrupted(e);
+    }
+  }
+
+  /** Removes a stored file before it expires. */
+  public void deleteFile(String ref) {
+    unary(
+        BlockServiceGrpc.getDeleteFileMethod(), DeleteFileRequest.newBuilder().setRef(ref).build());
+  }
+
   /** Cancels the calls in flight and disconnects. A second call does nothing. */
   @Override
   public void close() {
@@ -159,7 +228,29 @@ public final class Client implements AutoCloseable {
   }
 
   private <Q, R> R unary(MethodDescriptor<Q, R> method, Q request) {
-    var call = new Call<>(connection, method, request, lookupDeadline);
+    return only(new Call<>(connection, method, request, lookupDeadline));
+  }
+
+  private FileInfo put(Upload upload, FileOptions options) throws IOException {
+    var method = BlockServiceGrpc.getPutFileMethod();
+    try {
+      FileInfo stored = only(Call.sending(connection, method, upload, options.deadline)).getFile();
+      upload.verify(stored);
+      return stored;
+    } catch (UncheckedIOException e) {
+      throw unlessInterrupted(e.getCause());
+    }
+  }
+
+  // An interrupt closes the file that the thread is using, and is a cancellation like any other.
+  private static IOException unlessInterrupted(IOException failure) {
+    if (Thread.currentThread().isInterrupted()) {
+      throw new CallException(Status.CANCELLED.withDescription("interrupted"), false);
+    }
+    return failure;
+  }
+
+  private static <R> R only(Call<?, R> call) {
     try {
       R response = call.next();
       if (response == null || call.next() != null) {
@@ -200,7 +291,10 @@ public final class Client implements AutoCloseable {
       return this;
     }
 
-    /** The deadline for {@code getBlock}, and for each page of a listing. Default 60 seconds. */
+    /**
+     * The deadline for {@code getBlock}, {@code deleteFile} and each page of a listing. Default 60
+     * seconds.
+     */
     public Builder lookupDeadline(Duration deadline) {
       lookupDeadline = Objects.requireNonNull(deadline);
       return this;

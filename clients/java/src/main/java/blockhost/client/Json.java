@@ -1,5 +1,6 @@
 package blockhost.client;
 
+import blockhost.v1.FileInfo;
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
@@ -46,6 +47,7 @@ final class Json {
           .addModule(new Jdk8Module())
           .addModule(new JavaTimeModule())
           .addModule(new SimpleModule().addSerializer(RawJson.class, new RawJsonWriter()))
+          .addModule(new SimpleModule("files").addSerializer(FileInfo.class, new ReferenceWriter()))
           .disable(SerializationFeature.WRITE_DATES_AS_TIMESTAMPS)
           .disable(SerializationFeature.WRITE_DURATIONS_AS_TIMESTAMPS)
           .disable(DeserializationFeature.ADJUST_DATES_TO_CONTEXT_TIME_ZONE)
@@ -147,6 +149,14 @@ final class Json {
         throws IOException {
       parse(raw.text()); // Text such as `1,"admin":true` must not add to the object around it.
       generator.writeRawValue(raw.text());
+    }
+  }
+
+  private static final class ReferenceWriter extends JsonSerializer<FileInfo> {
+    @Override
+    public void serialize(FileInfo file, JsonGenerator generator, SerializerProvider provider)
+        throws IOException {
+      generator.writeString(file.getRef());
     }
   }
 

@@ -225,7 +225,7 @@ blocks are listed through all pages:
   request: {op: list_blocks, page_size: 2}
   end:
     blocks:
-      [ContextBlock, CountBlock, DisabledBlock, DivideBlock, EchoBlock, FailBlock, KeyBlock, LogBlock, RepeatBlock, SensitiveBlock, WaitBlock]
+      [ContextBlock, CopyBlock, CountBlock, DisabledBlock, DivideBlock, EchoBlock, FailBlock, KeyBlock, LogBlock, RepeatBlock, SensitiveBlock, WaitBlock]
     load_failures: [{matches: broken.py}]
 
 a category holds on every page:
@@ -239,6 +239,11 @@ a query narrows the list:
 one block is described:
   request: {op: get_block, block: EchoBlock}
   end: {id: c0f0c0f0-0000-4000-8000-000000000001, name: EchoBlock, schema_digest: {matches: .+}}
+
+a description has the limits, the environment and the webhook:
+  request: {op: get_block, block: Any}
+  script: [{block: {limits: {rate: 5/s}, environment: numpy1, webhook: {provider: github}}}]
+  end: {rate: 5/s, environment: numpy1, webhook_provider: github}
 
 credentials are listed through all pages:
   request: {op: list_credentials, page_size: 3}
@@ -494,3 +499,152 @@ a finished batch stands whatever status follows:
   request: {op: batch, block: Any, inputs_json: ["{}"]}
   script: [{items: [*first], status: UNAVAILABLE}]
   items: [{pins: {value: ["1"]}}]
+
+# Files
+
+a file of several pieces goes from a path to a path:
+  first: [&put_large {op: put_file, path: "${shared}/large.bin"}]
+  request: &get {op: get_file, ref: "${ref}", path: "${folder}/saved"}
+  end: &large {name: large.bin, media_type: application/octet-stream, size: 5000001, sha256: "${large_sha256}"}
+  saved: large.bin
+
+a file of several pieces goes from a stream to a stream:
+  first: [&stream_large {<<: *put_large, as_stream: true}]
+  request: &get_stream {<<: *get, as_stream: true}
+  end: {<<: *large, name: file}
+  saved: large.bin
+
+a file that ends with a full piece makes the round trip:
+  first: [{op: put_file, path: "${shared}/even.bin"}]
+  request: *get_stream
+  saved: even.bin
+
+an empty file goes from a path to a stream:
+  first: [&put_empty {op: put_file, path: "${shared}/empty.bin"}]
+  request: *get_stream
+  end: {size: 0}
+  saved: empty.bin
+
+an empty file goes from a stream to a path:
+  first: [{<<: *put_empty, as_stream: true}]
+  request: *get
+  saved: empty.bin
+
+an upload is named after its path:
+  request: &put_small {op: put_file, path: "${shared}/größe.txt"}
+  end: {ref: {matches: .+}, name: größe.txt, media_type: text/plain, size: 11}
+
+a name is a label and not a path:
+  first: [{<<: *put_small, name: ../日本語/🧱.csv, media_type: text/x-own}]
+  request: *get
+  end: {name: ../日本語/🧱.csv, media_type: text/x-own}
+  saved: größe.txt
+
+a download replaces what the path held:
+  first: [*put_large, *get, *put_small]
+  request: *get
+  saved: größe.txt
+
+a run takes a file and gives one:
+  first: [*put_large, &copy {op: run, block: CopyBlock, input_json: '{"file": "${ref}"}'}]
+  request: *get
+  end: {<<: *large, name: copy of large.bin}
+  saved: large.bin
+
+an unknown reference cannot be read:
+  request: {<<: *get, ref: unknown}
+  error: &no_file {kind: status, status: NOT_FOUND, refused: true}
+  saved: null
+
+a deleted file cannot be read:
+  first: [*put_small, &delete {op: delete_file, ref: "${ref}"}]
+  request: *get_stream
+  error: *no_file
+
+a deleted file cannot be deleted again:
+  first: [*put_small, *delete]
+  request: *delete
+  error: *no_file
+
+a deleted file is an invalid input:
+  first: [*put_small, *delete]
+  request: *copy
+  error: {kind: run, code: INVALID_INPUT, block_started: false, violations: [{path: /file}]}
+
+a path over the limit is refused:
+  request: &put_huge {op: put_file, path: "${shared}/huge.bin"}
+  error: &too_large {kind: status, status: RESOURCE_EXHAUSTED, refused: true, message: {matches: max-file-size}}
+  stores_nothing: true
+
+a stream over the limit is refused on its way:
+  request: {<<: *put_huge, as_stream: true}
+  error: *too_large
+  stores_nothing: true
+
+an upload needs the token:
+  request: {<<: *put_large, connect: {token: wrong}}
+  error: *unauthenticated
+
+an upload to an absent host is an error:
+  request: {<<: *put_large, connect: {address: "unix:${folder}/nobody.sock"}}
+  error: *unreachable
+
+a source that fails stores nothing:
+  request: {<<: *stream_large, then_fail: true}
+  error: {kind: local, message: {matches: the source broke}}
+  stores_nothing: true
+
+a missing local file is an error:
+  request: {op: put_file, path: "${folder}/missing.txt"}
+  error: {kind: local, message: {matches: missing.txt}}
+
+a refused path is sent again from its start:
+  request: *put_large
+  script: [*busy, {file: {ref: r1, size: 5000001, sha256: "${large_sha256}"}}]
+  end: {ref: r1}
+
+a refused stream is not sent again:
+  request: *stream_large
+  script: [*busy]
+  error: *full
+
+an upload that the host got wrong is an error:
+  request: *put_small
+  script: [{file: {ref: r1, size: 11, sha256: "${large_sha256}"}}]
+  error: &data_loss {kind: status, status: DATA_LOSS, refused: false}
+
+a refused download is repeated:
+  request: &get_any {<<: *get, ref: r1}
+  script:
+    - *busy
+    - file: &abc {size: 3, sha256: ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad}
+      pieces: ["", a, "", bc, ""]
+  end: {size: 3}
+
+a download that is too short is an error:
+  request: *get_any
+  script: [{file: *abc, pieces: [ab]}]
+  error: *data_loss
+  saved: null
+
+a download that is too long is an error:
+  request: {<<: *get_any, as_stream: true}
+  script: [{file: *abc, pieces: [abc, d]}]
+  error: *data_loss
+
+a download with other bytes is an error:
+  request: *get_any
+  script: [{file: *abc, pieces: [a, bd]}]
+  error: *data_loss
+  saved: null
+
+a download with no description is an error:
+  request: *get_any
+  script: [{}]
+  error: *data_loss
+
+a download that breaks off is not repeated:
+  request: *get_any
+  script: [{file: *abc, pieces: [a], status: UNAVAILABLE}]
+  error: *unreachable
+  saved: null

@@ -11,6 +11,8 @@ hosts:
     - --key-file=${shared}/key
     - --max-request-size=12MiB
     - --max-output-size=12MiB
+    - --max-file-size=6MiB
+    - --scratch-dir=${shared}/scratch
   tls:
     - --token-file=${shared}/token
     - --tls-cert=${shared}/host.pem
@@ -46,3 +48,11 @@ vault:
 texts:
   ten_mb: {repeat: "aé€🧱", times: 1000000}
   thirteen_mb: {repeat: "x", times: 13000000}
+
+# Files of random bytes in ${shared}, with their sizes. ${large_sha256} is the hash of large.bin.
+files:
+  empty.bin: 0
+  größe.txt: 11
+  even.bin: 1048576
+  large.bin: 5000001
+  huge.bin: 20000000

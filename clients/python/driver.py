@@ -4,6 +4,7 @@ clients/conformance/README.md has its protocol.
 """
 
 import asyncio
+import io
 import json
 import logging
 import sys
@@ -30,6 +31,7 @@ def describe(error):
             return {"kind": "incomplete"}
         case api.StartError():
             return {"kind": "start", "message": str(error)}
+    return {"kind": "local", "message": str(error)}
 
 
 def pins(result):
@@ -48,7 +50,12 @@ def ending(result):
         case list():
             return {"credentials": [credential.id for credential in result]}
         case object(schema_digest=digest):
-            return {"id": result.id, "name": result.name, "schema_digest": digest}
+            parts = {"rate": result.limits.rate, "webhook_provider": result.webhook.provider}
+            names = {key: getattr(result, key) for key in ("id", "name", "environment")}
+            return {"schema_digest": digest} | names | parts
+        case object(sha256=_):
+            keys = ("ref", "name", "media_type", "size", "sha256")
+            return {key: getattr(result, key) for key in keys}
     return {}
 
 
@@ -86,10 +93,24 @@ def run_options(request):
     return options
 
 
+class Source(io.RawIOBase):
+    """A file's bytes, as a stream that has no name and cannot seek."""
+
+    def __init__(self, request):
+        with open(request["path"], "rb") as file:
+            self._rest = io.BytesIO(file.read())
+        self._fails = request.get("then_fail")
+
+    def readinto(self, buffer):
+        if not (count := self._rest.readinto(buffer)) and self._fails:
+            raise OSError("the source broke")
+        return count
+
+
 def call(client, request):
     """Makes the request's call. Both clients have a method for each operation of the protocol."""
     method = getattr(client, request["op"])
-    keys = ("page_size", "category", "query", "concurrency")
+    keys = ("page_size", "category", "query", "concurrency", "name", "media_type")
     keywords = {key: request[key] for key in keys if key in request} | run_options(request)
     read = json.loads if request.get("native") else str
     match request:
@@ -99,6 +120,12 @@ def call(client, request):
             return method(block, read(request.get("input_json", "")), **keywords)
         case {"op": "get_block", "block": block}:
             return method(block)
+        case {"op": "put_file", "path": path}:
+            return method(Source(request) if request.get("as_stream") else path, **keywords)
+        case {"op": "get_file", "ref": ref, "path": path}:
+            return method(ref, io.FileIO(path, "w") if request.get("as_stream") else path)
+        case {"op": "delete_file", "ref": ref}:
+            return method(ref)
         case {"block": block}:
             return method(block=block, **keywords)
     return method(**keywords)
@@ -159,7 +186,7 @@ async def main(flavour):
             else:
                 client = api.AsyncClient(**connect)
                 emit("end", **await asyncio.create_task(answer_async(client, request)))
-        except api.ClientError as error:
+        except (api.ClientError, OSError) as error:
             emit("end", error=describe(error))
 
 

@@ -26,9 +26,15 @@ def fresh_copy(language, clone):
     return shutil.copytree(CLIENTS / language, clone / "clients" / language, ignore=built)
 
 
-def readme_code(language, kind):
-    [code] = fenced(CLIENTS / language / "README.md", kind)
-    return code
+def readme_code(language, kind, index=0):
+    return fenced(CLIENTS / language / "README.md", kind)[index]
+
+
+def prepare_file_example(folder):
+    """Writes what each README's example of files needs, and returns the lines it should print."""
+    (folder / "upper.py").write_text(fenced("docs/files.md", "python")[0])
+    (folder / "notes.txt").write_text("hello\n")
+    return ["upper-notes.txt", "HELLO"]
 
 
 def shell(script, folder, **variables):

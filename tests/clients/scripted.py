@@ -54,9 +54,25 @@ class ScriptedHost(pb_grpc.BlockServiceServicer):
         _end(step, context)
 
     def GetBlock(self, request, context):
-        context.abort(grpc.StatusCode.UNIMPLEMENTED, "no script covers this call")
+        step = self._take(request)
+        _end(step, context)
+        return pb.GetBlockResponse(block=step.get("block"))
 
-    ListCredentials = GetBlock
+    def PutFile(self, requests, context):
+        step = self._take(next(requests))
+        _end(step, context)
+        for _ in requests:
+            pass
+        return pb.PutFileResponse(file=step.get("file"))
+
+    def GetFile(self, request, context):
+        step = self._take(request)
+        for index, text in enumerate(step.get("pieces", [])):
+            yield pb.GetFileResponse(file=None if index else step["file"], data=text.encode())
+        _end(step, context)
+
+    def ListCredentials(self, request, context):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "no script covers this call")
 
     def _take(self, request):
         self.requests.append(request)

@@ -1,6 +1,7 @@
-"""Builds what clients/conformance/setup.yaml describes: a vault, certificates and hosts."""
+"""Builds what clients/conformance/setup.yaml describes: a vault, certificates, files and hosts."""
 
 import json
+import random
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from string import Template
@@ -12,6 +13,7 @@ from blockhost.cli.main import cli
 from blockhost.client import start_host
 from tests.clients.drivers import CLIENTS
 from tests.support.certificates import write_certificate
+from tests.support.files import sha256
 
 CONFORMANCE = CLIENTS / "conformance"
 BLOCKS = CONFORMANCE / "blocks"
@@ -30,6 +32,9 @@ class Stage:
         (folder / "token").write_text(self.token + "\n")
         write_vault(folder, fill(SETUP["vault"], self.names))
         _write_certificates(folder)
+        for name, size in SETUP["files"].items():
+            (folder / name).write_bytes(data := random.Random(name).randbytes(size))
+            self.names[f"{name.partition('.')[0]}_sha256"] = sha256(data)
 
     def host(self, name):
         if name not in self._hosts:

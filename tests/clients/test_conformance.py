@@ -17,11 +17,18 @@ from blockhost.client import Client
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.clients.drivers import LANGUAGES, PATIENCE
 from tests.clients.stage import BLOCKS, CONFORMANCE, SETUP, fill
+from tests.support.files import on_disk, sha256
 from tests.support.host import wait_for
 
 SCENARIOS = yaml.safe_load((CONFORMANCE / "scenarios.yaml").read_text(encoding="utf-8"))
-SET_UP_KEYS = {"request", "host", "script", "slot_taken", "when"}
+SET_UP_KEYS = {"request", "first", "host", "script", "slot_taken", "when"}
 EXPECTATIONS = {"outputs", "logs", "items", "end", "error", "block_was", "received"}
+EXPECTATIONS |= {"saved", "stores_nothing"}
+# These are expected to fail, and the test fails when one begins to pass.
+KNOWN_GAPS = {
+    ("an upload that the host got wrong is an error", language): "it does not hash an upload"
+    for language in ("python-sync", "python-async")
+}
 BLOCKHOST = [sys.executable, "-m", "blockhost"]
 
 each_language = pytest.mark.parametrize("driver", LANGUAGES, indirect=True)
@@ -39,15 +46,28 @@ def folder():
         yield Path(folder)
 
 
+@pytest.fixture
+def known_gap(request, name, driver):
+    if reason := KNOWN_GAPS.get((name, driver.language)):
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+
+
 @each_language
+@pytest.mark.usefixtures("known_gap")
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name, driver, stage, scripted, folder):
-    scenario = fill(SCENARIOS[name], Names(stage.names, folder=folder))
-    scripted.play(scenario.get("script", []))
+    scenario, names = dict(SCENARIOS[name]), Names(stage.names, folder=folder)
     host = scenario.get("host", "main")
     address = scripted.address if "script" in scenario else stage.host(host).address
-    connect = {"address": address, "token": stage.token} | scenario["request"].get("connect", {})
+    connect = {"address": address, "token": stage.token}
+    for step in scenario.pop("first", []):
+        prepare(driver, fill(step, names) | {"connect": connect}, names)
+    scenario = fill(scenario, names)
+    scripted.play(scenario.get("script", []))
+    connect |= scenario["request"].get("connect", {})
     request = scenario["request"] | {"connect": {k: v for k, v in connect.items() if v is not None}}
+    scratch = names["shared"] / "scratch"
+    stored = set(on_disk(scratch))
     actions = {"open_gate": (folder / "gate").touch, "stop_host": lambda: stage.stop_host(host)}
 
     def react(event):
@@ -65,6 +85,28 @@ def test_scenario(name, driver, stage, scripted, folder):
     assert len(scripted.requests) == len(scenario.get("script", []))
     for field, value in scenario.get("received", {}).items():
         assert getattr(scripted.requests[-1], field) == value
+    if "saved" in scenario:
+        wanted = {"saved": names["shared"] / scenario["saved"]} if scenario["saved"] else {}
+        assert hashes({path.name: path for path in folder.iterdir()}) == hashes(wanted)
+    if scenario.get("stores_nothing"):
+        # This round trip gives the host time to store an upload that the client wrongly finished.
+        with Client(address, token=stage.token) as client:
+            client.delete_file(client.put_file(b""))
+        wait_for(lambda: set(on_disk(scratch)) <= stored, what="the upload to be removed")
+
+
+def prepare(driver, request, names):
+    """Makes a request that must succeed, and keeps the reference that it gives as ${ref}."""
+    end = driver.ask(request)[-1]
+    expect(end.get("error"), None, f"the error of the first {request['op']}")
+    if "pins" in end:
+        names["ref"] = json.loads(end["pins"]["file"][0])
+    elif "ref" in end:
+        names["ref"] = end["ref"]
+
+
+def hashes(paths):
+    return {name: sha256(path.read_bytes()) for name, path in paths.items()}
 
 
 def allow_longer(request):

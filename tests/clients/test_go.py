@@ -8,6 +8,7 @@ import pytest
 
 from blockhost.client import Client, start_host
 from tests.clients.drivers import BUILT, CLIENTS, make
+from tests.clients.newcomer import prepare_file_example
 from tests.clients.stage import write_vault
 from tests.support.pages import DOCUMENTED_ADDRESS, TABLE_EXAMPLE_OUTPUT, fenced, run_script
 
@@ -26,9 +27,10 @@ def test_the_readme_and_the_example_work_in_a_new_module(tmp_path):
     readme = GO / "README.md"
     shell("go mod init trial\n" + fenced(readme, "sh")[0], tmp_path)
     program, *snippets = fenced(readme, "go")
-    program = program.replace('"fmt"', '"errors"\n"fmt"').removesuffix("}\n")
+    program = program.replace('"fmt"', '"errors"\n"fmt"\n"io"\n"os"').removesuffix("}\n")
     program += "".join(f"{{\n{snippet}}}\n" for snippet in snippets) + "}\n"
-    with start_host("--workers=1") as host:
+    prepare_file_example(tmp_path)
+    with start_host(CLIENTS.parent / "blocks", tmp_path / "upper.py", "--workers=1") as host:
         (tmp_path / "main.go").write_text(program.replace(DOCUMENTED_ADDRESS, host.address))
         assert shell("go run .", tmp_path).stdout == "".join(fenced(readme, "text"))
 

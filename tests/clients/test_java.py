@@ -1,7 +1,13 @@
 """The Java client as a user gets it: installed by Maven, and used by a project elsewhere."""
 
 from tests.clients.drivers import BUILT, CLIENTS, build
-from tests.clients.newcomer import assert_example_output, fresh_copy, readme_code, shell
+from tests.clients.newcomer import (
+    assert_example_output,
+    fresh_copy,
+    prepare_file_example,
+    readme_code,
+    shell,
+)
 
 pytestmark = BUILT
 
@@ -26,6 +32,11 @@ def test_the_readme_installs_the_client_and_runs_the_example(tmp_path):
 def test_the_readme_streams_a_result(tmp_path):
     lines = java(readme_code("java", "java"), tmp_path)
     assert lines == ["item one", "index 0", "item 9007199254740993", "index 1"]
+
+
+def test_the_readme_sends_and_reads_a_file(tmp_path):
+    lines = prepare_file_example(tmp_path)
+    assert java(readme_code("java", "java", 1), tmp_path) == lines
 
 
 def test_a_program_ends_though_it_closes_nothing_and_has_a_proxy_set(tmp_path):

@@ -5,7 +5,13 @@ import shutil
 import pytest
 
 from tests.clients.drivers import BUILT, CLIENTS
-from tests.clients.newcomer import assert_example_output, fresh_copy, readme_code, shell
+from tests.clients.newcomer import (
+    assert_example_output,
+    fresh_copy,
+    prepare_file_example,
+    readme_code,
+    shell,
+)
 
 pytestmark = BUILT
 
@@ -31,6 +37,11 @@ def node(project, source, **variables):
 def test_the_readme_streams_a_result(project):
     lines = node(project, readme_code("typescript", "js"))
     assert lines == ["item a", "index 0", "item b", "index 1"]
+
+
+def test_the_readme_sends_and_reads_a_file(project):
+    lines = prepare_file_example(project)
+    assert node(project, readme_code("typescript", "js", 1)) == lines
 
 
 def test_the_example_runs(project, sources):

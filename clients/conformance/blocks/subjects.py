@@ -14,6 +14,7 @@ from blockhost import (
     BlockSchemaOutput,
     CredentialsField,
     CredentialsMetaInput,
+    File,
     RetryableError,
     SchemaField,
     cost,
@@ -219,3 +220,19 @@ class DisabledBlock(Block):
 
     async def run(self, input_data, **_):
         yield "value", "done"
+
+
+class CopyBlock(Block):
+    """Yields the file that it is given, under another name."""
+
+    class Input(BlockSchemaInput):
+        file: File = SchemaField(description="Any file")
+
+    class Output(BlockSchemaOutput):
+        file: File = SchemaField(description="The same bytes")
+
+    def __init__(self):
+        describe(self, 12)
+
+    async def run(self, input_data, **_):
+        yield "file", File.from_path(input_data.file.path, name=f"copy of {input_data.file.name}")

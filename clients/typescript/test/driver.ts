@@ -1,11 +1,13 @@
 // The conformance driver: see clients/conformance/README.md.
 
-import { readFileSync } from "node:fs";
+import { createReadStream, createWriteStream, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { pipeline } from "node:stream/promises";
 import {
   type BatchOptions,
   CallError,
   Client,
+  type FileInfo,
   type Host,
   IncompleteError,
   type LogLevel,
@@ -45,6 +47,12 @@ interface Request {
   query?: string;
   command?: string[];
   args?: string[];
+  path: string;
+  ref: string;
+  name?: string;
+  media_type?: string;
+  as_stream?: boolean;
+  then_fail?: boolean;
 }
 
 let client: Client | undefined;
@@ -115,7 +123,7 @@ function errorOf(error: unknown): object {
   if (error instanceof Error && error.name === "AbortError") {
     return { kind: "status", status: "CANCELLED", message: error.message, refused: false };
   }
-  throw error;
+  return { kind: "local", message: String(error) };
 }
 
 async function stream(client: Client, request: Request): Promise<object> {
@@ -145,6 +153,22 @@ async function batch(client: Client, request: Request): Promise<object> {
   return {};
 }
 
+function putFile(client: Client, request: Request): Promise<FileInfo> {
+  async function* chunks() {
+    yield* createReadStream(request.path);
+    if (request.then_fail) throw new Error("the source broke");
+  }
+  const options = { name: request.name, mediaType: request.media_type };
+  return client.putFile(request.as_stream ? chunks() : request.path, options);
+}
+
+async function getFile(client: Client, { ref, path, as_stream }: Request): Promise<FileInfo> {
+  if (!as_stream) return client.getFile(ref, path);
+  const download = await client.streamFile(ref);
+  await pipeline(download, createWriteStream(path));
+  return download.info;
+}
+
 async function call(client: Client, request: Request): Promise<object> {
   const { block, category, query, page_size: pageSize } = request;
   switch (request.op) {
@@ -168,9 +192,18 @@ async function call(client: Client, request: Request): Promise<object> {
       };
     }
     case "get_block": {
-      const { id, name, schemaDigest } = await client.getBlock(block);
-      return { id, name, schema_digest: schemaDigest };
+      const { id, name, schemaDigest, environment, limits, webhook } = await client.getBlock(block);
+      const parts = { rate: limits?.rate ?? "", webhook_provider: webhook?.provider ?? "" };
+      return { id, name, schema_digest: schemaDigest, environment, ...parts };
     }
+    case "put_file":
+    case "get_file": {
+      const file = await (request.op === "put_file" ? putFile : getFile)(client, request);
+      return { ...file, media_type: file.mediaType };
+    }
+    case "delete_file":
+      await client.deleteFile(request.ref);
+      return {};
     case "list_credentials":
       return {
         credentials: (await client.listCredentials({ block, pageSize })).map(({ id }) => id),

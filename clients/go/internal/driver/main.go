@@ -36,6 +36,11 @@ type request struct {
 	LeaveAfter             int `json:"leave_after"`
 	AbortAfter             int `json:"abort_after"`
 	Command, Args          []string
+	Path, Name             string
+	Ref                    blockhost.FileRef
+	MediaType              string `json:"media_type"`
+	AsStream               bool   `json:"as_stream"`
+	ThenFail               bool   `json:"then_fail"`
 	Options                struct {
 		Credentials  map[string]string
 		Context      *blockhost.RunContext
@@ -129,7 +134,17 @@ func call(ctx context.Context, abort func(), client *blockhost.Client, r request
 		return object{"run_id": result.RunID, "usage": usage(result.Usage), "pins": pins(result)}, err
 	case "get_block":
 		block, err := client.GetBlock(ctx, r.Block)
-		return object{"id": block.GetId(), "name": block.GetName(), "schema_digest": block.GetSchemaDigest()}, err
+		return object{
+			"id": block.GetId(), "name": block.GetName(), "schema_digest": block.GetSchemaDigest(),
+			"environment": block.GetEnvironment(), "rate": block.GetLimits().GetRate(),
+			"webhook_provider": block.GetWebhook().GetProvider(),
+		}, err
+	case "put_file":
+		return describeFile(putFile(ctx, client, r))
+	case "get_file":
+		return describeFile(getFile(ctx, client, r))
+	case "delete_file":
+		return object{}, client.DeleteFile(ctx, r.Ref)
 	case "list_blocks":
 		filter := blockhost.BlockFilter{Category: r.Category, Query: r.Query, PageSize: r.PageSize}
 		catalog, err := client.ListBlocks(ctx, filter)
@@ -228,7 +243,7 @@ func describe(err error) object {
 	if errors.Is(err, blockhost.ErrIncomplete) {
 		return object{"kind": "incomplete"}
 	}
-	return object{"kind": "other", "message": err.Error()}
+	return object{"kind": "local", "message": err.Error()}
 }
 
 func statusName(code codes.Code) string {

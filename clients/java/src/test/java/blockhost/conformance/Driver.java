@@ -8,6 +8,8 @@ import blockhost.client.CallException;
 import blockhost.client.Catalog;
 import blockhost.client.Client;
 import blockhost.client.ClientException;
+import blockhost.client.Download;
+import blockhost.client.FileOptions;
 import blockhost.client.Host;
 import blockhost.client.Output;
 import blockhost.client.RawJson;
@@ -17,6 +19,7 @@ import blockhost.client.RunOptions;
 import blockhost.client.RunStream;
 import blockhost.client.StartException;
 import blockhost.v1.Block;
+import blockhost.v1.FileInfo;
 import blockhost.v1.ListBlocksRequest;
 import blockhost.v1.ListCredentialsRequest;
 import blockhost.v1.RunContext;
@@ -28,8 +31,11 @@ import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.BufferedReader;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.InputStreamReader;
+import java.io.SequenceInputStream;
 import java.io.UncheckedIOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -60,12 +66,14 @@ public final class Driver {
         answer(mapper.readTree(line), end);
       } catch (ClientException e) {
         describe(e, end.putObject("error"));
+      } catch (IOException e) {
+        end.putObject("error").put("kind", "local").put("message", e.toString());
       }
       emit(end);
     }
   }
 
-  private void answer(JsonNode request, ObjectNode end) {
+  private void answer(JsonNode request, ObjectNode end) throws IOException {
     if (request.has("connect")) {
       client = connect(request.get("connect"));
     }
@@ -84,7 +92,13 @@ public final class Driver {
         Block found = client.getBlock(block);
         end.put("id", found.getId()).put("name", found.getName());
         end.put("schema_digest", found.getSchemaDigest());
+        end.put("environment", found.getEnvironment());
+        end.put("rate", found.getLimits().getRate());
+        end.put("webhook_provider", found.getWebhook().getProvider());
       }
+      case "put_file" -> putInfo(end, putFile(request));
+      case "get_file" -> putInfo(end, getFile(request));
+      case "delete_file" -> client.deleteFile(request.get("ref").asText());
       case "list_credentials" -> {
         var selection = ListCredentialsRequest.newBuilder().setBlock(block);
         selection.setPageSize(request.path("page_size").asInt());
@@ -137,6 +151,49 @@ public final class Driver {
         }
       }
     }
+  }
+
+  private FileInfo putFile(JsonNode request) throws IOException {
+    Path path = Path.of(request.get("path").asText());
+    FileOptions options =
+        FileOptions.builder()
+            .name(request.path("name").asText())
+            .mediaType(request.path("media_type").asText())
+            .build();
+    if (!request.path("as_stream").asBoolean()) {
+      return client.putFile(path, options);
+    }
+    InputStream end =
+        new InputStream() {
+          @Override
+          public int read() throws IOException {
+            if (request.path("then_fail").asBoolean()) {
+              throw new IOException("the source broke");
+            }
+            return -1;
+          }
+        };
+    try (InputStream source = new SequenceInputStream(Files.newInputStream(path), end)) {
+      return client.putFile(source, options);
+    }
+  }
+
+  private FileInfo getFile(JsonNode request) throws IOException {
+    String ref = request.get("ref").asText();
+    Path path = Path.of(request.get("path").asText());
+    if (!request.path("as_stream").asBoolean()) {
+      return client.getFile(ref, path);
+    }
+    try (Download download = client.streamFile(ref)) {
+      Files.copy(download, path);
+      return download.info();
+    }
+  }
+
+  private static void putInfo(ObjectNode end, FileInfo file) {
+    end.put("ref", file.getRef()).put("name", file.getName());
+    end.put("media_type", file.getMediaType());
+    end.put("size", file.getSize()).put("sha256", file.getSha256());
   }
 
   private void listBlocks(JsonNode request, ObjectNode end) {

@@ -1,5 +1,6 @@
 # docker build -t blockhost .                                   the starter blocks
 # docker build -t blockhost --build-context blocks=my-blocks .  yours, and their requirements.txt
+# With --build-arg CONFIG=blockhost.toml, it also builds the environments of that file.
 
 # Any glibc image with `python3` 3.11 or newer and its venv module.
 ARG BASE=docker.io/library/python:3.13-slim
@@ -28,6 +29,15 @@ WORKDIR /blocks
 # wheel again keeps that version within what blockhost supports.
 RUN if [ -f requirements.txt ]; then \
         pip install --requirement requirements.txt "$(echo /wheel/*.whl)${EXTRAS:+[$EXTRAS]}"; \
+    fi
+# A configuration file in the folder of blocks. uv is needed only in this stage.
+# It is told to trust the base image's authorities, in case the package index is a private mirror.
+ARG CONFIG=
+RUN if [ -n "$CONFIG" ]; then \
+        pip install --constraint /source/requirements.lock --prefix /uv uv \
+        && PATH=$PATH:/uv/bin UV_NO_CACHE=1 UV_SYSTEM_CERTS=1 \
+            UV_PYTHON_INSTALL_DIR=/opt/blockhost/pythons \
+            blockhost env build --config "$CONFIG" --env-dir /opt/blockhost/environments; \
     fi \
     && chmod -R a+rX /blocks
 
@@ -45,6 +55,8 @@ COPY --from=build /blocks /blocks
 
 # `serve` refuses this address until it has a token or a client authority.
 ENV PATH=/opt/blockhost/bin:$PATH BLOCKHOST_BLOCKS=/blocks BLOCKHOST_LISTEN=0.0.0.0:50051
+ARG CONFIG=
+ENV BLOCKHOST_CONFIG=${CONFIG:+/blocks/$CONFIG} BLOCKHOST_ENV_DIR=/opt/blockhost/environments
 # A number, since Kubernetes cannot check runAsNonRoot against a name.
 USER 65532:65532
 EXPOSE 50051

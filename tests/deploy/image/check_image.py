@@ -18,6 +18,7 @@ from tests.support.host import Result, frames_of, request, wait_for
 pytestmark = pytest.mark.timeout(1800)
 
 STARTER, OWN = "localhost/blockhost-test:starter", "localhost/blockhost-test:own"
+SEVERAL = "localhost/blockhost-test:environments"
 SETTINGS = {
     "BLOCKHOST_TOKEN_FILE": "/secrets/token",
     "BLOCKHOST_VAULT": "/secrets/secrets.vault",
@@ -31,6 +32,8 @@ def engine():
     with contextlib.closing(engines.choose()) as engine:
         engine.build(STARTER)
         engine.build(OWN, "--build-context", f"blocks={Path(__file__).parent / 'blocks'}")
+        project = f"blocks={Path(__file__).parent / 'environments'}"
+        engine.build(SEVERAL, "--build-context", project, "--build-arg=CONFIG=blockhost.toml")
         yield engine
 
 
@@ -126,6 +129,19 @@ def test_own_blocks_run_with_their_requirements_and_no_privileges(own):
             "versions": ["1.17.0", "1.0.1"],
         }
     ]
+
+
+def test_several_environments_are_served_from_a_read_only_root_without_uv(engine, secrets):
+    with serving(engine, SEVERAL, secrets) as container:
+        assert container.ready["blocks"] == 3
+        reports = [run(container, block).values for block in ("Plain", "OldNumpy", "NewNumpy")]
+        assert reports == [
+            [{"numpy": None, "has_grpc": True}],
+            [{"numpy": "1", "has_grpc": False}],
+            [{"numpy": "2", "has_grpc": False}],
+        ]
+        assert container.exec("sh", "-c", "command -v uv").returncode != 0
+        assert "building" not in container.log()
 
 
 def test_only_a_block_that_needs_scratch_space_fails(own):

@@ -52,7 +52,7 @@ def _put_once(rpc: Any, metadata: Metadata, upload: Upload, timeout: float | Non
         raise failures[0] if failures else closed from None
     finally:
         call.cancel()
-    return response.file
+    return upload.verified(response.file)
 
 
 async def async_put(
@@ -63,7 +63,7 @@ async def async_put(
         try:
             await outcome_of(_send(call, messages))
             response: pb.PutFileResponse = await outcome_of(call)
-            return response.file
+            return upload.verified(response.file)
         except grpc.RpcError as error:
             await asyncio.sleep(await asyncio.to_thread(_pause_to_repeat, upload, attempts, error))
         finally:

@@ -1,6 +1,7 @@
 """The caller's end of a transfer: reading what is sent, and writing what arrives."""
 
 import contextlib
+import hashlib
 import io
 import os
 import stat
@@ -9,6 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Self
 
+import grpc
+
+from blockhost.client._errors import CallError
 from blockhost.v1 import blockhost_pb2 as pb
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -48,6 +52,7 @@ class Upload:
         self._start = self._file.tell() if is_seekable else None
         self._on_progress = on_progress
         self._sent = self._attempt = 0
+        self._hash = hashlib.sha256()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -68,6 +73,7 @@ class Upload:
                 if attempt != self._attempt or (data := self._file.read(_PIECE_BYTES)) == b"":
                     return
                 self._sent += len(data)
+                self._hash.update(data)
             yield pb.PutFileRequest(data=data)
             if self._on_progress:
                 self._on_progress(self._sent)
@@ -78,8 +84,16 @@ class Upload:
             return False
         with self._lock:
             self._attempt, self._sent = self._attempt + 1, 0
+            self._hash = hashlib.sha256()
             self._file.seek(self._start)
         return True
+
+    def verified(self, stored: pb.FileInfo) -> pb.FileInfo:
+        """Returns the host's description of the file, if that fits the bytes that were sent."""
+        if (stored.size, stored.sha256) != (self._sent, self._hash.hexdigest()):
+            message = f"the host stored other bytes than were sent, as the file {stored.ref!r}"
+            raise CallError(grpc.StatusCode.DATA_LOSS, message)
+        return stored
 
 
 def _name_of(file: object) -> str:

@@ -24,11 +24,6 @@ SCENARIOS = yaml.safe_load((CONFORMANCE / "scenarios.yaml").read_text(encoding="
 SET_UP_KEYS = {"request", "first", "host", "script", "slot_taken", "when"}
 EXPECTATIONS = {"outputs", "logs", "items", "end", "error", "block_was", "received"}
 EXPECTATIONS |= {"saved", "stores_nothing"}
-# These are expected to fail, and the test fails when one begins to pass.
-KNOWN_GAPS = {
-    ("an upload that the host got wrong is an error", language): "it does not hash an upload"
-    for language in ("python-sync", "python-async")
-}
 BLOCKHOST = [sys.executable, "-m", "blockhost"]
 
 each_language = pytest.mark.parametrize("driver", LANGUAGES, indirect=True)
@@ -46,14 +41,7 @@ def folder():
         yield Path(folder)
 
 
-@pytest.fixture
-def known_gap(request, name, driver):
-    if reason := KNOWN_GAPS.get((name, driver.language)):
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
-
-
 @each_language
-@pytest.mark.usefixtures("known_gap")
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name, driver, stage, scripted, folder):
     scenario, names = dict(SCENARIOS[name]), Names(stage.names, folder=folder)

@@ -46,7 +46,7 @@ def install() -> None:
     """Installs blockhost and the blocks' libraries, unless they are up to date."""
     if missing := [name for name in ("make", "go") if not shutil.which(name)]:
         sys.exit(f"Install {' and '.join(missing)} first.")
-    print("Setting up. The first time takes a minute or two.", file=sys.stderr)
+    print("Setting up. The first time can take a few minutes.", file=sys.stderr)
     os.environ["PATH"] += f"{os.pathsep}{TOOLS / 'uv/bin'}"
     commands: list[list[str | Path]] = [
         ["make", "--silent", f"PYTHON={sys.executable}", ".venv/.base", ".tools/uv/bin/uv"],

@@ -92,11 +92,15 @@ _DAMAGING = [
 BLOCK_NAMES = sorted({plan.block for _, plan in _ALWAYS + _DAMAGING})
 
 
-def deal(dice, calls, damaging):
-    """Returns the plans of one round in random order. Every kind of call comes at least once."""
+def deal(dice, calls, damaging, dilute=1):
+    """Returns the plans of one round in random order. Every kind of call comes at least once.
+
+    With `dilute`, calls that are not tiny are that many times rarer.
+    """
     plans = []
     for share, plan in _ALWAYS + (_DAMAGING if damaging else []):
-        plans += [_with_random_times(dice, plan) for _ in range(math.ceil(share * calls / 10_000))]
+        count = math.ceil(share * calls / 10_000 / dilute)
+        plans += [_with_random_times(dice, plan) for _ in range(count)]
     stalls = 6 + calls // 5000
     plans += [TINY] * (calls - stalls - len(plans))
     dice.shuffle(plans)

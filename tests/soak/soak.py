@@ -51,15 +51,14 @@ class Soak:
         self.caller = Caller(connection, self.journal)
         self.problems = []
 
-    async def run(self, calls, kills, rounds, minutes):
+    async def run(self, calls, kills, rounds, minutes, dilute):
         before = await self.best_burst()
         self.caller.counts.clear()
         levels, gentle, began = [], min(rounds // 4, _MAX_GENTLE_ROUNDS), monotonic()
         for number in range(rounds):
             its_kills = _part(kills, number - gentle, rounds - gentle) if number >= gentle else 0
-            await self.round(
-                deal(self.dice, _part(calls, number, rounds), number >= gentle), its_kills
-            )
+            plans = deal(self.dice, _part(calls, number, rounds), number >= gentle, dilute)
+            await self.round(plans, its_kills)
             exclusive = metric(self.host, "blockhost_blocks_alone")
             levels.append(await asyncio.to_thread(read_level, self.host))
             _say(f"round {number + 1}, {monotonic() - began:.0f} s: {levels[-1]}, {exclusive=}")
@@ -156,7 +155,7 @@ def _say(text):
     print(text, flush=True)
 
 
-async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=True):
+async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=True, dilute=1):
     """Returns the counts and the problems. Unless `timed`, nothing has to be quick."""
     rounds = max(rounds, math.ceil(calls / MAX_CALLS_IN_A_ROUND))
     (folder / "journal").write_bytes(b"")
@@ -168,7 +167,7 @@ async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=Tr
         transport, connection = await connect(Connection, *host.address.split(":"))
         with contextlib.closing(transport):
             run = Soak(host, connection, folder, seed, timed)
-            counts = await run.run(calls, kills, rounds, minutes)
+            counts = await run.run(calls, kills, rounds, minutes, dilute)
         assert host.stop() == 0
     run.audit()
     run.audit_log()
@@ -184,6 +183,7 @@ def main():
     for name, default in [("calls", 100_000), ("kills", 50), ("seed", 1), ("rounds", 10)]:
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--minutes", type=float, default=60, help="begin no round after this")
+    parser.add_argument("--dilute", type=int, default=1, help="make faults this many times rarer")
     parser.add_argument("--keep", type=Path, help="a folder to keep the journal and the log in")
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as temporary:

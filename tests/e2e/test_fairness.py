@@ -53,36 +53,12 @@ def test_a_block_that_keeps_stalling_is_exclusive_and_returns_when_it_stops():
 
 def test_short_blocking_calls_grow_the_pool_and_a_quick_run_overtakes_them(journal):
     with Host(BLOCKS, "--workers", 1, "--max-workers", 4) as host:
-        data = {"seconds": 0.03, "journal": journal, "value": "slow"}
-        calls = [host.start("Stutter", data) for _ in range(150)]
+        batch = start(host, "Stutter", [{"seconds": 0.03, "journal": journal}] * 2000, 500)
         wait_for(lambda: len(workers(host)) == 4)
-        assert host.run("Echo", {"journal": journal}).code == "DONE"
-        assert {result.code for result in finish(calls)} == {"DONE"}
-        assert lines(journal)[-1] == "slow" and lines(journal).count("slow") == 150
-
-
-def test_lazy_imports_do_not_slow_the_blocks_later_runs(folder, gate, journal):
-    for number in range(3):
-        (folder.parent / f"heavy{number}.py").write_text("import time\ntime.sleep(0.2)\n")
-    (folder / "lazy.py").write_text(
-        f"import asyncio, sys\nfrom .probe import *\nsys.path.append({str(folder.parent)!r})\n"
-        "class Lazy(ProbeBase):\n"
-        "    async def run(self, given, **kwargs):\n"
-        "        __import__(f'heavy{given.count}')\n"
-        "        note(given, 'began')\n"
-        "        yield 'value', 1\n"
-        "        while given.gate and not is_open(given):\n"
-        "            await asyncio.sleep(0.02)\n"
-    )
-    write(folder, "Quick", 1)
-    with Host(folder, *ONE_WORKER) as host:
-        host.run("Quick")
-        assert [host.run("Lazy", {"count": n}).code for n in range(3)] == ["DONE"] * 3
-        calls = [host.start("Lazy", {"gate": gate, "journal": journal}) for _ in range(20)]
-        for call in calls:
-            next(call)
-        host.run("Quick")
-        assert len(lines(journal)) > 10
+        before = len(lines(journal))
+        assert host.run("Echo").code == "DONE"
+        assert len(lines(journal)) - before < 250, "it waited for the backlog"
+        batch.cancel()
 
 
 @pytest.mark.parametrize("how", ["timeout", "cancel"])

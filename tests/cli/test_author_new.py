@@ -70,6 +70,7 @@ def test_nothing_is_overwritten_or_shadowed(tmp_path, existing, text):
     assert [path.read_text() for path in tmp_path.rglob("*.py")] == [text]
 
 
+@pytest.mark.slow
 def test_new_blocks_pass_every_tool(tmp_path, pytestconfig):
     names = ["send invoice", "test", "json", "x" * 60]
     made = [command("blockhost", "new", n, "--dir", "a/b", "--json", cwd=tmp_path) for n in names]

@@ -135,6 +135,7 @@ def test_json_output_says_how_long_to_wait():
     assert (error["code"], error["retryable"], error["retry_after"]) == ("BLOCK_FAILED", True, 7.25)
 
 
+@pytest.mark.slow
 def test_a_long_batch_goes_as_several_calls(connect):
     text = "".join(f'{{"value": {n}}}\n' for n in range(10_500))
     lines = json_lines(cli("run", "Echo", "--batch", "-", *connect, input=text).stdout)
@@ -180,6 +181,7 @@ def test_a_full_disk_gets_one_line(connect):
     assert result.stderr == "blockhost: error: cannot write the output: No space left on device\n"
 
 
+@pytest.mark.slow
 def test_a_hinted_command_finds_the_same_blocks(connect):
     for args, shown in [
         (("run", "Echo", '{"odd": 1}', *connect), "value"),

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.batches import results, start
 from tests.support.host import Host, wait_for
 from tests.support.probes import BLOCKS, lines, refusal, settles
@@ -95,6 +97,7 @@ def test_a_crash_stops_no_other_item_and_none_runs_twice(tmp_path):
     assert [lines(data["journal"]) for data in inputs] == [["began"]] * 40
 
 
+@pytest.mark.slow
 def test_every_index_gets_a_final_frame_on_drain(journal):
     with Host(BLOCKS, "--drain-seconds", 0) as host:
         call = start(host, "Wait", [{"journal": journal}] * 3 + ["{}"] * 99_997, concurrency=3)

@@ -92,6 +92,7 @@ def test_a_taken_port_is_an_error(host, name):
     assert "already in use" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_live_socket_is_an_error_and_a_stale_one_is_replaced(tmp_path_factory):
     path = tmp_path_factory.mktemp("s") / "a b%41?.sock"
     listen = ("--listen", f"unix:{path}")

@@ -61,6 +61,7 @@ def test_a_client_that_stops_reading_pauses_only_its_own_block(journal):
     assert "Traceback" not in host.log()
 
 
+@pytest.mark.slow
 def test_unread_logs_neither_pile_up_nor_freeze_the_host(journal):
     with Host(BLOCKS, stderr=subprocess.PIPE) as host:
         before = resident(host)
@@ -110,6 +111,7 @@ def test_each_limit_is_refused_by_name_under_a_memory_cap():
         assert host.run("Echo").code == "DONE"
 
 
+@pytest.mark.slow
 def test_refused_requests_leave_no_memory_behind():
     with Host() as host:
         before = resident(host)
@@ -120,6 +122,7 @@ def test_refused_requests_leave_no_memory_behind():
         wait_for(lambda: resident(host) - before < 100 * 2**20)
 
 
+@pytest.mark.slow
 def test_a_client_that_pings_through_a_silent_run_is_not_dropped(host):
     options = [
         ("grpc.keepalive_time_ms", 1000),

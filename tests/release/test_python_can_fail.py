@@ -88,6 +88,7 @@ del cli.get_command(None, "vault").commands["slot"]
     ]
 
 
+@pytest.mark.slow
 def test_changed_json_and_metrics(copy):
     edit(
         copy,

@@ -54,6 +54,7 @@ def test_the_commands(project):
     assert re.search(r"\babc\b.*\bde\b", ran.stdout, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_examples_pass_a_strict_type_check_that_catches_mistakes(project):
     mistakes = [
         "ChunkTextBlock.Input(text='').txet",

@@ -3,11 +3,14 @@
 import json
 import shlex
 
+import pytest
+
 from tests.discovery.harness import write
 from tests.support.pages import fenced
 from tests.testing.kit import command, pytest_in
 
 
+@pytest.mark.slow
 def test_the_examples_work(tmp_path, pytestconfig):
     page = pytestconfig.rootpath / "docs/testing-blocks.md"
     block, test = fenced(page, "python")

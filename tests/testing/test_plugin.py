@@ -61,6 +61,7 @@ def test_fixtures_are_collected_beside_the_users_tests(project):
         ("tests", ["test_mine"]),
     ],
 )
+@pytest.mark.slow
 def test_arguments_select_as_they_do_for_tests(project, argument, names):
     result = pytest_in(project, "-v", argument)
     assert [node.partition("::")[2] for node in outcomes(result)] == names

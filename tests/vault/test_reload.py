@@ -102,6 +102,7 @@ async def test_the_old_key_serves_until_the_new_one_fits(vault, tmp_path, key_fi
         await until(lambda: "a" in live.entries)
 
 
+@pytest.mark.slow
 async def test_argon2_runs_again_only_for_a_new_passphrase_and_then_in_a_child(
     vault, tmp_path, monkeypatch
 ):

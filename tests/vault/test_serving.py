@@ -52,6 +52,7 @@ def test_a_host_serves_the_version_1_sample_with_a_passphrase_from_a_variable():
         assert seen(start(host, "mail")) == "CREDENTIAL_REJECTED"
 
 
+@pytest.mark.slow
 def test_a_host_follows_a_large_mounted_secret_and_outlasts_a_bad_update(vault, tmp_path):
     mount, new_key = tmp_path / "mount", tmp_path / "new.key"
     many = {str(n): api_key(str(n)) for n in range(10_000)}
@@ -74,6 +75,7 @@ def test_a_host_follows_a_large_mounted_secret_and_outlasts_a_bad_update(vault, 
         assert seen(start(host)) == "secret-two"
 
 
+@pytest.mark.slow
 def test_runs_on_two_hosts_cause_one_refresh_which_survives_a_restart(vault, issuer, tmp_path):
     issuer.use_tls(tmp_path / "issuer.pem")
     trust = {"SSL_CERT_FILE": tmp_path / "issuer.pem"}

@@ -41,6 +41,15 @@ def test_a_single_stall_changes_nothing_and_the_log_says_what_to_change(sim, sec
     assert 'block "A" blocked its worker' in line and "asyncio.to_thread" in line
 
 
+def test_a_block_whose_thread_stalls_the_loop_is_not_told_to_use_a_thread(sim):
+    process = sim.process_of(run := sim.begin("A"))
+    process.stuck, process.pulse = True, process.pulse._replace(thread_holder=run.ticket)
+    sim.submit("A").recalls_left = 0
+    sim.wait(0.4)
+    (line,) = sim.log
+    assert "exclusive = True" in line and "to_thread" not in line
+
+
 def test_while_one_run_stalls_the_others_of_its_block_still_share_a_worker(sim):
     sim.stall(sim.begin("A"))
     sim.wait(1)

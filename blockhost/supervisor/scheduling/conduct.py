@@ -20,6 +20,10 @@ _STALL_MEMORY_SECONDS, _CLEAN_RUNS_TO_FORGET = 60.0, 20
 # A fault that comes later than this after the last one is no relapse.
 _RELAPSE_SECONDS = 3600.0
 _ADVICE = "Move blocking calls to asyncio.to_thread, or write run with a plain def."
+_THREAD_ADVICE = (
+    "Its threads kept the interpreter's lock. Run fewer at once with @limits(concurrency=...), "
+    "or set exclusive = True."
+)
 
 
 class _Term(NamedTuple):
@@ -58,7 +62,7 @@ class Conduct:
         self._clock = clock
         self._commands = commands
 
-    def note_stall(self, block: BlockState, seconds: float, counts: bool) -> None:
+    def note_stall(self, block: BlockState, seconds: float, counts: bool, in_thread: bool) -> None:
         """One of the block's runs has held its event loop for this long, and may still be.
 
         A stall that does not count only gets the advice into the log.
@@ -66,12 +70,13 @@ class Conduct:
         if block.always_exclusive:
             return
         said = f"blocked its worker's event loop for at least {seconds:.2g} s"
+        advice = _THREAD_ADVICE if in_thread else _ADVICE
         if block not in self.records:
-            self._log(logging.WARNING, f'block "{block.name}" {said}. {_ADVICE}')
+            self._log(logging.WARNING, f'block "{block.name}" {said}. {advice}')
         record = self._note_fault(block)
         record.stalls += counts
         if record.stalls >= _STALLS_TO_BE_EXCLUSIVE:
-            self._convict(block, _AFTER_STALLS, f"has again {said}", f" {_ADVICE}")
+            self._convict(block, _AFTER_STALLS, f"has again {said}", f" {advice}")
 
     def note_lost_worker(self, block: BlockState, reason: str, from_outside: bool = False) -> None:
         """The block has cost a worker. `reason` can follow its name in a sentence."""

@@ -273,7 +273,8 @@ class Pool:
         if steps != worker.counted_stall:
             # A block with workers of its own has no neighbours that it could be kept from.
             counts = not block.group and (not first or watchdog.blamed_for >= _SET_UP_SECONDS)
-            self._conduct.note_stall(block, watchdog.blamed_for, counts)
+            in_thread = not watchdog.pulse.holder
+            self._conduct.note_stall(block, watchdog.blamed_for, counts, in_thread)
             if counts:
                 worker.counted_stall = steps
 

@@ -33,8 +33,10 @@ def take_file_settings(flags: dict[str, Any]) -> "FileSettings":
 
     chosen, url = flags.pop("scratch_dir"), flags.pop("file_store") or ""
     if url and not re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
+        from blockhost.model.urls import without_url_secrets
+
         raise ConfigError(
-            f'--file-store "{url}" names no bucket',
+            f'--file-store "{without_url_secrets(url)}" names no bucket',
             "write it as s3://BUCKET/PREFIX; for a folder, use --scratch-dir",
         )
     scratch_dir = Path(chosen or scratch_root()).absolute()

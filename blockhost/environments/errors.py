@@ -3,6 +3,7 @@
 import re
 
 from blockhost._errors import UserError
+from blockhost.model.urls import without_url_secrets
 
 _QUOTED_CHARACTERS = 1200
 
@@ -12,7 +13,8 @@ class EnvironmentFailed(UserError):
 
 
 def quoted(output: bytes) -> str:
-    """Returns the end of a program's output on one line, without the passwords of any URLs."""
-    text = re.sub(r"(?<=://)[^/\s]+@", "****@", output.decode(errors="replace"))
+    """Returns the end of a program's output on one line, without URLs' passwords and queries."""
+    text = output.decode(errors="replace")
+    text = re.sub(r"://\S+", lambda url: without_url_secrets(url[0]), text)
     text = " ".join(re.sub("[\u00d7\u2500-\u25ff]", " ", text).split())  # uv draws boxes.
     return text if len(text) <= _QUOTED_CHARACTERS else "... " + text[-_QUOTED_CHARACTERS:]

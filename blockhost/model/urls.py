@@ -16,6 +16,8 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
 _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
+# The second form is a password with a "/", "?" or "#" that its writer did not escape.
+_USER_INFO = re.compile(r"[^/?#]*@|[^/?#:\[]*:(?!\d+[/?#])[^@]*@")
 
 
 def parse_url(url: str) -> URL:
@@ -61,6 +63,14 @@ def _idna(host: str) -> str:
     import yarl
 
     return yarl.URL.build(scheme="http", host=host).raw_host or ""
+
+
+def without_url_secrets(text: str) -> str:
+    """Masks the user info and drops the query of a URL of any scheme, even of a malformed one."""
+    scheme, separator, rest = text.partition("://")
+    if user_info := _USER_INFO.match(rest):
+        rest = "****@" + rest[user_info.end() :]
+    return scheme + separator + rest.partition("?")[0].partition("#")[0]
 
 
 def port_of(url: URL) -> int:

@@ -67,6 +67,9 @@ def test_a_missing_include_is_named(tmp_path):
 def test_a_failure_does_not_show_the_password_of_an_index():
     output = b"error:\n  https://me:p@ss@index.example/simple failed"
     assert quoted(output) == "error: https://****@index.example/simple failed"
+    output = b"https://me:a/b@index.example/x https://files.example:8443/a.whl?token=hidden failed"
+    assert quoted(output) == "https://****@index.example/x https://files.example:8443/a.whl failed"
+    assert quoted(b"git+https://git.example:8443/a@v1") == "git+https://git.example:8443/a@v1"
 
 
 def test_versions_are_compared_as_numbers():

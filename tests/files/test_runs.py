@@ -48,6 +48,8 @@ def test_a_data_uri(client, uri, name, media_type, data):
         (UNKNOWN, UNKNOWN),
         ("/etc/passwd", "'/etc/passwd' is not a file; give a reference"),
         ("s3://bucket/key", "is not a file"),
+        ("ftp://me:hidden@files.example/a?sig=hidden", "'ftp://****@files.example/a' is not a"),
+        ("https://me:hid/den@files.example/a", "cannot fetch 'https://****@files.example/a'"),
         ("", "is not a file"),
         (7, "which is a string"),
         ("data:text/plain", "has the form"),
@@ -56,7 +58,8 @@ def test_a_data_uri(client, uri, name, media_type, data):
     ],
 )
 def test_anything_else_is_an_invalid_input(client, source, words):
-    assert words in complaint(client, source)
+    message = complaint(client, source)
+    assert words in message and "hid" not in message
 
 
 def test_a_url(client, allowed_site):

@@ -8,6 +8,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 from blockhost.model import files, media_types
 from blockhost.model.media_types import is_data_uri, is_web_url
 from blockhost.model.text import excerpt
+from blockhost.model.urls import without_url_secrets
 from blockhost.process.copying import PIECE_BYTES
 from blockhost.sdk.host_work import host_work
 
@@ -35,16 +36,14 @@ def form_problem(value: object) -> str:
         return f"Input should be a file, which is a string: {_FORMS}"
     if files.is_reference(value) or is_data_uri(value) or is_web_url(value) or is_local_url(value):
         return ""
-    return f"{excerpt(value)!r} is not a file; give {_FORMS}"
+    return f"{shown(value)} is not a file; give {_FORMS}"
 
 
 def shown(source: str) -> str:
     """Names a source in a message. A URL loses its password and its query, which may be secret."""
-    if is_web_url(source):
-        scheme, _, rest = source.partition("?")[0].partition("#")[0].partition("://")
-        host, slash, path = rest.partition("/")
-        source = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-    return repr(excerpt(source, 40 if is_data_uri(source) else 200))
+    if is_data_uri(source):
+        return repr(excerpt(source, 40))
+    return repr(excerpt(source if is_local_url(source) else without_url_secrets(source)))
 
 
 @host_work()

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 from pydantic import SecretStr
 
-from blockhost import HostScopedCredentials, UserPasswordCredentials, resource
+from blockhost import File, HostScopedCredentials, UserPasswordCredentials, resource
 from blockhost.testing import RunError, close_resources, run_block, run_block_sync
 from tests.support.blocks.probe import ProbeBase
 from tests.support.host import until
@@ -167,6 +167,7 @@ def test_mistakes_name_the_resource_and_the_way_out(events):
         "resource \"pool\": missing a required argument: 'size'": pool.get,
         "cannot compare its arguments: unhashable": lambda: pool.get(bytearray()),
         "each run has a new instance": lambda: pool.get(block_of(None)()),
+        "File is removed when its run ends": lambda: pool.get([File.from_bytes(b"")]),
         "must yield exactly once": silent.get,
         r"write `await pool\(\)`": lambda: asyncio.run(get_on_the_loop()),
         "can take no arguments": lambda: resource(eager=True)(lambda size: 1),

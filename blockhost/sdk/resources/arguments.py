@@ -10,6 +10,7 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, secrets_of
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import _BaseCredentials
+from blockhost.sdk.values.wire_files import WireFile
 
 
 def key_of(name: str, arguments: BoundArguments) -> Hashable:
@@ -32,6 +33,8 @@ def _frozen(value: Any) -> object:
         return type(value), value.id, *secrets, frozenset(fields.get("headers", {}).items())
     if isinstance(value, Block):
         raise TypeError("each run has a new instance of its block")
+    if isinstance(value, WireFile):
+        raise TypeError("an input's File is removed when its run ends")
     if (parts := _parts(value)) is not None:
         in_any_order = isinstance(value, Mapping | Set)
         return type(value), (frozenset if in_any_order else tuple)(map(_frozen, parts))

@@ -1,5 +1,6 @@
 """References, names and descriptions of files, and what a worker asks the front about them."""
 
+import errno
 import os
 import re
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from blockhost.model.flatten import Schema
 FORMAT: Final = "blockhost-file"
 """The `format` of a string that stands for a file, in a JSON Schema."""
 REFERENCE: Final = re.compile(r"bhfile_[0-9a-f]{32}")
+NO_ROOM: Final = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+"""The errors of a disk that is full or read-only."""
 
 _MAX_LABEL_BYTES, _MAX_MEDIA_TYPE_BYTES = 1024, 255
 _MAX_NAME_BYTES, _MAX_EXTENSION_BYTES = 200, 20

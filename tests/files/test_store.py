@@ -1,5 +1,6 @@
 """The store's rules, the stored format and the handling of names, with no host."""
 
+import errno
 import json
 import os
 import random
@@ -13,7 +14,7 @@ from blockhost.model.files import FORMAT, as_label, label_problem, map_files, sa
 from blockhost.storage.files.disk import DiskBackend
 from blockhost.storage.files.errors import NoRoom, NoSuchFile
 from blockhost.storage.files.ledger import Ledger
-from blockhost.storage.files.store import FileStore
+from blockhost.storage.files.store import FileStore, explained
 from tests.support.files import UNKNOWN, on_disk, sha256
 
 SAMPLE = "bhfile_0123456789abcdef0123456789abcdef"
@@ -88,3 +89,8 @@ def test_files_are_found_by_the_schema():
     schema = {"type": "object", "properties": properties, "$defs": {"Tree": tree}}
     marked = map_files(schema, json.loads(text % (('"a"',) * 4)), lambda _, must: must)
     assert marked == json.loads(text % ("true", "true", "true", "false"))
+
+
+def test_a_disk_that_has_become_read_only_has_no_room():
+    with pytest.raises(NoRoom, match="Read-only"), explained():
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))

@@ -6,12 +6,12 @@ at an empty one, or if a file could not be had, so that the violation gets its p
 """
 
 import asyncio
-import errno
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from blockhost.model import files
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.sdk.errors import InvalidInput, message_of
 from blockhost.sdk.files import exchange, sources
@@ -113,4 +113,4 @@ class _Intake:
 
 
 def _is_disk_full(error: Exception) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return isinstance(error, OSError) and error.errno in files.NO_ROOM

@@ -1,7 +1,6 @@
 """The rules for stored files, whichever backend keeps them: limits, records and expiry."""
 
 import contextlib
-import errno
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from blockhost.model.files import FileInfo, is_reference, label_problem
+from blockhost.model.files import NO_ROOM, FileInfo, is_reference, label_problem
 from blockhost.model.media_types import type_of_name
 from blockhost.process.scratch import ScratchUnavailable
 from blockhost.storage.files.backend import Backend, Reader
@@ -27,7 +26,6 @@ _RECORD = ".json"
 _FORMAT = 1
 # Bytes without a record may be a file that another host is storing, so they get this long.
 _ORPHAN_SECONDS = 3600.0
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Record(msgspec.Struct):
@@ -43,7 +41,7 @@ def explained() -> Iterator[None]:
     except ScratchUnavailable as error:
         raise NoRoom(str(error)) from None
     except OSError as error:
-        if error.errno in _FULL:
+        if error.errno in NO_ROOM:
             message = f"the host's disk has no room for the file: {error.strerror} (--scratch-dir)"
             raise NoRoom(message) from None
         raise StoreUnreachable(f"the host's disk failed: {error.strerror or error}") from None

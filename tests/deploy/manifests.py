@@ -49,7 +49,9 @@ def variables(container):
 
 
 def _image_variables():
-    lines = re.findall(r"^ENV (.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    """Returns those of the image that is built with no CONFIG argument."""
+    text = re.sub(r"\$\{CONFIG:\+.*?\}", "", (ROOT / "Dockerfile").read_text())
+    lines = re.findall(r"^ENV (.*)", text, re.MULTILINE)
     pairs = (word.split("=", 1) for line in lines for word in shlex.split(line))
     return {name: value for name, value in pairs if name.startswith("BLOCKHOST_")}
 

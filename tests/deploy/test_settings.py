@@ -127,7 +127,9 @@ def test_the_manual_makes_the_secrets_that_the_pods_read(name, path):
         for mount in host_container(pod)["volumeMounts"]
         if (secret := volumes[mount["name"]].get("secret"))
     }
-    assert files == {v for v in settings(DEPLOYMENTS[name]).values() if isinstance(v, Path)}
+    flags = settings(DEPLOYMENTS[name])
+    del flags["env_dir"]  # That folder is part of the image.
+    assert files == {value for value in flags.values() if isinstance(value, Path)}
 
 
 def test_the_orchestrator_shares_the_socket_and_nothing_else():

@@ -25,12 +25,8 @@ def test_the_pages_agree_with_the_results():
 
 
 def test_the_results_cover_every_case_and_target(results):
-    rows = {row: cases for row, cases in ROWS.items() if row in results["rows"]}
-    # The saved results may be older than this row.
-    assert ROWS.keys() - rows.keys() <= {"files"}
-    targets = {name for name, target in TARGETS.items() if target.row in rows}
-    assert verdicts(results["rows"]).keys() == targets
-    for row, cases in rows.items():
+    assert verdicts(results["rows"]).keys() == TARGETS.keys()
+    for row, cases in ROWS.items():
         counts = {case: len(samples) for case, samples in results["rows"][row].items()}
         assert counts == dict.fromkeys(cases, rounds_of(row, results["rounds"]))
 

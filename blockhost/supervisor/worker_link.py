@@ -280,8 +280,9 @@ class WorkerLink:
                     raise
                 self._finish(ticket, clean, block_started, usage)
             case messages.Held(seconds):
-                if not self._reader.held_back_within(seconds):
-                    pool.held(worker, ticket, seconds)
+                # The hold may have been a wait for us. Then it tells nothing, either way.
+                waited = self._reader.held_back_within(seconds)
+                pool.held(worker, ticket, None if waited else seconds)
             case messages.SecretInputs(values):
                 self._runs[ticket].secret_inputs = values
                 log.secret_inputs.add(values)

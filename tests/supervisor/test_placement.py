@@ -156,7 +156,9 @@ def test_one_long_hold_is_ignored_and_holds_that_stop_are_forgotten():
     assert run.block.hold == 0
     teach(sim, "A", 0.03)
     assert run.block.hold == 0.03
-    sim.load("A", "A", "A")
+    sim.load(*"AAAA")
+    assert run.block.hold == 0.03, "a few late reports must not let a whole backlog through"
+    sim.load("A")
     assert run.block.hold == 0
 
 

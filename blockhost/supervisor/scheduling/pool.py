@@ -150,12 +150,15 @@ class Pool:
         if self._waiting or worker.occupancy is Occupancy.RESERVED:
             self._placement.dispatch()
 
-    def held(self, worker: WorkerState, ticket: int, seconds: float) -> None:
-        """The run with this ticket has held the event loop this long. It may have ended since."""
+    def held(self, worker: WorkerState, ticket: int, seconds: float | None) -> None:
+        """The run with this ticket has held the event loop this long. It may have ended since.
+
+        None means that the length cannot be trusted, and the run counts as a typical one.
+        """
         block = self._block_of(ticket)
         if run := worker.runs.get(ticket):
             run.has_held = True
-        before, block.hold = block.hold, block.holds.note(ticket, seconds)
+        before, block.hold = block.hold, block.holds.note(ticket, seconds or block.hold)
         if block.hold and not before:
             # Its runs were handed out as if they took no time. Those not begun are shared anew.
             for other in self.fleet.workers:

@@ -16,9 +16,10 @@ a moment later still sees no call, there will never be one.
 import math
 import mmap
 from time import monotonic_ns
-from typing import Any, Final
+from typing import Final
 
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
+from blockhost.process.descriptors import unmap
 
 BOARD_BYTES: Final = 16 * MAX_RUNS_IN_A_WORKER
 _WAITING: Final = -1
@@ -29,9 +30,7 @@ class Board:
         self._cells = memoryview(mmap.mmap(fd, BOARD_BYTES)).cast("q")
 
     def close(self) -> None:
-        mapping: Any = self._cells.obj
-        self._cells.release()
-        mapping.close()
+        unmap(self._cells)
 
     # For the front. A place is an even number below twice MAX_RUNS_IN_A_WORKER.
 

@@ -5,7 +5,7 @@ A worker that is stuck or dead can send no message, but the front can still read
 
 import enum
 import mmap
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 
 class Making(enum.IntEnum):
@@ -46,10 +46,3 @@ PULSE_BYTES: Final = 8 * len(Pulse._fields)
 
 def open_pulse(fd: int) -> memoryview:
     return memoryview(mmap.mmap(fd, PULSE_BYTES)).cast("Q")
-
-
-def close_pulse(page: memoryview) -> None:
-    """Unmaps the page. The mapping holds a descriptor, which should not wait for a collection."""
-    mapping: Any = page.obj
-    page.release()
-    mapping.close()

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+from typing import Any
 
 from blockhost.process.libc import libc
 
@@ -46,3 +47,10 @@ def _unlinked_file() -> int:
     folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
+
+
+def unmap(view: memoryview) -> None:
+    """Closes the mapping behind a view. It holds a descriptor, which should not wait for the GC."""
+    mapping: Any = view.obj
+    view.release()
+    mapping.close()

@@ -11,7 +11,7 @@ from blockhost.ipc import messages
 from blockhost.ipc.board import BOARD_BYTES, Board
 from blockhost.ipc.control import WorkerFds
 from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
-from blockhost.ipc.pulse import PULSE_BYTES, Pulse, close_pulse, open_pulse
+from blockhost.ipc.pulse import PULSE_BYTES, Pulse, open_pulse
 from blockhost.ipc.records import RecordWriter
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
 from blockhost.model.outcome import HOST_FAILED, Failure
@@ -101,7 +101,7 @@ class WorkerLink:
         pulse = descriptors.shared_file(PULSE_BYTES)
         theirs.callback(os.close, pulse)
         self._pulse = open_pulse(pulse)
-        ours.callback(close_pulse, self._pulse)
+        ours.callback(descriptors.unmap, self._pulse)
         board = descriptors.shared_file(BOARD_BYTES)
         theirs.callback(os.close, board)
         self._board = Board(board)

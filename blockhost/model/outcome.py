@@ -27,6 +27,8 @@ class ErrorCode(IntEnum):
     WORKER_LOST = 14
     SHUTTING_DOWN = 15
     INTERNAL = 16
+    HOST_LOST = 17
+    CANCELLED = 18
 
 
 @dataclass(frozen=True, slots=True)

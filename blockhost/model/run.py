@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from blockhost.model.callers import ANYONE, Caller
 from blockhost.model.context import RunContext
 
 Input = str | bytes | memoryview
@@ -30,13 +31,19 @@ class RunSpec(msgspec.Struct, frozen=True, gc=False):
     heartbeat_interval: float = 0.0
     trace_headers: Mapping[str, str] = {}
     """The call's headers, from which the run's span takes its parent."""
+    idempotency_key: str = ""
+    skip_outputs: int = 0
+    inline_credentials: Mapping[str, str] = {}
+    caller: Caller = ANYONE
 
 
 class RefusalReason(enum.Enum):
     """Each name is that of the gRPC status, and is also the label of the metric."""
 
     UNAUTHENTICATED = enum.auto()
+    PERMISSION_DENIED = enum.auto()
     NOT_FOUND = enum.auto()
+    ALREADY_EXISTS = enum.auto()
     UNAVAILABLE = enum.auto()
     RESOURCE_EXHAUSTED = enum.auto()
     INVALID_ARGUMENT = enum.auto()

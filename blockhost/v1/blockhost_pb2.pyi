@@ -30,7 +30,9 @@ Refusals. A host that does not take a call ends it before any frame, with the
 trailer "blockhost-accepted: false" and one of these statuses:
 
   UNAUTHENTICATED     the token is missing or wrong
+  PERMISSION_DENIED   the block or the action is outside the caller's rights
   NOT_FOUND           no such block; the message suggests near names
+  ALREADY_EXISTS      the idempotency key belongs to a different request
   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
                       too long; there is no trailer when gRPC itself refuses it
@@ -60,6 +62,34 @@ else:
     import typing_extensions
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _RunState:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _RunStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RunState.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    RUN_STATE_UNSPECIFIED: _RunState.ValueType  # 0
+    """Never sent."""
+    RUN_STATE_RUNNING: _RunState.ValueType  # 1
+    """It has not ended. Its block may not have begun."""
+    RUN_STATE_DONE: _RunState.ValueType  # 2
+    """It ended with a done frame."""
+    RUN_STATE_FAILED: _RunState.ValueType  # 3
+    """It ended with an error frame."""
+
+class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
+    """Whether a run has ended, and how."""
+
+RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
+"""Never sent."""
+RUN_STATE_RUNNING: RunState.ValueType  # 1
+"""It has not ended. Its block may not have begun."""
+RUN_STATE_DONE: RunState.ValueType  # 2
+"""It ended with a done frame."""
+RUN_STATE_FAILED: RunState.ValueType  # 3
+"""It ended with an error frame."""
+global___RunState = RunState
 
 class _LogLevel:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -141,6 +171,12 @@ class _ErrorCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """The host stopped before the run had finished."""
     ERROR_CODE_INTERNAL: _ErrorCode.ValueType  # 16
     """A fault in the host."""
+    ERROR_CODE_HOST_LOST: _ErrorCode.ValueType  # 17
+    """The host that held a run with an idempotency key died or lost its store. The
+    block never runs again under that key.
+    """
+    ERROR_CODE_CANCELLED: _ErrorCode.ValueType  # 18
+    """A caller cancelled the run."""
 
 class ErrorCode(_ErrorCode, metaclass=_ErrorCodeEnumTypeWrapper):
     """Why a run failed. Treat a code that you do not know as ERROR_CODE_INTERNAL."""
@@ -185,6 +221,12 @@ ERROR_CODE_SHUTTING_DOWN: ErrorCode.ValueType  # 15
 """The host stopped before the run had finished."""
 ERROR_CODE_INTERNAL: ErrorCode.ValueType  # 16
 """A fault in the host."""
+ERROR_CODE_HOST_LOST: ErrorCode.ValueType  # 17
+"""The host that held a run with an idempotency key died or lost its store. The
+block never runs again under that key.
+"""
+ERROR_CODE_CANCELLED: ErrorCode.ValueType  # 18
+"""A caller cancelled the run."""
 global___ErrorCode = ErrorCode
 
 @typing.final
@@ -648,6 +690,22 @@ class RunRequest(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class InlineCredentialsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     BLOCK_FIELD_NUMBER: builtins.int
     INPUT_JSON_FIELD_NUMBER: builtins.int
     CREDENTIALS_FIELD_NUMBER: builtins.int
@@ -658,6 +716,9 @@ class RunRequest(google.protobuf.message.Message):
     SCHEMA_DIGEST_FIELD_NUMBER: builtins.int
     LOG_LEVEL_FIELD_NUMBER: builtins.int
     HEARTBEAT_INTERVAL_FIELD_NUMBER: builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: builtins.int
+    SKIP_OUTPUTS_FIELD_NUMBER: builtins.int
+    INLINE_CREDENTIALS_FIELD_NUMBER: builtins.int
     block: builtins.str
     """Looked up as an id, then as an exact name."""
     input_json: builtins.str
@@ -676,6 +737,14 @@ class RunRequest(google.protobuf.message.Message):
     log_level: global___LogLevel.ValueType
     """Streams the run's logs and prints from this level up. None when unspecified.
     Log frames are dropped while 4 MiB of the run's frames are unread.
+    """
+    idempotency_key: builtins.str
+    """At most 255 bytes. The block runs at most once for this key, and the run goes
+    on when the call ends. The same request, sent again, attaches to that run.
+    """
+    skip_outputs: builtins.int
+    """Leaves out this many whole outputs from the start, so that a client can resume
+    a run that has an idempotency key.
     """
     @property
     def credentials(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
@@ -701,6 +770,13 @@ class RunRequest(google.protobuf.message.Message):
         or zero means never.
         """
 
+    @property
+    def inline_credentials(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """From a credential field's name to a JSON object of "provider", "type" and the
+        credential's fields. It is never stored, and it is refused on unencrypted TCP
+        beyond loopback.
+        """
+
     def __init__(
         self,
         *,
@@ -714,9 +790,12 @@ class RunRequest(google.protobuf.message.Message):
         schema_digest: builtins.str = ...,
         log_level: global___LogLevel.ValueType = ...,
         heartbeat_interval: google.protobuf.duration_pb2.Duration | None = ...,
+        idempotency_key: builtins.str = ...,
+        skip_outputs: builtins.int = ...,
+        inline_credentials: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["context", b"context", "heartbeat_interval", b"heartbeat_interval", "timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["approved", b"approved", "block", b"block", "context", b"context", "credentials", b"credentials", "heartbeat_interval", b"heartbeat_interval", "input_json", b"input_json", "log_level", b"log_level", "schema_digest", b"schema_digest", "timeout", b"timeout", "validate_only", b"validate_only"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approved", b"approved", "block", b"block", "context", b"context", "credentials", b"credentials", "heartbeat_interval", b"heartbeat_interval", "idempotency_key", b"idempotency_key", "inline_credentials", b"inline_credentials", "input_json", b"input_json", "log_level", b"log_level", "schema_digest", b"schema_digest", "skip_outputs", b"skip_outputs", "timeout", b"timeout", "validate_only", b"validate_only"]) -> None: ...
 
 global___RunRequest = RunRequest
 
@@ -866,6 +945,305 @@ class BatchItem(google.protobuf.message.Message):
 global___BatchItem = BatchItem
 
 @typing.final
+class SessionRequest(google.protobuf.message.Message):
+    """The commands that the client had ready. Sending several at once saves CPU."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COMMANDS_FIELD_NUMBER: builtins.int
+    @property
+    def commands(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionCommand]:
+        """Carried out in order."""
+
+    def __init__(
+        self,
+        *,
+        commands: collections.abc.Iterable[global___SessionCommand] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["commands", b"commands"]) -> None: ...
+
+global___SessionRequest = SessionRequest
+
+@typing.final
+class SessionCommand(google.protobuf.message.Message):
+    """Starts or steers one run of a session."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    TRACEPARENT_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    CANCEL_FIELD_NUMBER: builtins.int
+    CREDIT_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """Chosen by the client. It names the run in later commands and in events."""
+    traceparent: builtins.str
+    """With `start`, the W3C traceparent of the run's span."""
+    cancel: builtins.bool
+    """Does what cancelling the call of a Run does."""
+    credit: builtins.int
+    """Lets the run send this many more bytes of frames. It begins with 256 KiB."""
+    @property
+    def start(self) -> global___RunRequest:
+        """Starts a run under this id."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        traceparent: builtins.str = ...,
+        start: global___RunRequest | None = ...,
+        cancel: builtins.bool = ...,
+        credit: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["cancel", b"cancel", "credit", b"credit", "kind", b"kind", "start", b"start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cancel", b"cancel", "credit", b"credit", "id", b"id", "kind", b"kind", "start", b"start", "traceparent", b"traceparent"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["start", "cancel", "credit"] | None: ...
+
+global___SessionCommand = SessionCommand
+
+@typing.final
+class SessionResponse(google.protobuf.message.Message):
+    """The events that were ready. An id may appear more than once."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: builtins.int
+    CLOSING_FIELD_NUMBER: builtins.int
+    closing: builtins.bool
+    """Start new runs on a new session. The runs of this one go on."""
+    @property
+    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionEvent]:
+        """In order for each id."""
+
+    def __init__(
+        self,
+        *,
+        events: collections.abc.Iterable[global___SessionEvent] | None = ...,
+        closing: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["closing", b"closing", "events", b"events"]) -> None: ...
+
+global___SessionResponse = SessionResponse
+
+@typing.final
+class SessionEvent(google.protobuf.message.Message):
+    """The next frames of one run of a session, or its refusal."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """The id of the command that started the run."""
+    @property
+    def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Frame]:
+        """In order. Empty if the run was refused."""
+
+    @property
+    def refusal(self) -> global___SessionRefusal:
+        """The host did not take the run. It is the only event of its id."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        frames: collections.abc.Iterable[global___Frame] | None = ...,
+        refusal: global___SessionRefusal | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames", "id", b"id", "refusal", b"refusal"]) -> None: ...
+
+global___SessionEvent = SessionEvent
+
+@typing.final
+class SessionRefusal(google.protobuf.message.Message):
+    """The status with which a Run would have been refused."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    status: builtins.int
+    """The number of a gRPC status code, such as 14 for UNAVAILABLE."""
+    message: builtins.str
+    """For a person."""
+    def __init__(
+        self,
+        *,
+        status: builtins.int = ...,
+        message: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["message", b"message", "status", b"status"]) -> None: ...
+
+global___SessionRefusal = SessionRefusal
+
+@typing.final
+class AttachRunRequest(google.protobuf.message.Message):
+    """Names the run to follow."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDEMPOTENCY_KEY_FIELD_NUMBER: builtins.int
+    SKIP_OUTPUTS_FIELD_NUMBER: builtins.int
+    HEARTBEAT_INTERVAL_FIELD_NUMBER: builtins.int
+    idempotency_key: builtins.str
+    """The key of its RunRequest."""
+    skip_outputs: builtins.int
+    """Leaves out this many whole outputs from the start."""
+    @property
+    def heartbeat_interval(self) -> google.protobuf.duration_pb2.Duration:
+        """As in RunRequest."""
+
+    def __init__(
+        self,
+        *,
+        idempotency_key: builtins.str = ...,
+        skip_outputs: builtins.int = ...,
+        heartbeat_interval: google.protobuf.duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["heartbeat_interval", b"heartbeat_interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["heartbeat_interval", b"heartbeat_interval", "idempotency_key", b"idempotency_key", "skip_outputs", b"skip_outputs"]) -> None: ...
+
+global___AttachRunRequest = AttachRunRequest
+
+@typing.final
+class AttachRunResponse(google.protobuf.message.Message):
+    """The frames that were ready. How they are grouped means nothing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FRAMES_FIELD_NUMBER: builtins.int
+    @property
+    def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Frame]:
+        """In order."""
+
+    def __init__(
+        self,
+        *,
+        frames: collections.abc.Iterable[global___Frame] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames"]) -> None: ...
+
+global___AttachRunResponse = AttachRunResponse
+
+@typing.final
+class GetRunRequest(google.protobuf.message.Message):
+    """Names one run."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDEMPOTENCY_KEY_FIELD_NUMBER: builtins.int
+    idempotency_key: builtins.str
+    """The key of its RunRequest."""
+    def __init__(
+        self,
+        *,
+        idempotency_key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["idempotency_key", b"idempotency_key"]) -> None: ...
+
+global___GetRunRequest = GetRunRequest
+
+@typing.final
+class GetRunResponse(google.protobuf.message.Message):
+    """Holds one run's status."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: builtins.int
+    @property
+    def run(self) -> global___RunStatus:
+        """Always set."""
+
+    def __init__(
+        self,
+        *,
+        run: global___RunStatus | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["run", b"run"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["run", b"run"]) -> None: ...
+
+global___GetRunResponse = GetRunResponse
+
+@typing.final
+class CancelRunRequest(google.protobuf.message.Message):
+    """Names the run to cancel."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDEMPOTENCY_KEY_FIELD_NUMBER: builtins.int
+    idempotency_key: builtins.str
+    """The key of its RunRequest."""
+    def __init__(
+        self,
+        *,
+        idempotency_key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["idempotency_key", b"idempotency_key"]) -> None: ...
+
+global___CancelRunRequest = CancelRunRequest
+
+@typing.final
+class CancelRunResponse(google.protobuf.message.Message):
+    """The run has been told to stop, or had already ended."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: builtins.int
+    @property
+    def run(self) -> global___RunStatus:
+        """Always set."""
+
+    def __init__(
+        self,
+        *,
+        run: global___RunStatus | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["run", b"run"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["run", b"run"]) -> None: ...
+
+global___CancelRunResponse = CancelRunResponse
+
+@typing.final
+class RunStatus(google.protobuf.message.Message):
+    """What has become of a run that has an idempotency key."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: builtins.int
+    BLOCK_ID_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    OUTPUT_COUNT_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    run_id: builtins.str
+    """As in its started frame."""
+    block_id: builtins.str
+    """The id of its block."""
+    state: global___RunState.ValueType
+    """Never unspecified."""
+    output_count: builtins.int
+    """The whole outputs so far."""
+    @property
+    def error(self) -> global___ErrorFrame:
+        """Set if the state is RUN_STATE_FAILED."""
+
+    def __init__(
+        self,
+        *,
+        run_id: builtins.str = ...,
+        block_id: builtins.str = ...,
+        state: global___RunState.ValueType = ...,
+        output_count: builtins.int = ...,
+        error: global___ErrorFrame | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block_id", b"block_id", "error", b"error", "output_count", b"output_count", "run_id", b"run_id", "state", b"state"]) -> None: ...
+
+global___RunStatus = RunStatus
+
+@typing.final
 class Frame(google.protobuf.message.Message):
     """One event of a run."""
 
@@ -925,17 +1303,21 @@ class StartedFrame(google.protobuf.message.Message):
 
     RUN_ID_FIELD_NUMBER: builtins.int
     BLOCK_ID_FIELD_NUMBER: builtins.int
+    ATTACHED_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     """Unique. The host's log lines for this run carry it."""
     block_id: builtins.str
     """The id of the block."""
+    attached: builtins.bool
+    """An earlier call with the same idempotency key began this run."""
     def __init__(
         self,
         *,
         run_id: builtins.str = ...,
         block_id: builtins.str = ...,
+        attached: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["block_id", b"block_id", "run_id", b"run_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached", b"attached", "block_id", b"block_id", "run_id", b"run_id"]) -> None: ...
 
 global___StartedFrame = StartedFrame
 
@@ -1182,20 +1564,24 @@ class ListCredentialsRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     BLOCK_FIELD_NUMBER: builtins.int
+    USER_ID_FIELD_NUMBER: builtins.int
     page_size: builtins.int
     """The most credentials to return. With 0, a page holds all that fit in 4 MiB."""
     page_token: builtins.str
     """The previous response's next_page_token. Keep the other fields the same."""
     block: builtins.str
     """An id or a name. Keeps the credentials that this block could be given."""
+    user_id: builtins.str
+    """Keeps the credentials that a run with this user_id could be given."""
     def __init__(
         self,
         *,
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
         block: builtins.str = ...,
+        user_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["block", b"block", "page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["block", b"block", "page_size", b"page_size", "page_token", b"page_token", "user_id", b"user_id"]) -> None: ...
 
 global___ListCredentialsRequest = ListCredentialsRequest
 
@@ -1234,6 +1620,7 @@ class CredentialInfo(google.protobuf.message.Message):
     TYPE_FIELD_NUMBER: builtins.int
     TITLE_FIELD_NUMBER: builtins.int
     SCOPES_FIELD_NUMBER: builtins.int
+    OWNER_FIELD_NUMBER: builtins.int
     id: builtins.str
     """The value to use in RunRequest.credentials."""
     provider: builtins.str
@@ -1242,6 +1629,8 @@ class CredentialInfo(google.protobuf.message.Message):
     """"api_key", "oauth2", "user_password" or "host_scoped"."""
     title: builtins.str
     """For a person. May be empty."""
+    owner: builtins.str
+    """If set, it serves only runs whose context has this user_id."""
     @property
     def scopes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Those of an OAuth2 credential."""
@@ -1254,10 +1643,106 @@ class CredentialInfo(google.protobuf.message.Message):
         type: builtins.str = ...,
         title: builtins.str = ...,
         scopes: collections.abc.Iterable[builtins.str] | None = ...,
+        owner: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "provider", b"provider", "scopes", b"scopes", "title", b"title", "type", b"type"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "owner", b"owner", "provider", b"provider", "scopes", b"scopes", "title", b"title", "type", b"type"]) -> None: ...
 
 global___CredentialInfo = CredentialInfo
+
+@typing.final
+class PutCredentialRequest(google.protobuf.message.Message):
+    """A credential to store."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    PROVIDER_FIELD_NUMBER: builtins.int
+    TYPE_FIELD_NUMBER: builtins.int
+    FIELDS_JSON_FIELD_NUMBER: builtins.int
+    TITLE_FIELD_NUMBER: builtins.int
+    OWNER_FIELD_NUMBER: builtins.int
+    ALLOWED_BLOCKS_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The value to use in RunRequest.credentials."""
+    provider: builtins.str
+    """Such as "github"."""
+    type: builtins.str
+    """"api_key", "oauth2", "user_password" or "host_scoped"."""
+    fields_json: builtins.str
+    """A JSON object of the type's fields, such as {"api_key": "..."}."""
+    title: builtins.str
+    """For a person. May be empty."""
+    owner: builtins.str
+    """If set, it serves only runs whose context has this user_id."""
+    @property
+    def allowed_blocks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The ids or names of the blocks that may use it. Empty means all."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        provider: builtins.str = ...,
+        type: builtins.str = ...,
+        fields_json: builtins.str = ...,
+        title: builtins.str = ...,
+        owner: builtins.str = ...,
+        allowed_blocks: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["allowed_blocks", b"allowed_blocks", "fields_json", b"fields_json", "id", b"id", "owner", b"owner", "provider", b"provider", "title", b"title", "type", b"type"]) -> None: ...
+
+global___PutCredentialRequest = PutCredentialRequest
+
+@typing.final
+class PutCredentialResponse(google.protobuf.message.Message):
+    """The credential is stored."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CREDENTIAL_FIELD_NUMBER: builtins.int
+    @property
+    def credential(self) -> global___CredentialInfo:
+        """Always set."""
+
+    def __init__(
+        self,
+        *,
+        credential: global___CredentialInfo | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["credential", b"credential"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["credential", b"credential"]) -> None: ...
+
+global___PutCredentialResponse = PutCredentialResponse
+
+@typing.final
+class DeleteCredentialRequest(google.protobuf.message.Message):
+    """Names the credential to remove."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Its id."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+
+global___DeleteCredentialRequest = DeleteCredentialRequest
+
+@typing.final
+class DeleteCredentialResponse(google.protobuf.message.Message):
+    """The credential is gone."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DeleteCredentialResponse = DeleteCredentialResponse
 
 @typing.final
 class FileInfo(google.protobuf.message.Message):

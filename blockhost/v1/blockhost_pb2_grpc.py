@@ -56,10 +56,40 @@ class BlockServiceStub(object):
                 request_serializer=blockhost_dot_v1_dot_blockhost__pb2.RunBatchRequest.SerializeToString,
                 response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.RunBatchResponse.FromString,
                 _registered_method=True)
+        self.Session = channel.stream_stream(
+                '/blockhost.v1.BlockService/Session',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.SessionRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.SessionResponse.FromString,
+                _registered_method=True)
+        self.AttachRun = channel.unary_stream(
+                '/blockhost.v1.BlockService/AttachRun',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.AttachRunRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.AttachRunResponse.FromString,
+                _registered_method=True)
+        self.GetRun = channel.unary_unary(
+                '/blockhost.v1.BlockService/GetRun',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.GetRunRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.GetRunResponse.FromString,
+                _registered_method=True)
+        self.CancelRun = channel.unary_unary(
+                '/blockhost.v1.BlockService/CancelRun',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.CancelRunRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.CancelRunResponse.FromString,
+                _registered_method=True)
         self.ListCredentials = channel.unary_unary(
                 '/blockhost.v1.BlockService/ListCredentials',
                 request_serializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.SerializeToString,
                 response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.FromString,
+                _registered_method=True)
+        self.PutCredential = channel.unary_unary(
+                '/blockhost.v1.BlockService/PutCredential',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.PutCredentialRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.PutCredentialResponse.FromString,
+                _registered_method=True)
+        self.DeleteCredential = channel.unary_unary(
+                '/blockhost.v1.BlockService/DeleteCredential',
+                request_serializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialRequest.SerializeToString,
+                response_deserializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialResponse.FromString,
                 _registered_method=True)
         self.PutFile = channel.stream_unary(
                 '/blockhost.v1.BlockService/PutFile',
@@ -125,8 +155,57 @@ class BlockServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Session(self, request_iterator, context):
+        """Carries many independent runs, of any blocks, on one call. Each id gets what
+        one Run would get: its frames, or one refusal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AttachRun(self, request, context):
+        """Follows the run that has an idempotency key, without sending its input again.
+        The frames are those of Run. An unknown key is refused with NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRun(self, request, context):
+        """Says what has become of the run that has an idempotency key. An unknown key
+        is refused with NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelRun(self, request, context):
+        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+        has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListCredentials(self, request, context):
         """Lists the vault's credentials in order of id. No RPC ever returns a secret.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutCredential(self, request, context):
+        """Adds a credential, or replaces the one with this id. It returns once the change
+        is durable and in effect on this host. The caller needs the right
+        manage_credentials.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteCredential(self, request, context):
+        """Removes a credential, under the same terms as PutCredential. An unknown id is
+        refused with NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,10 +277,40 @@ def add_BlockServiceServicer_to_server(servicer, server):
                     request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.RunBatchRequest.FromString,
                     response_serializer=blockhost_dot_v1_dot_blockhost__pb2.RunBatchResponse.SerializeToString,
             ),
+            'Session': grpc.stream_stream_rpc_method_handler(
+                    servicer.Session,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.SessionRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.SessionResponse.SerializeToString,
+            ),
+            'AttachRun': grpc.unary_stream_rpc_method_handler(
+                    servicer.AttachRun,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.AttachRunRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.AttachRunResponse.SerializeToString,
+            ),
+            'GetRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRun,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.GetRunRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.GetRunResponse.SerializeToString,
+            ),
+            'CancelRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelRun,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.CancelRunRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.CancelRunResponse.SerializeToString,
+            ),
             'ListCredentials': grpc.unary_unary_rpc_method_handler(
                     servicer.ListCredentials,
                     request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.FromString,
                     response_serializer=blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.SerializeToString,
+            ),
+            'PutCredential': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutCredential,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.PutCredentialRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.PutCredentialResponse.SerializeToString,
+            ),
+            'DeleteCredential': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteCredential,
+                    request_deserializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialRequest.FromString,
+                    response_serializer=blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialResponse.SerializeToString,
             ),
             'PutFile': grpc.stream_unary_rpc_method_handler(
                     servicer.PutFile,
@@ -340,6 +449,114 @@ class BlockService(object):
             _registered_method=True)
 
     @staticmethod
+    def Session(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/blockhost.v1.BlockService/Session',
+            blockhost_dot_v1_dot_blockhost__pb2.SessionRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.SessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AttachRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/blockhost.v1.BlockService/AttachRun',
+            blockhost_dot_v1_dot_blockhost__pb2.AttachRunRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.AttachRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/blockhost.v1.BlockService/GetRun',
+            blockhost_dot_v1_dot_blockhost__pb2.GetRunRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.GetRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/blockhost.v1.BlockService/CancelRun',
+            blockhost_dot_v1_dot_blockhost__pb2.CancelRunRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListCredentials(request,
             target,
             options=(),
@@ -356,6 +573,60 @@ class BlockService(object):
             '/blockhost.v1.BlockService/ListCredentials',
             blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsRequest.SerializeToString,
             blockhost_dot_v1_dot_blockhost__pb2.ListCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutCredential(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/blockhost.v1.BlockService/PutCredential',
+            blockhost_dot_v1_dot_blockhost__pb2.PutCredentialRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.PutCredentialResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteCredential(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/blockhost.v1.BlockService/DeleteCredential',
+            blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialRequest.SerializeToString,
+            blockhost_dot_v1_dot_blockhost__pb2.DeleteCredentialResponse.FromString,
             options,
             channel_credentials,
             insecure,

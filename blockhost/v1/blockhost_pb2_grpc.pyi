@@ -30,7 +30,9 @@ Refusals. A host that does not take a call ends it before any frame, with the
 trailer "blockhost-accepted: false" and one of these statuses:
 
   UNAUTHENTICATED     the token is missing or wrong
+  PERMISSION_DENIED   the block or the action is outside the caller's rights
   NOT_FOUND           no such block; the message suggests near names
+  ALREADY_EXISTS      the idempotency key belongs to a different request
   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
                       too long; there is no trailer when gRPC itself refuses it
@@ -103,11 +105,60 @@ class BlockServiceStub:
     One item's failure stops no other. Cancelling the call cancels every item.
     """
 
+    Session: grpc.StreamStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.SessionRequest,
+        blockhost.v1.blockhost_pb2.SessionResponse,
+    ]
+    """Carries many independent runs, of any blocks, on one call. Each id gets what
+    one Run would get: its frames, or one refusal.
+    """
+
+    AttachRun: grpc.UnaryStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.AttachRunRequest,
+        blockhost.v1.blockhost_pb2.AttachRunResponse,
+    ]
+    """Follows the run that has an idempotency key, without sending its input again.
+    The frames are those of Run. An unknown key is refused with NOT_FOUND.
+    """
+
+    GetRun: grpc.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.GetRunRequest,
+        blockhost.v1.blockhost_pb2.GetRunResponse,
+    ]
+    """Says what has become of the run that has an idempotency key. An unknown key
+    is refused with NOT_FOUND.
+    """
+
+    CancelRun: grpc.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.CancelRunRequest,
+        blockhost.v1.blockhost_pb2.CancelRunResponse,
+    ]
+    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+    has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+    """
+
     ListCredentials: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         blockhost.v1.blockhost_pb2.ListCredentialsResponse,
     ]
     """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+
+    PutCredential: grpc.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.PutCredentialRequest,
+        blockhost.v1.blockhost_pb2.PutCredentialResponse,
+    ]
+    """Adds a credential, or replaces the one with this id. It returns once the change
+    is durable and in effect on this host. The caller needs the right
+    manage_credentials.
+    """
+
+    DeleteCredential: grpc.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
+        blockhost.v1.blockhost_pb2.DeleteCredentialResponse,
+    ]
+    """Removes a credential, under the same terms as PutCredential. An unknown id is
+    refused with NOT_FOUND.
+    """
 
     PutFile: grpc.StreamUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.PutFileRequest,
@@ -197,11 +248,60 @@ class BlockServiceAsyncStub:
     One item's failure stops no other. Cancelling the call cancels every item.
     """
 
+    Session: grpc.aio.StreamStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.SessionRequest,
+        blockhost.v1.blockhost_pb2.SessionResponse,
+    ]
+    """Carries many independent runs, of any blocks, on one call. Each id gets what
+    one Run would get: its frames, or one refusal.
+    """
+
+    AttachRun: grpc.aio.UnaryStreamMultiCallable[
+        blockhost.v1.blockhost_pb2.AttachRunRequest,
+        blockhost.v1.blockhost_pb2.AttachRunResponse,
+    ]
+    """Follows the run that has an idempotency key, without sending its input again.
+    The frames are those of Run. An unknown key is refused with NOT_FOUND.
+    """
+
+    GetRun: grpc.aio.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.GetRunRequest,
+        blockhost.v1.blockhost_pb2.GetRunResponse,
+    ]
+    """Says what has become of the run that has an idempotency key. An unknown key
+    is refused with NOT_FOUND.
+    """
+
+    CancelRun: grpc.aio.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.CancelRunRequest,
+        blockhost.v1.blockhost_pb2.CancelRunResponse,
+    ]
+    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+    has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+    """
+
     ListCredentials: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         blockhost.v1.blockhost_pb2.ListCredentialsResponse,
     ]
     """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+
+    PutCredential: grpc.aio.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.PutCredentialRequest,
+        blockhost.v1.blockhost_pb2.PutCredentialResponse,
+    ]
+    """Adds a credential, or replaces the one with this id. It returns once the change
+    is durable and in effect on this host. The caller needs the right
+    manage_credentials.
+    """
+
+    DeleteCredential: grpc.aio.UnaryUnaryMultiCallable[
+        blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
+        blockhost.v1.blockhost_pb2.DeleteCredentialResponse,
+    ]
+    """Removes a credential, under the same terms as PutCredential. An unknown id is
+    refused with NOT_FOUND.
+    """
 
     PutFile: grpc.aio.StreamUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.PutFileRequest,
@@ -300,12 +400,73 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         """
 
     @abc.abstractmethod
+    def Session(
+        self,
+        request_iterator: _MaybeAsyncIterator[blockhost.v1.blockhost_pb2.SessionRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[blockhost.v1.blockhost_pb2.SessionResponse], collections.abc.AsyncIterator[blockhost.v1.blockhost_pb2.SessionResponse]]:
+        """Carries many independent runs, of any blocks, on one call. Each id gets what
+        one Run would get: its frames, or one refusal.
+        """
+
+    @abc.abstractmethod
+    def AttachRun(
+        self,
+        request: blockhost.v1.blockhost_pb2.AttachRunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[blockhost.v1.blockhost_pb2.AttachRunResponse], collections.abc.AsyncIterator[blockhost.v1.blockhost_pb2.AttachRunResponse]]:
+        """Follows the run that has an idempotency key, without sending its input again.
+        The frames are those of Run. An unknown key is refused with NOT_FOUND.
+        """
+
+    @abc.abstractmethod
+    def GetRun(
+        self,
+        request: blockhost.v1.blockhost_pb2.GetRunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.GetRunResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.GetRunResponse]]:
+        """Says what has become of the run that has an idempotency key. An unknown key
+        is refused with NOT_FOUND.
+        """
+
+    @abc.abstractmethod
+    def CancelRun(
+        self,
+        request: blockhost.v1.blockhost_pb2.CancelRunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.CancelRunResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.CancelRunResponse]]:
+        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+        has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+        """
+
+    @abc.abstractmethod
     def ListCredentials(
         self,
         request: blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.ListCredentialsResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.ListCredentialsResponse]]:
         """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+
+    @abc.abstractmethod
+    def PutCredential(
+        self,
+        request: blockhost.v1.blockhost_pb2.PutCredentialRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.PutCredentialResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.PutCredentialResponse]]:
+        """Adds a credential, or replaces the one with this id. It returns once the change
+        is durable and in effect on this host. The caller needs the right
+        manage_credentials.
+        """
+
+    @abc.abstractmethod
+    def DeleteCredential(
+        self,
+        request: blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[blockhost.v1.blockhost_pb2.DeleteCredentialResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.DeleteCredentialResponse]]:
+        """Removes a credential, under the same terms as PutCredential. An unknown id is
+        refused with NOT_FOUND.
+        """
 
     @abc.abstractmethod
     def PutFile(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from google.protobuf.duration_pb2 import Duration
 
+from blockhost.model.callers import Caller
 from blockhost.model.context import RunContext
 from blockhost.model.run import NO_CONTEXT, Input, RunSpec
 from blockhost.v1 import blockhost_pb2 as pb
@@ -13,8 +14,10 @@ from blockhost.v1 import blockhost_pb2 as pb
 _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 
 
-def run_spec(request: pb.RunRequest, input: Input, headers: Mapping[str, str]) -> RunSpec:
-    has, credentials = request.HasField, request.credentials
+def run_spec(
+    request: pb.RunRequest, input: Input, headers: Mapping[str, str], caller: Caller
+) -> RunSpec:
+    has, credentials, inline = request.HasField, request.credentials, request.inline_credentials
     return RunSpec(
         block=request.block,
         input=input,
@@ -29,6 +32,10 @@ def run_spec(request: pb.RunRequest, input: Input, headers: Mapping[str, str]) -
             _seconds(request.heartbeat_interval) if has("heartbeat_interval") else 0.0
         ),
         trace_headers=headers,
+        idempotency_key=request.idempotency_key,
+        skip_outputs=request.skip_outputs,
+        inline_credentials={name: inline[name] for name in inline} if inline else {},
+        caller=caller,
     )
 
 

@@ -11,6 +11,7 @@ from blockhost.host.batch import Batch
 from blockhost.host.host import Host
 from blockhost.host.request_memory import Body
 from blockhost.host.sink import RunHandle
+from blockhost.model.callers import ANYONE, Caller
 from blockhost.model.run import Refusal
 from blockhost.server.grpc import listings
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
@@ -90,7 +91,8 @@ class Service:
             return error.refusal
         if isinstance(input, memoryview):
             body.release_with(input)
-        return self._host.start(run_spec(request, input, self._headers(context)), stream)
+        spec = run_spec(request, input, self._headers(context), self._caller(context))
+        return self._host.start(spec, stream)
 
     async def _run_batch(self, _: object, context: Context) -> bytes:
         body, stream = await self._receive(context, self._host.objection_to_batch), Stream()
@@ -115,8 +117,12 @@ class Service:
             request, inputs = parse_batch(body.take(), self._limit)
         except BadRequest as error:
             return error.refusal
-        spec = run_spec(request.run, request.run.input_json, self._headers(context))
+        headers, caller = self._headers(context), self._caller(context)
+        spec = run_spec(request.run, request.run.input_json, headers, caller)
         return self._host.start_batch(spec, inputs, request.concurrency, stream)
+
+    def _caller(self, context: Context) -> Caller:
+        return ANYONE
 
     def _headers(self, context: Context) -> dict[str, str]:
         """Returns the call's metadata if the host sends traces, since nothing else reads it."""

@@ -27,7 +27,9 @@
 // trailer "blockhost-accepted: false" and one of these statuses:
 //
 //   UNAUTHENTICATED     the token is missing or wrong
+//   PERMISSION_DENIED   the block or the action is outside the caller's rights
 //   NOT_FOUND           no such block; the message suggests near names
+//   ALREADY_EXISTS      the idempotency key belongs to a different request
 //   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
 //   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
 //                       too long; there is no trailer when gRPC itself refuses it
@@ -63,6 +65,63 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// Whether a run has ended, and how.
+type RunState int32
+
+const (
+	// Never sent.
+	RunState_RUN_STATE_UNSPECIFIED RunState = 0
+	// It has not ended. Its block may not have begun.
+	RunState_RUN_STATE_RUNNING RunState = 1
+	// It ended with a done frame.
+	RunState_RUN_STATE_DONE RunState = 2
+	// It ended with an error frame.
+	RunState_RUN_STATE_FAILED RunState = 3
+)
+
+// Enum value maps for RunState.
+var (
+	RunState_name = map[int32]string{
+		0: "RUN_STATE_UNSPECIFIED",
+		1: "RUN_STATE_RUNNING",
+		2: "RUN_STATE_DONE",
+		3: "RUN_STATE_FAILED",
+	}
+	RunState_value = map[string]int32{
+		"RUN_STATE_UNSPECIFIED": 0,
+		"RUN_STATE_RUNNING":     1,
+		"RUN_STATE_DONE":        2,
+		"RUN_STATE_FAILED":      3,
+	}
+)
+
+func (x RunState) Enum() *RunState {
+	p := new(RunState)
+	*p = x
+	return p
+}
+
+func (x RunState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RunState) Descriptor() protoreflect.EnumDescriptor {
+	return file_blockhost_v1_blockhost_proto_enumTypes[0].Descriptor()
+}
+
+func (RunState) Type() protoreflect.EnumType {
+	return &file_blockhost_v1_blockhost_proto_enumTypes[0]
+}
+
+func (x RunState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RunState.Descriptor instead.
+func (RunState) EnumDescriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{0}
+}
 
 // How much a log line matters. Standard output counts as INFO and standard
 // error as WARNING.
@@ -110,11 +169,11 @@ func (x LogLevel) String() string {
 }
 
 func (LogLevel) Descriptor() protoreflect.EnumDescriptor {
-	return file_blockhost_v1_blockhost_proto_enumTypes[0].Descriptor()
+	return file_blockhost_v1_blockhost_proto_enumTypes[1].Descriptor()
 }
 
 func (LogLevel) Type() protoreflect.EnumType {
-	return &file_blockhost_v1_blockhost_proto_enumTypes[0]
+	return &file_blockhost_v1_blockhost_proto_enumTypes[1]
 }
 
 func (x LogLevel) Number() protoreflect.EnumNumber {
@@ -123,7 +182,7 @@ func (x LogLevel) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LogLevel.Descriptor instead.
 func (LogLevel) EnumDescriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{0}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{1}
 }
 
 // Why a run failed. Treat a code that you do not know as ERROR_CODE_INTERNAL.
@@ -167,6 +226,11 @@ const (
 	ErrorCode_ERROR_CODE_SHUTTING_DOWN ErrorCode = 15
 	// A fault in the host.
 	ErrorCode_ERROR_CODE_INTERNAL ErrorCode = 16
+	// The host that held a run with an idempotency key died or lost its store. The
+	// block never runs again under that key.
+	ErrorCode_ERROR_CODE_HOST_LOST ErrorCode = 17
+	// A caller cancelled the run.
+	ErrorCode_ERROR_CODE_CANCELLED ErrorCode = 18
 )
 
 // Enum value maps for ErrorCode.
@@ -189,6 +253,8 @@ var (
 		14: "ERROR_CODE_WORKER_LOST",
 		15: "ERROR_CODE_SHUTTING_DOWN",
 		16: "ERROR_CODE_INTERNAL",
+		17: "ERROR_CODE_HOST_LOST",
+		18: "ERROR_CODE_CANCELLED",
 	}
 	ErrorCode_value = map[string]int32{
 		"ERROR_CODE_UNSPECIFIED":            0,
@@ -208,6 +274,8 @@ var (
 		"ERROR_CODE_WORKER_LOST":            14,
 		"ERROR_CODE_SHUTTING_DOWN":          15,
 		"ERROR_CODE_INTERNAL":               16,
+		"ERROR_CODE_HOST_LOST":              17,
+		"ERROR_CODE_CANCELLED":              18,
 	}
 )
 
@@ -222,11 +290,11 @@ func (x ErrorCode) String() string {
 }
 
 func (ErrorCode) Descriptor() protoreflect.EnumDescriptor {
-	return file_blockhost_v1_blockhost_proto_enumTypes[1].Descriptor()
+	return file_blockhost_v1_blockhost_proto_enumTypes[2].Descriptor()
 }
 
 func (ErrorCode) Type() protoreflect.EnumType {
-	return &file_blockhost_v1_blockhost_proto_enumTypes[1]
+	return &file_blockhost_v1_blockhost_proto_enumTypes[2]
 }
 
 func (x ErrorCode) Number() protoreflect.EnumNumber {
@@ -235,7 +303,7 @@ func (x ErrorCode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ErrorCode.Descriptor instead.
 func (ErrorCode) EnumDescriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{1}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{2}
 }
 
 // Selects a page of blocks.
@@ -1142,6 +1210,16 @@ type RunRequest struct {
 	// Sends a heartbeat frame after this much silence, 10 ms at the least. Unset
 	// or zero means never.
 	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
+	// At most 255 bytes. The block runs at most once for this key, and the run goes
+	// on when the call ends. The same request, sent again, attaches to that run.
+	IdempotencyKey string `protobuf:"bytes,11,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	// Leaves out this many whole outputs from the start, so that a client can resume
+	// a run that has an idempotency key.
+	SkipOutputs int64 `protobuf:"varint,12,opt,name=skip_outputs,json=skipOutputs,proto3" json:"skip_outputs,omitempty"`
+	// From a credential field's name to a JSON object of "provider", "type" and the
+	// credential's fields. It is never stored, and it is refused on unencrypted TCP
+	// beyond loopback.
+	InlineCredentials map[string]string `protobuf:"bytes,13,rep,name=inline_credentials,json=inlineCredentials,proto3" json:"inline_credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -1242,6 +1320,27 @@ func (x *RunRequest) GetLogLevel() LogLevel {
 func (x *RunRequest) GetHeartbeatInterval() *durationpb.Duration {
 	if x != nil {
 		return x.HeartbeatInterval
+	}
+	return nil
+}
+
+func (x *RunRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+func (x *RunRequest) GetSkipOutputs() int64 {
+	if x != nil {
+		return x.SkipOutputs
+	}
+	return 0
+}
+
+func (x *RunRequest) GetInlineCredentials() map[string]string {
+	if x != nil {
+		return x.InlineCredentials
 	}
 	return nil
 }
@@ -1561,6 +1660,724 @@ func (x *BatchItem) GetFrames() []*Frame {
 	return nil
 }
 
+// The commands that the client had ready. Sending several at once saves CPU.
+type SessionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Carried out in order.
+	Commands      []*SessionCommand `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionRequest) Reset() {
+	*x = SessionRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionRequest) ProtoMessage() {}
+
+func (x *SessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
+func (*SessionRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SessionRequest) GetCommands() []*SessionCommand {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
+// Starts or steers one run of a session.
+type SessionCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the client. It names the run in later commands and in events.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// With `start`, the W3C traceparent of the run's span.
+	Traceparent string `protobuf:"bytes,2,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// What to do.
+	//
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*SessionCommand_Start
+	//	*SessionCommand_Cancel
+	//	*SessionCommand_Credit
+	Kind          isSessionCommand_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionCommand) Reset() {
+	*x = SessionCommand{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionCommand) ProtoMessage() {}
+
+func (x *SessionCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionCommand.ProtoReflect.Descriptor instead.
+func (*SessionCommand) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SessionCommand) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SessionCommand) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *SessionCommand) GetKind() isSessionCommand_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *SessionCommand) GetStart() *RunRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_Start); ok {
+			return x.Start
+		}
+	}
+	return nil
+}
+
+func (x *SessionCommand) GetCancel() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_Cancel); ok {
+			return x.Cancel
+		}
+	}
+	return false
+}
+
+func (x *SessionCommand) GetCredit() uint32 {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_Credit); ok {
+			return x.Credit
+		}
+	}
+	return 0
+}
+
+type isSessionCommand_Kind interface {
+	isSessionCommand_Kind()
+}
+
+type SessionCommand_Start struct {
+	// Starts a run under this id.
+	Start *RunRequest `protobuf:"bytes,3,opt,name=start,proto3,oneof"`
+}
+
+type SessionCommand_Cancel struct {
+	// Does what cancelling the call of a Run does.
+	Cancel bool `protobuf:"varint,4,opt,name=cancel,proto3,oneof"`
+}
+
+type SessionCommand_Credit struct {
+	// Lets the run send this many more bytes of frames. It begins with 256 KiB.
+	Credit uint32 `protobuf:"varint,5,opt,name=credit,proto3,oneof"`
+}
+
+func (*SessionCommand_Start) isSessionCommand_Kind() {}
+
+func (*SessionCommand_Cancel) isSessionCommand_Kind() {}
+
+func (*SessionCommand_Credit) isSessionCommand_Kind() {}
+
+// The events that were ready. An id may appear more than once.
+type SessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order for each id.
+	Events []*SessionEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Start new runs on a new session. The runs of this one go on.
+	Closing       bool `protobuf:"varint,2,opt,name=closing,proto3" json:"closing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionResponse) Reset() {
+	*x = SessionResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionResponse) ProtoMessage() {}
+
+func (x *SessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
+func (*SessionResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SessionResponse) GetEvents() []*SessionEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *SessionResponse) GetClosing() bool {
+	if x != nil {
+		return x.Closing
+	}
+	return false
+}
+
+// The next frames of one run of a session, or its refusal.
+type SessionEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the command that started the run.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// In order. Empty if the run was refused.
+	Frames []*Frame `protobuf:"bytes,2,rep,name=frames,proto3" json:"frames,omitempty"`
+	// The host did not take the run. It is the only event of its id.
+	Refusal       *SessionRefusal `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionEvent) Reset() {
+	*x = SessionEvent{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionEvent) ProtoMessage() {}
+
+func (x *SessionEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionEvent.ProtoReflect.Descriptor instead.
+func (*SessionEvent) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SessionEvent) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetFrames() []*Frame {
+	if x != nil {
+		return x.Frames
+	}
+	return nil
+}
+
+func (x *SessionEvent) GetRefusal() *SessionRefusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// The status with which a Run would have been refused.
+type SessionRefusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of a gRPC status code, such as 14 for UNAVAILABLE.
+	Status int32 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
+	// For a person.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionRefusal) Reset() {
+	*x = SessionRefusal{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionRefusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionRefusal) ProtoMessage() {}
+
+func (x *SessionRefusal) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionRefusal.ProtoReflect.Descriptor instead.
+func (*SessionRefusal) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SessionRefusal) GetStatus() int32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *SessionRefusal) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// Names the run to follow.
+type AttachRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of its RunRequest.
+	IdempotencyKey string `protobuf:"bytes,1,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	// Leaves out this many whole outputs from the start.
+	SkipOutputs int64 `protobuf:"varint,2,opt,name=skip_outputs,json=skipOutputs,proto3" json:"skip_outputs,omitempty"`
+	// As in RunRequest.
+	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,3,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *AttachRunRequest) Reset() {
+	*x = AttachRunRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachRunRequest) ProtoMessage() {}
+
+func (x *AttachRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachRunRequest.ProtoReflect.Descriptor instead.
+func (*AttachRunRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *AttachRunRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+func (x *AttachRunRequest) GetSkipOutputs() int64 {
+	if x != nil {
+		return x.SkipOutputs
+	}
+	return 0
+}
+
+func (x *AttachRunRequest) GetHeartbeatInterval() *durationpb.Duration {
+	if x != nil {
+		return x.HeartbeatInterval
+	}
+	return nil
+}
+
+// The frames that were ready. How they are grouped means nothing.
+type AttachRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order.
+	Frames        []*Frame `protobuf:"bytes,1,rep,name=frames,proto3" json:"frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachRunResponse) Reset() {
+	*x = AttachRunResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachRunResponse) ProtoMessage() {}
+
+func (x *AttachRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachRunResponse.ProtoReflect.Descriptor instead.
+func (*AttachRunResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AttachRunResponse) GetFrames() []*Frame {
+	if x != nil {
+		return x.Frames
+	}
+	return nil
+}
+
+// Names one run.
+type GetRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of its RunRequest.
+	IdempotencyKey string `protobuf:"bytes,1,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetRunRequest) Reset() {
+	*x = GetRunRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunRequest) ProtoMessage() {}
+
+func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
+func (*GetRunRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetRunRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+// Holds one run's status.
+type GetRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Always set.
+	Run           *RunStatus `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRunResponse) Reset() {
+	*x = GetRunResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunResponse) ProtoMessage() {}
+
+func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
+func (*GetRunResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetRunResponse) GetRun() *RunStatus {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+// Names the run to cancel.
+type CancelRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of its RunRequest.
+	IdempotencyKey string `protobuf:"bytes,1,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *CancelRunRequest) Reset() {
+	*x = CancelRunRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunRequest) ProtoMessage() {}
+
+func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunRequest.ProtoReflect.Descriptor instead.
+func (*CancelRunRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CancelRunRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+// The run has been told to stop, or had already ended.
+type CancelRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Always set.
+	Run           *RunStatus `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunResponse) Reset() {
+	*x = CancelRunResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunResponse) ProtoMessage() {}
+
+func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunResponse.ProtoReflect.Descriptor instead.
+func (*CancelRunResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CancelRunResponse) GetRun() *RunStatus {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+// What has become of a run that has an idempotency key.
+type RunStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in its started frame.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The id of its block.
+	BlockId string `protobuf:"bytes,2,opt,name=block_id,json=blockId,proto3" json:"block_id,omitempty"`
+	// Never unspecified.
+	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=blockhost.v1.RunState" json:"state,omitempty"`
+	// The whole outputs so far.
+	OutputCount int64 `protobuf:"varint,4,opt,name=output_count,json=outputCount,proto3" json:"output_count,omitempty"`
+	// Set if the state is RUN_STATE_FAILED.
+	Error         *ErrorFrame `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunStatus) Reset() {
+	*x = RunStatus{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunStatus) ProtoMessage() {}
+
+func (x *RunStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
+func (*RunStatus) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *RunStatus) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *RunStatus) GetBlockId() string {
+	if x != nil {
+		return x.BlockId
+	}
+	return ""
+}
+
+func (x *RunStatus) GetState() RunState {
+	if x != nil {
+		return x.State
+	}
+	return RunState_RUN_STATE_UNSPECIFIED
+}
+
+func (x *RunStatus) GetOutputCount() int64 {
+	if x != nil {
+		return x.OutputCount
+	}
+	return 0
+}
+
+func (x *RunStatus) GetError() *ErrorFrame {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 // One event of a run.
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1581,7 +2398,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +2410,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[16]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +2423,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{16}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Frame) GetKind() isFrame_Kind {
@@ -1722,14 +2539,16 @@ type StartedFrame struct {
 	// Unique. The host's log lines for this run carry it.
 	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	// The id of the block.
-	BlockId       string `protobuf:"bytes,2,opt,name=block_id,json=blockId,proto3" json:"block_id,omitempty"`
+	BlockId string `protobuf:"bytes,2,opt,name=block_id,json=blockId,proto3" json:"block_id,omitempty"`
+	// An earlier call with the same idempotency key began this run.
+	Attached      bool `protobuf:"varint,3,opt,name=attached,proto3" json:"attached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartedFrame) Reset() {
 	*x = StartedFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +2560,7 @@ func (x *StartedFrame) String() string {
 func (*StartedFrame) ProtoMessage() {}
 
 func (x *StartedFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[17]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +2573,7 @@ func (x *StartedFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartedFrame.ProtoReflect.Descriptor instead.
 func (*StartedFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{17}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StartedFrame) GetRunId() string {
@@ -1769,6 +2588,13 @@ func (x *StartedFrame) GetBlockId() string {
 		return x.BlockId
 	}
 	return ""
+}
+
+func (x *StartedFrame) GetAttached() bool {
+	if x != nil {
+		return x.Attached
+	}
+	return false
 }
 
 // A value on a pin, sent within milliseconds of the block's yield.
@@ -1793,7 +2619,7 @@ type OutputFrame struct {
 
 func (x *OutputFrame) Reset() {
 	*x = OutputFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +2631,7 @@ func (x *OutputFrame) String() string {
 func (*OutputFrame) ProtoMessage() {}
 
 func (x *OutputFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[18]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +2644,7 @@ func (x *OutputFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFrame.ProtoReflect.Descriptor instead.
 func (*OutputFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{18}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *OutputFrame) GetName() string {
@@ -1864,7 +2690,7 @@ type LogFrame struct {
 
 func (x *LogFrame) Reset() {
 	*x = LogFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2702,7 @@ func (x *LogFrame) String() string {
 func (*LogFrame) ProtoMessage() {}
 
 func (x *LogFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[19]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2715,7 @@ func (x *LogFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogFrame.ProtoReflect.Descriptor instead.
 func (*LogFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{19}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *LogFrame) GetLevel() LogLevel {
@@ -1922,7 +2748,7 @@ type HeartbeatFrame struct {
 
 func (x *HeartbeatFrame) Reset() {
 	*x = HeartbeatFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2760,7 @@ func (x *HeartbeatFrame) String() string {
 func (*HeartbeatFrame) ProtoMessage() {}
 
 func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[20]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2773,7 @@ func (x *HeartbeatFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatFrame.ProtoReflect.Descriptor instead.
 func (*HeartbeatFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{20}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{32}
 }
 
 // The run failed.
@@ -1978,7 +2804,7 @@ type ErrorFrame struct {
 
 func (x *ErrorFrame) Reset() {
 	*x = ErrorFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2816,7 @@ func (x *ErrorFrame) String() string {
 func (*ErrorFrame) ProtoMessage() {}
 
 func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[21]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2829,7 @@ func (x *ErrorFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorFrame.ProtoReflect.Descriptor instead.
 func (*ErrorFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{21}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ErrorFrame) GetCode() ErrorCode {
@@ -2075,7 +2901,7 @@ type Violation struct {
 
 func (x *Violation) Reset() {
 	*x = Violation{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2913,7 @@ func (x *Violation) String() string {
 func (*Violation) ProtoMessage() {}
 
 func (x *Violation) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[22]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2926,7 @@ func (x *Violation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Violation.ProtoReflect.Descriptor instead.
 func (*Violation) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{22}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Violation) GetPath() string {
@@ -2128,7 +2954,7 @@ type DoneFrame struct {
 
 func (x *DoneFrame) Reset() {
 	*x = DoneFrame{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2966,7 @@ func (x *DoneFrame) String() string {
 func (*DoneFrame) ProtoMessage() {}
 
 func (x *DoneFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[23]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2979,7 @@ func (x *DoneFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DoneFrame.ProtoReflect.Descriptor instead.
 func (*DoneFrame) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{23}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DoneFrame) GetUsage() *Usage {
@@ -2190,7 +3016,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2202,7 +3028,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[24]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2215,7 +3041,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{24}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Usage) GetWallTime() *durationpb.Duration {
@@ -2289,14 +3115,16 @@ type ListCredentialsRequest struct {
 	// The previous response's next_page_token. Keep the other fields the same.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// An id or a name. Keeps the credentials that this block could be given.
-	Block         string `protobuf:"bytes,3,opt,name=block,proto3" json:"block,omitempty"`
+	Block string `protobuf:"bytes,3,opt,name=block,proto3" json:"block,omitempty"`
+	// Keeps the credentials that a run with this user_id could be given.
+	UserId        string `protobuf:"bytes,4,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +3136,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[25]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +3149,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{25}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListCredentialsRequest) GetPageSize() int32 {
@@ -2345,6 +3173,13 @@ func (x *ListCredentialsRequest) GetBlock() string {
 	return ""
 }
 
+func (x *ListCredentialsRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
 // One page of credentials. A host with no vault has none.
 type ListCredentialsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2358,7 +3193,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +3205,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[26]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +3218,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{26}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*CredentialInfo {
@@ -2412,14 +3247,16 @@ type CredentialInfo struct {
 	// For a person. May be empty.
 	Title string `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
 	// Those of an OAuth2 credential.
-	Scopes        []string `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	Scopes []string `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// If set, it serves only runs whose context has this user_id.
+	Owner         string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CredentialInfo) Reset() {
 	*x = CredentialInfo{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +3268,7 @@ func (x *CredentialInfo) String() string {
 func (*CredentialInfo) ProtoMessage() {}
 
 func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[27]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +3281,7 @@ func (x *CredentialInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialInfo.ProtoReflect.Descriptor instead.
 func (*CredentialInfo) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{27}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CredentialInfo) GetId() string {
@@ -2482,6 +3319,242 @@ func (x *CredentialInfo) GetScopes() []string {
 	return nil
 }
 
+func (x *CredentialInfo) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+// A credential to store.
+type PutCredentialRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The value to use in RunRequest.credentials.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Such as "github".
+	Provider string `protobuf:"bytes,2,opt,name=provider,proto3" json:"provider,omitempty"`
+	// "api_key", "oauth2", "user_password" or "host_scoped".
+	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	// A JSON object of the type's fields, such as {"api_key": "..."}.
+	FieldsJson string `protobuf:"bytes,4,opt,name=fields_json,json=fieldsJson,proto3" json:"fields_json,omitempty"`
+	// For a person. May be empty.
+	Title string `protobuf:"bytes,5,opt,name=title,proto3" json:"title,omitempty"`
+	// If set, it serves only runs whose context has this user_id.
+	Owner string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The ids or names of the blocks that may use it. Empty means all.
+	AllowedBlocks []string `protobuf:"bytes,7,rep,name=allowed_blocks,json=allowedBlocks,proto3" json:"allowed_blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutCredentialRequest) Reset() {
+	*x = PutCredentialRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutCredentialRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutCredentialRequest) ProtoMessage() {}
+
+func (x *PutCredentialRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutCredentialRequest.ProtoReflect.Descriptor instead.
+func (*PutCredentialRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *PutCredentialRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetFieldsJson() string {
+	if x != nil {
+		return x.FieldsJson
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *PutCredentialRequest) GetAllowedBlocks() []string {
+	if x != nil {
+		return x.AllowedBlocks
+	}
+	return nil
+}
+
+// The credential is stored.
+type PutCredentialResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Always set.
+	Credential    *CredentialInfo `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutCredentialResponse) Reset() {
+	*x = PutCredentialResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutCredentialResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutCredentialResponse) ProtoMessage() {}
+
+func (x *PutCredentialResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutCredentialResponse.ProtoReflect.Descriptor instead.
+func (*PutCredentialResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *PutCredentialResponse) GetCredential() *CredentialInfo {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
+// Names the credential to remove.
+type DeleteCredentialRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteCredentialRequest) Reset() {
+	*x = DeleteCredentialRequest{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteCredentialRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteCredentialRequest) ProtoMessage() {}
+
+func (x *DeleteCredentialRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteCredentialRequest.ProtoReflect.Descriptor instead.
+func (*DeleteCredentialRequest) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *DeleteCredentialRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// The credential is gone.
+type DeleteCredentialResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteCredentialResponse) Reset() {
+	*x = DeleteCredentialResponse{}
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteCredentialResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteCredentialResponse) ProtoMessage() {}
+
+func (x *DeleteCredentialResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteCredentialResponse.ProtoReflect.Descriptor instead.
+func (*DeleteCredentialResponse) Descriptor() ([]byte, []int) {
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{43}
+}
+
 // A stored file. It never changes.
 type FileInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2504,7 +3577,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2516,7 +3589,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[28]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2529,7 +3602,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{28}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *FileInfo) GetRef() string {
@@ -2594,7 +3667,7 @@ type PutFileRequest struct {
 
 func (x *PutFileRequest) Reset() {
 	*x = PutFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +3679,7 @@ func (x *PutFileRequest) String() string {
 func (*PutFileRequest) ProtoMessage() {}
 
 func (x *PutFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[29]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +3692,7 @@ func (x *PutFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutFileRequest.ProtoReflect.Descriptor instead.
 func (*PutFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{29}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *PutFileRequest) GetName() string {
@@ -2668,7 +3741,7 @@ type PutFileResponse struct {
 
 func (x *PutFileResponse) Reset() {
 	*x = PutFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2680,7 +3753,7 @@ func (x *PutFileResponse) String() string {
 func (*PutFileResponse) ProtoMessage() {}
 
 func (x *PutFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[30]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2693,7 +3766,7 @@ func (x *PutFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutFileResponse.ProtoReflect.Descriptor instead.
 func (*PutFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{30}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *PutFileResponse) GetFile() *FileInfo {
@@ -2714,7 +3787,7 @@ type GetFileRequest struct {
 
 func (x *GetFileRequest) Reset() {
 	*x = GetFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2726,7 +3799,7 @@ func (x *GetFileRequest) String() string {
 func (*GetFileRequest) ProtoMessage() {}
 
 func (x *GetFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[31]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2739,7 +3812,7 @@ func (x *GetFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFileRequest.ProtoReflect.Descriptor instead.
 func (*GetFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{31}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetFileRequest) GetRef() string {
@@ -2762,7 +3835,7 @@ type GetFileResponse struct {
 
 func (x *GetFileResponse) Reset() {
 	*x = GetFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2774,7 +3847,7 @@ func (x *GetFileResponse) String() string {
 func (*GetFileResponse) ProtoMessage() {}
 
 func (x *GetFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[32]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2787,7 +3860,7 @@ func (x *GetFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFileResponse.ProtoReflect.Descriptor instead.
 func (*GetFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{32}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetFileResponse) GetFile() *FileInfo {
@@ -2815,7 +3888,7 @@ type DeleteFileRequest struct {
 
 func (x *DeleteFileRequest) Reset() {
 	*x = DeleteFileRequest{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +3900,7 @@ func (x *DeleteFileRequest) String() string {
 func (*DeleteFileRequest) ProtoMessage() {}
 
 func (x *DeleteFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[33]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +3913,7 @@ func (x *DeleteFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFileRequest.ProtoReflect.Descriptor instead.
 func (*DeleteFileRequest) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{33}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *DeleteFileRequest) GetRef() string {
@@ -2859,7 +3932,7 @@ type DeleteFileResponse struct {
 
 func (x *DeleteFileResponse) Reset() {
 	*x = DeleteFileResponse{}
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2871,7 +3944,7 @@ func (x *DeleteFileResponse) String() string {
 func (*DeleteFileResponse) ProtoMessage() {}
 
 func (x *DeleteFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockhost_v1_blockhost_proto_msgTypes[34]
+	mi := &file_blockhost_v1_blockhost_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2884,7 +3957,7 @@ func (x *DeleteFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFileResponse.ProtoReflect.Descriptor instead.
 func (*DeleteFileResponse) Descriptor() ([]byte, []int) {
-	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{34}
+	return file_blockhost_v1_blockhost_proto_rawDescGZIP(), []int{50}
 }
 
 var File_blockhost_v1_blockhost_proto protoreflect.FileDescriptor
@@ -2964,7 +4037,7 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1f\n" +
 	"\vfilter_json\x18\x03 \x01(\tR\n" +
 	"filterJson\x12\x18\n" +
-	"\adivisor\x18\x04 \x01(\x03R\adivisor\"\x9c\x04\n" +
+	"\adivisor\x18\x04 \x01(\x03R\adivisor\"\x8e\x06\n" +
 	"\n" +
 	"RunRequest\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\tR\x05block\x12\x1d\n" +
@@ -2978,8 +4051,14 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\rschema_digest\x18\b \x01(\tR\fschemaDigest\x123\n" +
 	"\tlog_level\x18\t \x01(\x0e2\x16.blockhost.v1.LogLevelR\blogLevel\x12H\n" +
 	"\x12heartbeat_interval\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x1a>\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12'\n" +
+	"\x0fidempotency_key\x18\v \x01(\tR\x0eidempotencyKey\x12!\n" +
+	"\fskip_outputs\x18\f \x01(\x03R\vskipOutputs\x12^\n" +
+	"\x12inline_credentials\x18\r \x03(\v2/.blockhost.v1.RunRequest.InlineCredentialsEntryR\x11inlineCredentials\x1a>\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aD\n" +
+	"\x16InlineCredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe9\x01\n" +
 	"\n" +
@@ -3003,7 +4082,46 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x17.blockhost.v1.BatchItemR\x05items\"N\n" +
 	"\tBatchItem\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12+\n" +
-	"\x06frames\x18\x02 \x03(\v2\x13.blockhost.v1.FrameR\x06frames\"\xc7\x02\n" +
+	"\x06frames\x18\x02 \x03(\v2\x13.blockhost.v1.FrameR\x06frames\"J\n" +
+	"\x0eSessionRequest\x128\n" +
+	"\bcommands\x18\x01 \x03(\v2\x1c.blockhost.v1.SessionCommandR\bcommands\"\xb0\x01\n" +
+	"\x0eSessionCommand\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
+	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x120\n" +
+	"\x05start\x18\x03 \x01(\v2\x18.blockhost.v1.RunRequestH\x00R\x05start\x12\x18\n" +
+	"\x06cancel\x18\x04 \x01(\bH\x00R\x06cancel\x12\x18\n" +
+	"\x06credit\x18\x05 \x01(\rH\x00R\x06creditB\x06\n" +
+	"\x04kind\"_\n" +
+	"\x0fSessionResponse\x122\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.blockhost.v1.SessionEventR\x06events\x12\x18\n" +
+	"\aclosing\x18\x02 \x01(\bR\aclosing\"\x83\x01\n" +
+	"\fSessionEvent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12+\n" +
+	"\x06frames\x18\x02 \x03(\v2\x13.blockhost.v1.FrameR\x06frames\x126\n" +
+	"\arefusal\x18\x03 \x01(\v2\x1c.blockhost.v1.SessionRefusalR\arefusal\"B\n" +
+	"\x0eSessionRefusal\x12\x16\n" +
+	"\x06status\x18\x01 \x01(\x05R\x06status\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xa8\x01\n" +
+	"\x10AttachRunRequest\x12'\n" +
+	"\x0fidempotency_key\x18\x01 \x01(\tR\x0eidempotencyKey\x12!\n" +
+	"\fskip_outputs\x18\x02 \x01(\x03R\vskipOutputs\x12H\n" +
+	"\x12heartbeat_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\"@\n" +
+	"\x11AttachRunResponse\x12+\n" +
+	"\x06frames\x18\x01 \x03(\v2\x13.blockhost.v1.FrameR\x06frames\"8\n" +
+	"\rGetRunRequest\x12'\n" +
+	"\x0fidempotency_key\x18\x01 \x01(\tR\x0eidempotencyKey\";\n" +
+	"\x0eGetRunResponse\x12)\n" +
+	"\x03run\x18\x01 \x01(\v2\x17.blockhost.v1.RunStatusR\x03run\";\n" +
+	"\x10CancelRunRequest\x12'\n" +
+	"\x0fidempotency_key\x18\x01 \x01(\tR\x0eidempotencyKey\">\n" +
+	"\x11CancelRunResponse\x12)\n" +
+	"\x03run\x18\x01 \x01(\v2\x17.blockhost.v1.RunStatusR\x03run\"\xbe\x01\n" +
+	"\tRunStatus\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x19\n" +
+	"\bblock_id\x18\x02 \x01(\tR\ablockId\x12,\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x16.blockhost.v1.RunStateR\x05state\x12!\n" +
+	"\foutput_count\x18\x04 \x01(\x03R\voutputCount\x12.\n" +
+	"\x05error\x18\x05 \x01(\v2\x18.blockhost.v1.ErrorFrameR\x05error\"\xc7\x02\n" +
 	"\x05Frame\x126\n" +
 	"\astarted\x18\x01 \x01(\v2\x1a.blockhost.v1.StartedFrameH\x00R\astarted\x123\n" +
 	"\x06output\x18\x02 \x01(\v2\x19.blockhost.v1.OutputFrameH\x00R\x06output\x12*\n" +
@@ -3011,10 +4129,11 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\theartbeat\x18\x04 \x01(\v2\x1c.blockhost.v1.HeartbeatFrameH\x00R\theartbeat\x120\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.blockhost.v1.ErrorFrameH\x00R\x05error\x12-\n" +
 	"\x04done\x18\x06 \x01(\v2\x17.blockhost.v1.DoneFrameH\x00R\x04doneB\x06\n" +
-	"\x04kind\"@\n" +
+	"\x04kind\"\\\n" +
 	"\fStartedFrame\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x19\n" +
-	"\bblock_id\x18\x02 \x01(\tR\ablockId\"v\n" +
+	"\bblock_id\x18\x02 \x01(\tR\ablockId\x12\x1a\n" +
+	"\battached\x18\x03 \x01(\bR\battached\"v\n" +
 	"\vOutputFrame\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -3054,21 +4173,39 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x1acache_creation_token_count\x18\a \x01(\x03R\x17cacheCreationTokenCount\x12(\n" +
 	"\rprovider_cost\x18\b \x01(\x01H\x00R\fproviderCost\x88\x01\x01\x12,\n" +
 	"\x12provider_cost_type\x18\t \x01(\tR\x10providerCostTypeB\x10\n" +
-	"\x0e_provider_cost\"j\n" +
+	"\x0e_provider_cost\"\x83\x01\n" +
 	"\x16ListCredentialsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
-	"\x05block\x18\x03 \x01(\tR\x05block\"\x81\x01\n" +
+	"\x05block\x18\x03 \x01(\tR\x05block\x12\x17\n" +
+	"\auser_id\x18\x04 \x01(\tR\x06userId\"\x81\x01\n" +
 	"\x17ListCredentialsResponse\x12>\n" +
 	"\vcredentials\x18\x01 \x03(\v2\x1c.blockhost.v1.CredentialInfoR\vcredentials\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x94\x01\n" +
 	"\x0eCredentialInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x14\n" +
 	"\x05title\x18\x04 \x01(\tR\x05title\x12\x16\n" +
-	"\x06scopes\x18\x05 \x03(\tR\x06scopes\"{\n" +
+	"\x06scopes\x18\x05 \x03(\tR\x06scopes\x12\x14\n" +
+	"\x05owner\x18\x06 \x01(\tR\x05owner\"\xca\x01\n" +
+	"\x14PutCredentialRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bprovider\x18\x02 \x01(\tR\bprovider\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12\x1f\n" +
+	"\vfields_json\x18\x04 \x01(\tR\n" +
+	"fieldsJson\x12\x14\n" +
+	"\x05title\x18\x05 \x01(\tR\x05title\x12\x14\n" +
+	"\x05owner\x18\x06 \x01(\tR\x05owner\x12%\n" +
+	"\x0eallowed_blocks\x18\a \x03(\tR\rallowedBlocks\"U\n" +
+	"\x15PutCredentialResponse\x12<\n" +
+	"\n" +
+	"credential\x18\x01 \x01(\v2\x1c.blockhost.v1.CredentialInfoR\n" +
+	"credential\")\n" +
+	"\x17DeleteCredentialRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x1a\n" +
+	"\x18DeleteCredentialResponse\"{\n" +
 	"\bFileInfo\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -3096,13 +4233,18 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"%\n" +
 	"\x11DeleteFileRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\"\x14\n" +
-	"\x12DeleteFileResponse*z\n" +
+	"\x12DeleteFileResponse*f\n" +
+	"\bRunState\x12\x19\n" +
+	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11RUN_STATE_RUNNING\x10\x01\x12\x12\n" +
+	"\x0eRUN_STATE_DONE\x10\x02\x12\x14\n" +
+	"\x10RUN_STATE_FAILED\x10\x03*z\n" +
 	"\bLogLevel\x12\x19\n" +
 	"\x15LOG_LEVEL_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fLOG_LEVEL_DEBUG\x10\x01\x12\x12\n" +
 	"\x0eLOG_LEVEL_INFO\x10\x02\x12\x15\n" +
 	"\x11LOG_LEVEL_WARNING\x10\x03\x12\x13\n" +
-	"\x0fLOG_LEVEL_ERROR\x10\x04*\x9f\x04\n" +
+	"\x0fLOG_LEVEL_ERROR\x10\x04*\xd3\x04\n" +
 	"\tErrorCode\x12\x1a\n" +
 	"\x16ERROR_CODE_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18ERROR_CODE_INVALID_INPUT\x10\x01\x12\x1e\n" +
@@ -3121,14 +4263,22 @@ const file_blockhost_v1_blockhost_proto_rawDesc = "" +
 	"\x19ERROR_CODE_RESOURCE_LIMIT\x10\r\x12\x1a\n" +
 	"\x16ERROR_CODE_WORKER_LOST\x10\x0e\x12\x1c\n" +
 	"\x18ERROR_CODE_SHUTTING_DOWN\x10\x0f\x12\x17\n" +
-	"\x13ERROR_CODE_INTERNAL\x10\x102\x8e\x05\n" +
+	"\x13ERROR_CODE_INTERNAL\x10\x10\x12\x18\n" +
+	"\x14ERROR_CODE_HOST_LOST\x10\x11\x12\x18\n" +
+	"\x14ERROR_CODE_CANCELLED\x10\x122\x8e\t\n" +
 	"\fBlockService\x12T\n" +
 	"\n" +
 	"ListBlocks\x12\x1f.blockhost.v1.ListBlocksRequest\x1a .blockhost.v1.ListBlocksResponse\"\x03\x90\x02\x01\x12N\n" +
 	"\bGetBlock\x12\x1d.blockhost.v1.GetBlockRequest\x1a\x1e.blockhost.v1.GetBlockResponse\"\x03\x90\x02\x01\x12<\n" +
 	"\x03Run\x12\x18.blockhost.v1.RunRequest\x1a\x19.blockhost.v1.RunResponse0\x01\x12K\n" +
-	"\bRunBatch\x12\x1d.blockhost.v1.RunBatchRequest\x1a\x1e.blockhost.v1.RunBatchResponse0\x01\x12c\n" +
-	"\x0fListCredentials\x12$.blockhost.v1.ListCredentialsRequest\x1a%.blockhost.v1.ListCredentialsResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\bRunBatch\x12\x1d.blockhost.v1.RunBatchRequest\x1a\x1e.blockhost.v1.RunBatchResponse0\x01\x12J\n" +
+	"\aSession\x12\x1c.blockhost.v1.SessionRequest\x1a\x1d.blockhost.v1.SessionResponse(\x010\x01\x12S\n" +
+	"\tAttachRun\x12\x1e.blockhost.v1.AttachRunRequest\x1a\x1f.blockhost.v1.AttachRunResponse\"\x03\x90\x02\x010\x01\x12H\n" +
+	"\x06GetRun\x12\x1b.blockhost.v1.GetRunRequest\x1a\x1c.blockhost.v1.GetRunResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\tCancelRun\x12\x1e.blockhost.v1.CancelRunRequest\x1a\x1f.blockhost.v1.CancelRunResponse\"\x03\x90\x02\x02\x12c\n" +
+	"\x0fListCredentials\x12$.blockhost.v1.ListCredentialsRequest\x1a%.blockhost.v1.ListCredentialsResponse\"\x03\x90\x02\x01\x12]\n" +
+	"\rPutCredential\x12\".blockhost.v1.PutCredentialRequest\x1a#.blockhost.v1.PutCredentialResponse\"\x03\x90\x02\x02\x12a\n" +
+	"\x10DeleteCredential\x12%.blockhost.v1.DeleteCredentialRequest\x1a&.blockhost.v1.DeleteCredentialResponse\x12H\n" +
 	"\aPutFile\x12\x1c.blockhost.v1.PutFileRequest\x1a\x1d.blockhost.v1.PutFileResponse(\x01\x12M\n" +
 	"\aGetFile\x12\x1c.blockhost.v1.GetFileRequest\x1a\x1d.blockhost.v1.GetFileResponse\"\x03\x90\x02\x010\x01\x12O\n" +
 	"\n" +
@@ -3147,108 +4297,151 @@ func file_blockhost_v1_blockhost_proto_rawDescGZIP() []byte {
 	return file_blockhost_v1_blockhost_proto_rawDescData
 }
 
-var file_blockhost_v1_blockhost_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_blockhost_v1_blockhost_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_blockhost_v1_blockhost_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_blockhost_v1_blockhost_proto_goTypes = []any{
-	(LogLevel)(0),                   // 0: blockhost.v1.LogLevel
-	(ErrorCode)(0),                  // 1: blockhost.v1.ErrorCode
-	(*ListBlocksRequest)(nil),       // 2: blockhost.v1.ListBlocksRequest
-	(*ListBlocksResponse)(nil),      // 3: blockhost.v1.ListBlocksResponse
-	(*LoadFailure)(nil),             // 4: blockhost.v1.LoadFailure
-	(*GetBlockRequest)(nil),         // 5: blockhost.v1.GetBlockRequest
-	(*GetBlockResponse)(nil),        // 6: blockhost.v1.GetBlockResponse
-	(*Block)(nil),                   // 7: blockhost.v1.Block
-	(*Limits)(nil),                  // 8: blockhost.v1.Limits
-	(*Webhook)(nil),                 // 9: blockhost.v1.Webhook
-	(*CredentialField)(nil),         // 10: blockhost.v1.CredentialField
-	(*Cost)(nil),                    // 11: blockhost.v1.Cost
-	(*RunRequest)(nil),              // 12: blockhost.v1.RunRequest
-	(*RunContext)(nil),              // 13: blockhost.v1.RunContext
-	(*RunResponse)(nil),             // 14: blockhost.v1.RunResponse
-	(*RunBatchRequest)(nil),         // 15: blockhost.v1.RunBatchRequest
-	(*RunBatchResponse)(nil),        // 16: blockhost.v1.RunBatchResponse
-	(*BatchItem)(nil),               // 17: blockhost.v1.BatchItem
-	(*Frame)(nil),                   // 18: blockhost.v1.Frame
-	(*StartedFrame)(nil),            // 19: blockhost.v1.StartedFrame
-	(*OutputFrame)(nil),             // 20: blockhost.v1.OutputFrame
-	(*LogFrame)(nil),                // 21: blockhost.v1.LogFrame
-	(*HeartbeatFrame)(nil),          // 22: blockhost.v1.HeartbeatFrame
-	(*ErrorFrame)(nil),              // 23: blockhost.v1.ErrorFrame
-	(*Violation)(nil),               // 24: blockhost.v1.Violation
-	(*DoneFrame)(nil),               // 25: blockhost.v1.DoneFrame
-	(*Usage)(nil),                   // 26: blockhost.v1.Usage
-	(*ListCredentialsRequest)(nil),  // 27: blockhost.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil), // 28: blockhost.v1.ListCredentialsResponse
-	(*CredentialInfo)(nil),          // 29: blockhost.v1.CredentialInfo
-	(*FileInfo)(nil),                // 30: blockhost.v1.FileInfo
-	(*PutFileRequest)(nil),          // 31: blockhost.v1.PutFileRequest
-	(*PutFileResponse)(nil),         // 32: blockhost.v1.PutFileResponse
-	(*GetFileRequest)(nil),          // 33: blockhost.v1.GetFileRequest
-	(*GetFileResponse)(nil),         // 34: blockhost.v1.GetFileResponse
-	(*DeleteFileRequest)(nil),       // 35: blockhost.v1.DeleteFileRequest
-	(*DeleteFileResponse)(nil),      // 36: blockhost.v1.DeleteFileResponse
-	nil,                             // 37: blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	nil,                             // 38: blockhost.v1.RunRequest.CredentialsEntry
-	(*durationpb.Duration)(nil),     // 39: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 40: google.protobuf.Timestamp
+	(RunState)(0),                    // 0: blockhost.v1.RunState
+	(LogLevel)(0),                    // 1: blockhost.v1.LogLevel
+	(ErrorCode)(0),                   // 2: blockhost.v1.ErrorCode
+	(*ListBlocksRequest)(nil),        // 3: blockhost.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),       // 4: blockhost.v1.ListBlocksResponse
+	(*LoadFailure)(nil),              // 5: blockhost.v1.LoadFailure
+	(*GetBlockRequest)(nil),          // 6: blockhost.v1.GetBlockRequest
+	(*GetBlockResponse)(nil),         // 7: blockhost.v1.GetBlockResponse
+	(*Block)(nil),                    // 8: blockhost.v1.Block
+	(*Limits)(nil),                   // 9: blockhost.v1.Limits
+	(*Webhook)(nil),                  // 10: blockhost.v1.Webhook
+	(*CredentialField)(nil),          // 11: blockhost.v1.CredentialField
+	(*Cost)(nil),                     // 12: blockhost.v1.Cost
+	(*RunRequest)(nil),               // 13: blockhost.v1.RunRequest
+	(*RunContext)(nil),               // 14: blockhost.v1.RunContext
+	(*RunResponse)(nil),              // 15: blockhost.v1.RunResponse
+	(*RunBatchRequest)(nil),          // 16: blockhost.v1.RunBatchRequest
+	(*RunBatchResponse)(nil),         // 17: blockhost.v1.RunBatchResponse
+	(*BatchItem)(nil),                // 18: blockhost.v1.BatchItem
+	(*SessionRequest)(nil),           // 19: blockhost.v1.SessionRequest
+	(*SessionCommand)(nil),           // 20: blockhost.v1.SessionCommand
+	(*SessionResponse)(nil),          // 21: blockhost.v1.SessionResponse
+	(*SessionEvent)(nil),             // 22: blockhost.v1.SessionEvent
+	(*SessionRefusal)(nil),           // 23: blockhost.v1.SessionRefusal
+	(*AttachRunRequest)(nil),         // 24: blockhost.v1.AttachRunRequest
+	(*AttachRunResponse)(nil),        // 25: blockhost.v1.AttachRunResponse
+	(*GetRunRequest)(nil),            // 26: blockhost.v1.GetRunRequest
+	(*GetRunResponse)(nil),           // 27: blockhost.v1.GetRunResponse
+	(*CancelRunRequest)(nil),         // 28: blockhost.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),        // 29: blockhost.v1.CancelRunResponse
+	(*RunStatus)(nil),                // 30: blockhost.v1.RunStatus
+	(*Frame)(nil),                    // 31: blockhost.v1.Frame
+	(*StartedFrame)(nil),             // 32: blockhost.v1.StartedFrame
+	(*OutputFrame)(nil),              // 33: blockhost.v1.OutputFrame
+	(*LogFrame)(nil),                 // 34: blockhost.v1.LogFrame
+	(*HeartbeatFrame)(nil),           // 35: blockhost.v1.HeartbeatFrame
+	(*ErrorFrame)(nil),               // 36: blockhost.v1.ErrorFrame
+	(*Violation)(nil),                // 37: blockhost.v1.Violation
+	(*DoneFrame)(nil),                // 38: blockhost.v1.DoneFrame
+	(*Usage)(nil),                    // 39: blockhost.v1.Usage
+	(*ListCredentialsRequest)(nil),   // 40: blockhost.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 41: blockhost.v1.ListCredentialsResponse
+	(*CredentialInfo)(nil),           // 42: blockhost.v1.CredentialInfo
+	(*PutCredentialRequest)(nil),     // 43: blockhost.v1.PutCredentialRequest
+	(*PutCredentialResponse)(nil),    // 44: blockhost.v1.PutCredentialResponse
+	(*DeleteCredentialRequest)(nil),  // 45: blockhost.v1.DeleteCredentialRequest
+	(*DeleteCredentialResponse)(nil), // 46: blockhost.v1.DeleteCredentialResponse
+	(*FileInfo)(nil),                 // 47: blockhost.v1.FileInfo
+	(*PutFileRequest)(nil),           // 48: blockhost.v1.PutFileRequest
+	(*PutFileResponse)(nil),          // 49: blockhost.v1.PutFileResponse
+	(*GetFileRequest)(nil),           // 50: blockhost.v1.GetFileRequest
+	(*GetFileResponse)(nil),          // 51: blockhost.v1.GetFileResponse
+	(*DeleteFileRequest)(nil),        // 52: blockhost.v1.DeleteFileRequest
+	(*DeleteFileResponse)(nil),       // 53: blockhost.v1.DeleteFileResponse
+	nil,                              // 54: blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	nil,                              // 55: blockhost.v1.RunRequest.CredentialsEntry
+	nil,                              // 56: blockhost.v1.RunRequest.InlineCredentialsEntry
+	(*durationpb.Duration)(nil),      // 57: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 58: google.protobuf.Timestamp
 }
 var file_blockhost_v1_blockhost_proto_depIdxs = []int32{
-	7,  // 0: blockhost.v1.ListBlocksResponse.blocks:type_name -> blockhost.v1.Block
-	4,  // 1: blockhost.v1.ListBlocksResponse.load_failures:type_name -> blockhost.v1.LoadFailure
-	7,  // 2: blockhost.v1.GetBlockResponse.block:type_name -> blockhost.v1.Block
-	10, // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
-	11, // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
-	9,  // 5: blockhost.v1.Block.webhook:type_name -> blockhost.v1.Webhook
-	8,  // 6: blockhost.v1.Block.limits:type_name -> blockhost.v1.Limits
-	39, // 7: blockhost.v1.Limits.timeout:type_name -> google.protobuf.Duration
-	37, // 8: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
-	38, // 9: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
-	13, // 10: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
-	39, // 11: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
-	0,  // 12: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
-	39, // 13: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
-	18, // 14: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
-	12, // 15: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
-	17, // 16: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
-	18, // 17: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
-	19, // 18: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
-	20, // 19: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
-	21, // 20: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
-	22, // 21: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
-	23, // 22: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
-	25, // 23: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
-	0,  // 24: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
-	40, // 25: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
-	1,  // 26: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
-	24, // 27: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
-	26, // 28: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
-	39, // 29: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
-	26, // 30: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
-	39, // 31: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	29, // 32: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
-	30, // 33: blockhost.v1.PutFileResponse.file:type_name -> blockhost.v1.FileInfo
-	30, // 34: blockhost.v1.GetFileResponse.file:type_name -> blockhost.v1.FileInfo
-	2,  // 35: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
-	5,  // 36: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
-	12, // 37: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
-	15, // 38: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
-	27, // 39: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
-	31, // 40: blockhost.v1.BlockService.PutFile:input_type -> blockhost.v1.PutFileRequest
-	33, // 41: blockhost.v1.BlockService.GetFile:input_type -> blockhost.v1.GetFileRequest
-	35, // 42: blockhost.v1.BlockService.DeleteFile:input_type -> blockhost.v1.DeleteFileRequest
-	3,  // 43: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
-	6,  // 44: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
-	14, // 45: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
-	16, // 46: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
-	28, // 47: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
-	32, // 48: blockhost.v1.BlockService.PutFile:output_type -> blockhost.v1.PutFileResponse
-	34, // 49: blockhost.v1.BlockService.GetFile:output_type -> blockhost.v1.GetFileResponse
-	36, // 50: blockhost.v1.BlockService.DeleteFile:output_type -> blockhost.v1.DeleteFileResponse
-	43, // [43:51] is the sub-list for method output_type
-	35, // [35:43] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	8,  // 0: blockhost.v1.ListBlocksResponse.blocks:type_name -> blockhost.v1.Block
+	5,  // 1: blockhost.v1.ListBlocksResponse.load_failures:type_name -> blockhost.v1.LoadFailure
+	8,  // 2: blockhost.v1.GetBlockResponse.block:type_name -> blockhost.v1.Block
+	11, // 3: blockhost.v1.Block.credential_fields:type_name -> blockhost.v1.CredentialField
+	12, // 4: blockhost.v1.Block.costs:type_name -> blockhost.v1.Cost
+	10, // 5: blockhost.v1.Block.webhook:type_name -> blockhost.v1.Webhook
+	9,  // 6: blockhost.v1.Block.limits:type_name -> blockhost.v1.Limits
+	57, // 7: blockhost.v1.Limits.timeout:type_name -> google.protobuf.Duration
+	54, // 8: blockhost.v1.CredentialField.discriminator_mapping:type_name -> blockhost.v1.CredentialField.DiscriminatorMappingEntry
+	55, // 9: blockhost.v1.RunRequest.credentials:type_name -> blockhost.v1.RunRequest.CredentialsEntry
+	14, // 10: blockhost.v1.RunRequest.context:type_name -> blockhost.v1.RunContext
+	57, // 11: blockhost.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
+	1,  // 12: blockhost.v1.RunRequest.log_level:type_name -> blockhost.v1.LogLevel
+	57, // 13: blockhost.v1.RunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
+	56, // 14: blockhost.v1.RunRequest.inline_credentials:type_name -> blockhost.v1.RunRequest.InlineCredentialsEntry
+	31, // 15: blockhost.v1.RunResponse.frames:type_name -> blockhost.v1.Frame
+	13, // 16: blockhost.v1.RunBatchRequest.run:type_name -> blockhost.v1.RunRequest
+	18, // 17: blockhost.v1.RunBatchResponse.items:type_name -> blockhost.v1.BatchItem
+	31, // 18: blockhost.v1.BatchItem.frames:type_name -> blockhost.v1.Frame
+	20, // 19: blockhost.v1.SessionRequest.commands:type_name -> blockhost.v1.SessionCommand
+	13, // 20: blockhost.v1.SessionCommand.start:type_name -> blockhost.v1.RunRequest
+	22, // 21: blockhost.v1.SessionResponse.events:type_name -> blockhost.v1.SessionEvent
+	31, // 22: blockhost.v1.SessionEvent.frames:type_name -> blockhost.v1.Frame
+	23, // 23: blockhost.v1.SessionEvent.refusal:type_name -> blockhost.v1.SessionRefusal
+	57, // 24: blockhost.v1.AttachRunRequest.heartbeat_interval:type_name -> google.protobuf.Duration
+	31, // 25: blockhost.v1.AttachRunResponse.frames:type_name -> blockhost.v1.Frame
+	30, // 26: blockhost.v1.GetRunResponse.run:type_name -> blockhost.v1.RunStatus
+	30, // 27: blockhost.v1.CancelRunResponse.run:type_name -> blockhost.v1.RunStatus
+	0,  // 28: blockhost.v1.RunStatus.state:type_name -> blockhost.v1.RunState
+	36, // 29: blockhost.v1.RunStatus.error:type_name -> blockhost.v1.ErrorFrame
+	32, // 30: blockhost.v1.Frame.started:type_name -> blockhost.v1.StartedFrame
+	33, // 31: blockhost.v1.Frame.output:type_name -> blockhost.v1.OutputFrame
+	34, // 32: blockhost.v1.Frame.log:type_name -> blockhost.v1.LogFrame
+	35, // 33: blockhost.v1.Frame.heartbeat:type_name -> blockhost.v1.HeartbeatFrame
+	36, // 34: blockhost.v1.Frame.error:type_name -> blockhost.v1.ErrorFrame
+	38, // 35: blockhost.v1.Frame.done:type_name -> blockhost.v1.DoneFrame
+	1,  // 36: blockhost.v1.LogFrame.level:type_name -> blockhost.v1.LogLevel
+	58, // 37: blockhost.v1.LogFrame.time:type_name -> google.protobuf.Timestamp
+	2,  // 38: blockhost.v1.ErrorFrame.code:type_name -> blockhost.v1.ErrorCode
+	37, // 39: blockhost.v1.ErrorFrame.violations:type_name -> blockhost.v1.Violation
+	39, // 40: blockhost.v1.ErrorFrame.usage:type_name -> blockhost.v1.Usage
+	57, // 41: blockhost.v1.ErrorFrame.retry_after:type_name -> google.protobuf.Duration
+	39, // 42: blockhost.v1.DoneFrame.usage:type_name -> blockhost.v1.Usage
+	57, // 43: blockhost.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	42, // 44: blockhost.v1.ListCredentialsResponse.credentials:type_name -> blockhost.v1.CredentialInfo
+	42, // 45: blockhost.v1.PutCredentialResponse.credential:type_name -> blockhost.v1.CredentialInfo
+	47, // 46: blockhost.v1.PutFileResponse.file:type_name -> blockhost.v1.FileInfo
+	47, // 47: blockhost.v1.GetFileResponse.file:type_name -> blockhost.v1.FileInfo
+	3,  // 48: blockhost.v1.BlockService.ListBlocks:input_type -> blockhost.v1.ListBlocksRequest
+	6,  // 49: blockhost.v1.BlockService.GetBlock:input_type -> blockhost.v1.GetBlockRequest
+	13, // 50: blockhost.v1.BlockService.Run:input_type -> blockhost.v1.RunRequest
+	16, // 51: blockhost.v1.BlockService.RunBatch:input_type -> blockhost.v1.RunBatchRequest
+	19, // 52: blockhost.v1.BlockService.Session:input_type -> blockhost.v1.SessionRequest
+	24, // 53: blockhost.v1.BlockService.AttachRun:input_type -> blockhost.v1.AttachRunRequest
+	26, // 54: blockhost.v1.BlockService.GetRun:input_type -> blockhost.v1.GetRunRequest
+	28, // 55: blockhost.v1.BlockService.CancelRun:input_type -> blockhost.v1.CancelRunRequest
+	40, // 56: blockhost.v1.BlockService.ListCredentials:input_type -> blockhost.v1.ListCredentialsRequest
+	43, // 57: blockhost.v1.BlockService.PutCredential:input_type -> blockhost.v1.PutCredentialRequest
+	45, // 58: blockhost.v1.BlockService.DeleteCredential:input_type -> blockhost.v1.DeleteCredentialRequest
+	48, // 59: blockhost.v1.BlockService.PutFile:input_type -> blockhost.v1.PutFileRequest
+	50, // 60: blockhost.v1.BlockService.GetFile:input_type -> blockhost.v1.GetFileRequest
+	52, // 61: blockhost.v1.BlockService.DeleteFile:input_type -> blockhost.v1.DeleteFileRequest
+	4,  // 62: blockhost.v1.BlockService.ListBlocks:output_type -> blockhost.v1.ListBlocksResponse
+	7,  // 63: blockhost.v1.BlockService.GetBlock:output_type -> blockhost.v1.GetBlockResponse
+	15, // 64: blockhost.v1.BlockService.Run:output_type -> blockhost.v1.RunResponse
+	17, // 65: blockhost.v1.BlockService.RunBatch:output_type -> blockhost.v1.RunBatchResponse
+	21, // 66: blockhost.v1.BlockService.Session:output_type -> blockhost.v1.SessionResponse
+	25, // 67: blockhost.v1.BlockService.AttachRun:output_type -> blockhost.v1.AttachRunResponse
+	27, // 68: blockhost.v1.BlockService.GetRun:output_type -> blockhost.v1.GetRunResponse
+	29, // 69: blockhost.v1.BlockService.CancelRun:output_type -> blockhost.v1.CancelRunResponse
+	41, // 70: blockhost.v1.BlockService.ListCredentials:output_type -> blockhost.v1.ListCredentialsResponse
+	44, // 71: blockhost.v1.BlockService.PutCredential:output_type -> blockhost.v1.PutCredentialResponse
+	46, // 72: blockhost.v1.BlockService.DeleteCredential:output_type -> blockhost.v1.DeleteCredentialResponse
+	49, // 73: blockhost.v1.BlockService.PutFile:output_type -> blockhost.v1.PutFileResponse
+	51, // 74: blockhost.v1.BlockService.GetFile:output_type -> blockhost.v1.GetFileResponse
+	53, // 75: blockhost.v1.BlockService.DeleteFile:output_type -> blockhost.v1.DeleteFileResponse
+	62, // [62:76] is the sub-list for method output_type
+	48, // [48:62] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_blockhost_v1_blockhost_proto_init() }
@@ -3256,7 +4449,12 @@ func file_blockhost_v1_blockhost_proto_init() {
 	if File_blockhost_v1_blockhost_proto != nil {
 		return
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[16].OneofWrappers = []any{
+	file_blockhost_v1_blockhost_proto_msgTypes[17].OneofWrappers = []any{
+		(*SessionCommand_Start)(nil),
+		(*SessionCommand_Cancel)(nil),
+		(*SessionCommand_Credit)(nil),
+	}
+	file_blockhost_v1_blockhost_proto_msgTypes[28].OneofWrappers = []any{
 		(*Frame_Started)(nil),
 		(*Frame_Output)(nil),
 		(*Frame_Log)(nil),
@@ -3264,15 +4462,15 @@ func file_blockhost_v1_blockhost_proto_init() {
 		(*Frame_Error)(nil),
 		(*Frame_Done)(nil),
 	}
-	file_blockhost_v1_blockhost_proto_msgTypes[24].OneofWrappers = []any{}
-	file_blockhost_v1_blockhost_proto_msgTypes[29].OneofWrappers = []any{}
+	file_blockhost_v1_blockhost_proto_msgTypes[36].OneofWrappers = []any{}
+	file_blockhost_v1_blockhost_proto_msgTypes[45].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_blockhost_v1_blockhost_proto_rawDesc), len(file_blockhost_v1_blockhost_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   37,
+			NumEnums:      3,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

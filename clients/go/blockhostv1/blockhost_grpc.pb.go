@@ -27,7 +27,9 @@
 // trailer "blockhost-accepted: false" and one of these statuses:
 //
 //   UNAUTHENTICATED     the token is missing or wrong
+//   PERMISSION_DENIED   the block or the action is outside the caller's rights
 //   NOT_FOUND           no such block; the message suggests near names
+//   ALREADY_EXISTS      the idempotency key belongs to a different request
 //   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
 //   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
 //                       too long; there is no trailer when gRPC itself refuses it
@@ -60,14 +62,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	BlockService_ListBlocks_FullMethodName      = "/blockhost.v1.BlockService/ListBlocks"
-	BlockService_GetBlock_FullMethodName        = "/blockhost.v1.BlockService/GetBlock"
-	BlockService_Run_FullMethodName             = "/blockhost.v1.BlockService/Run"
-	BlockService_RunBatch_FullMethodName        = "/blockhost.v1.BlockService/RunBatch"
-	BlockService_ListCredentials_FullMethodName = "/blockhost.v1.BlockService/ListCredentials"
-	BlockService_PutFile_FullMethodName         = "/blockhost.v1.BlockService/PutFile"
-	BlockService_GetFile_FullMethodName         = "/blockhost.v1.BlockService/GetFile"
-	BlockService_DeleteFile_FullMethodName      = "/blockhost.v1.BlockService/DeleteFile"
+	BlockService_ListBlocks_FullMethodName       = "/blockhost.v1.BlockService/ListBlocks"
+	BlockService_GetBlock_FullMethodName         = "/blockhost.v1.BlockService/GetBlock"
+	BlockService_Run_FullMethodName              = "/blockhost.v1.BlockService/Run"
+	BlockService_RunBatch_FullMethodName         = "/blockhost.v1.BlockService/RunBatch"
+	BlockService_Session_FullMethodName          = "/blockhost.v1.BlockService/Session"
+	BlockService_AttachRun_FullMethodName        = "/blockhost.v1.BlockService/AttachRun"
+	BlockService_GetRun_FullMethodName           = "/blockhost.v1.BlockService/GetRun"
+	BlockService_CancelRun_FullMethodName        = "/blockhost.v1.BlockService/CancelRun"
+	BlockService_ListCredentials_FullMethodName  = "/blockhost.v1.BlockService/ListCredentials"
+	BlockService_PutCredential_FullMethodName    = "/blockhost.v1.BlockService/PutCredential"
+	BlockService_DeleteCredential_FullMethodName = "/blockhost.v1.BlockService/DeleteCredential"
+	BlockService_PutFile_FullMethodName          = "/blockhost.v1.BlockService/PutFile"
+	BlockService_GetFile_FullMethodName          = "/blockhost.v1.BlockService/GetFile"
+	BlockService_DeleteFile_FullMethodName       = "/blockhost.v1.BlockService/DeleteFile"
 )
 
 // BlockServiceClient is the client API for BlockService service.
@@ -99,8 +107,27 @@ type BlockServiceClient interface {
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
 	RunBatch(ctx context.Context, in *RunBatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunBatchResponse], error)
+	// Carries many independent runs, of any blocks, on one call. Each id gets what
+	// one Run would get: its frames, or one refusal.
+	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
+	// Follows the run that has an idempotency key, without sending its input again.
+	// The frames are those of Run. An unknown key is refused with NOT_FOUND.
+	AttachRun(ctx context.Context, in *AttachRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AttachRunResponse], error)
+	// Says what has become of the run that has an idempotency key. An unknown key
+	// is refused with NOT_FOUND.
+	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
+	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
+	// Adds a credential, or replaces the one with this id. It returns once the change
+	// is durable and in effect on this host. The caller needs the right
+	// manage_credentials.
+	PutCredential(ctx context.Context, in *PutCredentialRequest, opts ...grpc.CallOption) (*PutCredentialResponse, error)
+	// Removes a credential, under the same terms as PutCredential. An unknown id is
+	// refused with NOT_FOUND.
+	DeleteCredential(ctx context.Context, in *DeleteCredentialRequest, opts ...grpc.CallOption) (*DeleteCredentialResponse, error)
 	// Stores a file and returns its reference. Send one message or more, then close
 	// the stream. If you cannot read your file to its end, cancel the call instead,
 	// because closing says that the file is whole. An upload that is cancelled, cut
@@ -197,6 +224,58 @@ func (c *blockServiceClient) RunBatch(ctx context.Context, in *RunBatchRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type BlockService_RunBatchClient = grpc.ServerStreamingClient[RunBatchResponse]
 
+func (c *blockServiceClient) Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[2], BlockService_Session_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SessionRequest, SessionResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BlockService_SessionClient = grpc.BidiStreamingClient[SessionRequest, SessionResponse]
+
+func (c *blockServiceClient) AttachRun(ctx context.Context, in *AttachRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AttachRunResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[3], BlockService_AttachRun_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AttachRunRequest, AttachRunResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BlockService_AttachRunClient = grpc.ServerStreamingClient[AttachRunResponse]
+
+func (c *blockServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRunResponse)
+	err := c.cc.Invoke(ctx, BlockService_GetRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *blockServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRunResponse)
+	err := c.cc.Invoke(ctx, BlockService_CancelRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *blockServiceClient) ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListCredentialsResponse)
@@ -207,9 +286,29 @@ func (c *blockServiceClient) ListCredentials(ctx context.Context, in *ListCreden
 	return out, nil
 }
 
+func (c *blockServiceClient) PutCredential(ctx context.Context, in *PutCredentialRequest, opts ...grpc.CallOption) (*PutCredentialResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PutCredentialResponse)
+	err := c.cc.Invoke(ctx, BlockService_PutCredential_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *blockServiceClient) DeleteCredential(ctx context.Context, in *DeleteCredentialRequest, opts ...grpc.CallOption) (*DeleteCredentialResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteCredentialResponse)
+	err := c.cc.Invoke(ctx, BlockService_DeleteCredential_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *blockServiceClient) PutFile(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PutFileRequest, PutFileResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[2], BlockService_PutFile_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[4], BlockService_PutFile_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +321,7 @@ type BlockService_PutFileClient = grpc.ClientStreamingClient[PutFileRequest, Put
 
 func (c *blockServiceClient) GetFile(ctx context.Context, in *GetFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetFileResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[3], BlockService_GetFile_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &BlockService_ServiceDesc.Streams[5], BlockService_GetFile_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -278,8 +377,27 @@ type BlockServiceServer interface {
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
 	RunBatch(*RunBatchRequest, grpc.ServerStreamingServer[RunBatchResponse]) error
+	// Carries many independent runs, of any blocks, on one call. Each id gets what
+	// one Run would get: its frames, or one refusal.
+	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
+	// Follows the run that has an idempotency key, without sending its input again.
+	// The frames are those of Run. An unknown key is refused with NOT_FOUND.
+	AttachRun(*AttachRunRequest, grpc.ServerStreamingServer[AttachRunResponse]) error
+	// Says what has become of the run that has an idempotency key. An unknown key
+	// is refused with NOT_FOUND.
+	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
+	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
 	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
+	// Adds a credential, or replaces the one with this id. It returns once the change
+	// is durable and in effect on this host. The caller needs the right
+	// manage_credentials.
+	PutCredential(context.Context, *PutCredentialRequest) (*PutCredentialResponse, error)
+	// Removes a credential, under the same terms as PutCredential. An unknown id is
+	// refused with NOT_FOUND.
+	DeleteCredential(context.Context, *DeleteCredentialRequest) (*DeleteCredentialResponse, error)
 	// Stores a file and returns its reference. Send one message or more, then close
 	// the stream. If you cannot read your file to its end, cancel the call instead,
 	// because closing says that the file is whole. An upload that is cancelled, cut
@@ -330,8 +448,26 @@ func (UnimplementedBlockServiceServer) Run(*RunRequest, grpc.ServerStreamingServ
 func (UnimplementedBlockServiceServer) RunBatch(*RunBatchRequest, grpc.ServerStreamingServer[RunBatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method RunBatch not implemented")
 }
+func (UnimplementedBlockServiceServer) Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error {
+	return status.Error(codes.Unimplemented, "method Session not implemented")
+}
+func (UnimplementedBlockServiceServer) AttachRun(*AttachRunRequest, grpc.ServerStreamingServer[AttachRunResponse]) error {
+	return status.Error(codes.Unimplemented, "method AttachRun not implemented")
+}
+func (UnimplementedBlockServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
+}
+func (UnimplementedBlockServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
+}
 func (UnimplementedBlockServiceServer) ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCredentials not implemented")
+}
+func (UnimplementedBlockServiceServer) PutCredential(context.Context, *PutCredentialRequest) (*PutCredentialResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutCredential not implemented")
+}
+func (UnimplementedBlockServiceServer) DeleteCredential(context.Context, *DeleteCredentialRequest) (*DeleteCredentialResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteCredential not implemented")
 }
 func (UnimplementedBlockServiceServer) PutFile(grpc.ClientStreamingServer[PutFileRequest, PutFileResponse]) error {
 	return status.Error(codes.Unimplemented, "method PutFile not implemented")
@@ -421,6 +557,60 @@ func _BlockService_RunBatch_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type BlockService_RunBatchServer = grpc.ServerStreamingServer[RunBatchResponse]
 
+func _BlockService_Session_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(BlockServiceServer).Session(&grpc.GenericServerStream[SessionRequest, SessionResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BlockService_SessionServer = grpc.BidiStreamingServer[SessionRequest, SessionResponse]
+
+func _BlockService_AttachRun_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(AttachRunRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(BlockServiceServer).AttachRun(m, &grpc.GenericServerStream[AttachRunRequest, AttachRunResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BlockService_AttachRunServer = grpc.ServerStreamingServer[AttachRunResponse]
+
+func _BlockService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlockServiceServer).GetRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlockService_GetRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlockServiceServer).GetRun(ctx, req.(*GetRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BlockService_CancelRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlockServiceServer).CancelRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlockService_CancelRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlockServiceServer).CancelRun(ctx, req.(*CancelRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BlockService_ListCredentials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListCredentialsRequest)
 	if err := dec(in); err != nil {
@@ -435,6 +625,42 @@ func _BlockService_ListCredentials_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BlockServiceServer).ListCredentials(ctx, req.(*ListCredentialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BlockService_PutCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutCredentialRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlockServiceServer).PutCredential(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlockService_PutCredential_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlockServiceServer).PutCredential(ctx, req.(*PutCredentialRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BlockService_DeleteCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteCredentialRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlockServiceServer).DeleteCredential(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlockService_DeleteCredential_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlockServiceServer).DeleteCredential(ctx, req.(*DeleteCredentialRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -491,8 +717,24 @@ var BlockService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _BlockService_GetBlock_Handler,
 		},
 		{
+			MethodName: "GetRun",
+			Handler:    _BlockService_GetRun_Handler,
+		},
+		{
+			MethodName: "CancelRun",
+			Handler:    _BlockService_CancelRun_Handler,
+		},
+		{
 			MethodName: "ListCredentials",
 			Handler:    _BlockService_ListCredentials_Handler,
+		},
+		{
+			MethodName: "PutCredential",
+			Handler:    _BlockService_PutCredential_Handler,
+		},
+		{
+			MethodName: "DeleteCredential",
+			Handler:    _BlockService_DeleteCredential_Handler,
 		},
 		{
 			MethodName: "DeleteFile",
@@ -508,6 +750,17 @@ var BlockService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "RunBatch",
 			Handler:       _BlockService_RunBatch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Session",
+			Handler:       _BlockService_Session_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "AttachRun",
+			Handler:       _BlockService_AttachRun_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -27,7 +27,9 @@
 // trailer "blockhost-accepted: false" and one of these statuses:
 //
 //   UNAUTHENTICATED     the token is missing or wrong
+//   PERMISSION_DENIED   the block or the action is outside the caller's rights
 //   NOT_FOUND           no such block; the message suggests near names
+//   ALREADY_EXISTS      the idempotency key belongs to a different request
 //   UNAVAILABLE         draining, or all run slots are taken; retry with backoff
 //   RESOURCE_EXHAUSTED  the request is too large (64 MiB by default), or a batch
 //                       too long; there is no trailer when gRPC itself refuses it
@@ -53,7 +55,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file blockhost/v1/blockhost.proto.
  */
 export const file_blockhost_v1_blockhost: GenFile = /*@__PURE__*/
-  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2siyAMKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgSJgoHd2ViaG9vaxgPIAEoCzIVLmJsb2NraG9zdC52MS5XZWJob29rEhMKC2Vudmlyb25tZW50GBAgASgJEiQKBmxpbWl0cxgRIAEoCzIULmJsb2NraG9zdC52MS5MaW1pdHMihAEKBkxpbWl0cxITCgtjb25jdXJyZW5jeRgBIAEoBRIMCgRyYXRlGAIgASgJEg8KB3dvcmtlcnMYAyABKAUSKgoHdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVncm91cBgFIAEoCRILCgNwZXIYBiABKAkifAoHV2ViaG9vaxIQCghwcm92aWRlchgBIAEoCRIUCgx3ZWJob29rX3R5cGUYAiABKAkSFwoPcmVzb3VyY2VfZm9ybWF0GAMgASgJEhoKEmV2ZW50X2ZpbHRlcl9pbnB1dBgEIAEoCRIUCgxldmVudF9mb3JtYXQYBSABKAkipAIKD0NyZWRlbnRpYWxGaWVsZBIMCgRuYW1lGAEgASgJEhEKCXByb3ZpZGVycxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZzY29wZXMYBCADKAkSEAoIcmVxdWlyZWQYBSABKAgSFQoNZGlzY3JpbWluYXRvchgGIAEoCRJWChVkaXNjcmltaW5hdG9yX21hcHBpbmcYByADKAsyNy5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEZpZWxkLkRpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSEwoLaW5wdXRfZmllbGQYCCABKAkaOwoZRGlzY3JpbWluYXRvck1hcHBpbmdFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkoKBENvc3QSDgoGYW1vdW50GAEgASgDEgwKBHR5cGUYAiABKAkSEwoLZmlsdGVyX2pzb24YAyABKAkSDwoHZGl2aXNvchgEIAEoAyKcAwoKUnVuUmVxdWVzdBINCgVibG9jaxgBIAEoCRISCgppbnB1dF9qc29uGAIgASgJEj4KC2NyZWRlbnRpYWxzGAMgAygLMikuYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QuQ3JlZGVudGlhbHNFbnRyeRIpCgdjb250ZXh0GAQgASgLMhguYmxvY2tob3N0LnYxLlJ1bkNvbnRleHQSKgoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghhcHByb3ZlZBgGIAEoCBIVCg12YWxpZGF0ZV9vbmx5GAcgASgIEhUKDXNjaGVtYV9kaWdlc3QYCCABKAkSKQoJbG9nX2xldmVsGAkgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEjUKEmhlYXJ0YmVhdF9pbnRlcnZhbBgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhoyChBDcmVkZW50aWFsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEimwEKClJ1bkNvbnRleHQSEAoIZ3JhcGhfaWQYASABKAkSFQoNZ3JhcGhfdmVyc2lvbhgCIAEoBRIPCgdub2RlX2lkGAMgASgJEhUKDWdyYXBoX2V4ZWNfaWQYBCABKAkSFAoMbm9kZV9leGVjX2lkGAUgASgJEg8KB3VzZXJfaWQYBiABKAkSFQoNdXNlcl90aW1lem9uZRgHIAEoCSIyCgtSdW5SZXNwb25zZRIjCgZmcmFtZXMYASADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUiYgoPUnVuQmF0Y2hSZXF1ZXN0EiUKA3J1bhgBIAEoCzIYLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0EhMKC2lucHV0c19qc29uGAIgAygJEhMKC2NvbmN1cnJlbmN5GAMgASgFIjoKEFJ1bkJhdGNoUmVzcG9uc2USJgoFaXRlbXMYASADKAsyFy5ibG9ja2hvc3QudjEuQmF0Y2hJdGVtIj8KCUJhdGNoSXRlbRINCgVpbmRleBgBIAEoBRIjCgZmcmFtZXMYAiADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUimQIKBUZyYW1lEi0KB3N0YXJ0ZWQYASABKAsyGi5ibG9ja2hvc3QudjEuU3RhcnRlZEZyYW1lSAASKwoGb3V0cHV0GAIgASgLMhkuYmxvY2tob3N0LnYxLk91dHB1dEZyYW1lSAASJQoDbG9nGAMgASgLMhYuYmxvY2tob3N0LnYxLkxvZ0ZyYW1lSAASMQoJaGVhcnRiZWF0GAQgASgLMhwuYmxvY2tob3N0LnYxLkhlYXJ0YmVhdEZyYW1lSAASKQoFZXJyb3IYBSABKAsyGC5ibG9ja2hvc3QudjEuRXJyb3JGcmFtZUgAEicKBGRvbmUYBiABKAsyFy5ibG9ja2hvc3QudjEuRG9uZUZyYW1lSABCBgoEa2luZCIwCgxTdGFydGVkRnJhbWUSDgoGcnVuX2lkGAEgASgJEhAKCGJsb2NrX2lkGAIgASgJIlIKC091dHB1dEZyYW1lEgwKBG5hbWUYASABKAkSEgoKdmFsdWVfanNvbhgCIAEoCRIPCgdwYXJ0aWFsGAMgASgIEhAKCHJlZGFjdGVkGAQgASgIImwKCExvZ0ZyYW1lEiUKBWxldmVsGAEgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEg8KB21lc3NhZ2UYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiEAoOSGVhcnRiZWF0RnJhbWUihwIKCkVycm9yRnJhbWUSJQoEY29kZRgBIAEoDjIXLmJsb2NraG9zdC52MS5FcnJvckNvZGUSDwoHbWVzc2FnZRgCIAEoCRIWCg5leGNlcHRpb25fdHlwZRgDIAEoCRIrCgp2aW9sYXRpb25zGAQgAygLMhcuYmxvY2tob3N0LnYxLlZpb2xhdGlvbhIRCglyZXRyeWFibGUYBSABKAgSFQoNYmxvY2tfc3RhcnRlZBgGIAEoCBIiCgV1c2FnZRgHIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZRIuCgtyZXRyeV9hZnRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIqCglWaW9sYXRpb24SDAoEcGF0aBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIi8KCURvbmVGcmFtZRIiCgV1c2FnZRgBIAEoCzITLmJsb2NraG9zdC52MS5Vc2FnZSKhAgoFVXNhZ2USLAoJd2FsbF90aW1lGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDG91dHB1dF9jb3VudBgCIAEoAxIPCgdjcmVkaXRzGAMgASgDEhkKEWlucHV0X3Rva2VuX2NvdW50GAQgASgDEhoKEm91dHB1dF90b2tlbl9jb3VudBgFIAEoAxIeChZjYWNoZV9yZWFkX3Rva2VuX2NvdW50GAYgASgDEiIKGmNhY2hlX2NyZWF0aW9uX3Rva2VuX2NvdW50GAcgASgDEhoKDXByb3ZpZGVyX2Nvc3QYCCABKAFIAIgBARIaChJwcm92aWRlcl9jb3N0X3R5cGUYCSABKAlCEAoOX3Byb3ZpZGVyX2Nvc3QiTgoWTGlzdENyZWRlbnRpYWxzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRINCgVibG9jaxgDIAEoCSJlChdMaXN0Q3JlZGVudGlhbHNSZXNwb25zZRIxCgtjcmVkZW50aWFscxgBIAMoCzIcLmJsb2NraG9zdC52MS5DcmVkZW50aWFsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiWwoOQ3JlZGVudGlhbEluZm8SCgoCaWQYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDAoEdHlwZRgDIAEoCRINCgV0aXRsZRgEIAEoCRIOCgZzY29wZXMYBSADKAkiVwoIRmlsZUluZm8SCwoDcmVmGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKbWVkaWFfdHlwZRgDIAEoCRIMCgRzaXplGAQgASgDEg4KBnNoYTI1NhgFIAEoCSKEAQoOUHV0RmlsZVJlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgptZWRpYV90eXBlGAIgASgJEgwKBGRhdGEYAyABKAwSEQoEc2l6ZRgEIAEoA0gAiAEBEhcKCnVuZmluaXNoZWQYBSABKAhIAYgBAUIHCgVfc2l6ZUINCgtfdW5maW5pc2hlZCI3Cg9QdXRGaWxlUmVzcG9uc2USJAoEZmlsZRgBIAEoCzIWLmJsb2NraG9zdC52MS5GaWxlSW5mbyIdCg5HZXRGaWxlUmVxdWVzdBILCgNyZWYYASABKAkiRQoPR2V0RmlsZVJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ibG9ja2hvc3QudjEuRmlsZUluZm8SDAoEZGF0YRgCIAEoDCIgChFEZWxldGVGaWxlUmVxdWVzdBILCgNyZWYYASABKAkiFAoSRGVsZXRlRmlsZVJlc3BvbnNlKnoKCExvZ0xldmVsEhkKFUxPR19MRVZFTF9VTlNQRUNJRklFRBAAEhMKD0xPR19MRVZFTF9ERUJVRxABEhIKDkxPR19MRVZFTF9JTkZPEAISFQoRTE9HX0xFVkVMX1dBUk5JTkcQAxITCg9MT0dfTEVWRUxfRVJST1IQBCqfBAoJRXJyb3JDb2RlEhoKFkVSUk9SX0NPREVfVU5TUEVDSUZJRUQQABIcChhFUlJPUl9DT0RFX0lOVkFMSURfSU5QVVQQARIeChpFUlJPUl9DT0RFX1NDSEVNQV9NSVNNQVRDSBACEh0KGUVSUk9SX0NPREVfQkxPQ0tfRElTQUJMRUQQAxIgChxFUlJPUl9DT0RFX0FQUFJPVkFMX1JFUVVJUkVEEAQSIwofRVJST1JfQ09ERV9DUkVERU5USUFMX05PVF9GT1VORBAFEiIKHkVSUk9SX0NPREVfQ1JFREVOVElBTF9SRUpFQ1RFRBAGEiEKHUVSUk9SX0NPREVfQ1JFREVOVElBTF9FWFBJUkVEEAcSJQohRVJST1JfQ09ERV9DUkVERU5USUFMX1VOQVZBSUxBQkxFEAgSGwoXRVJST1JfQ09ERV9CTE9DS19GQUlMRUQQCRIeChpFUlJPUl9DT0RFX0JMT0NLX0VYQ0VQVElPThAKEh0KGUVSUk9SX0NPREVfSU5WQUxJRF9PVVRQVVQQCxIWChJFUlJPUl9DT0RFX1RJTUVPVVQQDBIdChlFUlJPUl9DT0RFX1JFU09VUkNFX0xJTUlUEA0SGgoWRVJST1JfQ09ERV9XT1JLRVJfTE9TVBAOEhwKGEVSUk9SX0NPREVfU0hVVFRJTkdfRE9XThAPEhcKE0VSUk9SX0NPREVfSU5URVJOQUwQEDKOBQoMQmxvY2tTZXJ2aWNlElQKCkxpc3RCbG9ja3MSHy5ibG9ja2hvc3QudjEuTGlzdEJsb2Nrc1JlcXVlc3QaIC5ibG9ja2hvc3QudjEuTGlzdEJsb2Nrc1Jlc3BvbnNlIgOQAgESTgoIR2V0QmxvY2sSHS5ibG9ja2hvc3QudjEuR2V0QmxvY2tSZXF1ZXN0Gh4uYmxvY2tob3N0LnYxLkdldEJsb2NrUmVzcG9uc2UiA5ACARI8CgNSdW4SGC5ibG9ja2hvc3QudjEuUnVuUmVxdWVzdBoZLmJsb2NraG9zdC52MS5SdW5SZXNwb25zZTABEksKCFJ1bkJhdGNoEh0uYmxvY2tob3N0LnYxLlJ1bkJhdGNoUmVxdWVzdBoeLmJsb2NraG9zdC52MS5SdW5CYXRjaFJlc3BvbnNlMAESYwoPTGlzdENyZWRlbnRpYWxzEiQuYmxvY2tob3N0LnYxLkxpc3RDcmVkZW50aWFsc1JlcXVlc3QaJS5ibG9ja2hvc3QudjEuTGlzdENyZWRlbnRpYWxzUmVzcG9uc2UiA5ACARJICgdQdXRGaWxlEhwuYmxvY2tob3N0LnYxLlB1dEZpbGVSZXF1ZXN0Gh0uYmxvY2tob3N0LnYxLlB1dEZpbGVSZXNwb25zZSgBEk0KB0dldEZpbGUSHC5ibG9ja2hvc3QudjEuR2V0RmlsZVJlcXVlc3QaHS5ibG9ja2hvc3QudjEuR2V0RmlsZVJlc3BvbnNlIgOQAgEwARJPCgpEZWxldGVGaWxlEh8uYmxvY2tob3N0LnYxLkRlbGV0ZUZpbGVSZXF1ZXN0GiAuYmxvY2tob3N0LnYxLkRlbGV0ZUZpbGVSZXNwb25zZUJSCgxibG9ja2hvc3QudjFCDkJsb2NraG9zdFByb3RvUAFaIWJsb2NraG9zdC9ibG9ja2hvc3R2MTtibG9ja2hvc3R2MaoCDEJsb2NraG9zdC5WMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChxibG9ja2hvc3QvdjEvYmxvY2tob3N0LnByb3RvEgxibG9ja2hvc3QudjEiWwoRTGlzdEJsb2Nrc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSEAoIY2F0ZWdvcnkYAyABKAkSDQoFcXVlcnkYBCABKAkihAEKEkxpc3RCbG9ja3NSZXNwb25zZRIjCgZibG9ja3MYASADKAsyEy5ibG9ja2hvc3QudjEuQmxvY2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEjAKDWxvYWRfZmFpbHVyZXMYAyADKAsyGS5ibG9ja2hvc3QudjEuTG9hZEZhaWx1cmUiSQoLTG9hZEZhaWx1cmUSDAoEcGF0aBgBIAEoCRIMCgRsaW5lGAIgASgFEg0KBWJsb2NrGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiIAoPR2V0QmxvY2tSZXF1ZXN0Eg0KBWJsb2NrGAEgASgJIjYKEEdldEJsb2NrUmVzcG9uc2USIgoFYmxvY2sYASABKAsyEy5ibG9ja2hvc3QudjEuQmxvY2siyAMKBUJsb2NrEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSEgoKY2F0ZWdvcmllcxgEIAMoCRISCgpibG9ja190eXBlGAUgASgJEhkKEWlucHV0X3NjaGVtYV9qc29uGAYgASgJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgHIAEoCRIVCg1zY2hlbWFfZGlnZXN0GAggASgJEjgKEWNyZWRlbnRpYWxfZmllbGRzGAkgAygLMh0uYmxvY2tob3N0LnYxLkNyZWRlbnRpYWxGaWVsZBIhCgVjb3N0cxgKIAMoCzISLmJsb2NraG9zdC52MS5Db3N0EhQKDGNvbnRyaWJ1dG9ycxgLIAMoCRIVCg1zdGF0aWNfb3V0cHV0GAwgASgIEhsKE2lzX3NlbnNpdGl2ZV9hY3Rpb24YDSABKAgSEAoIZGlzYWJsZWQYDiABKAgSJgoHd2ViaG9vaxgPIAEoCzIVLmJsb2NraG9zdC52MS5XZWJob29rEhMKC2Vudmlyb25tZW50GBAgASgJEiQKBmxpbWl0cxgRIAEoCzIULmJsb2NraG9zdC52MS5MaW1pdHMihAEKBkxpbWl0cxITCgtjb25jdXJyZW5jeRgBIAEoBRIMCgRyYXRlGAIgASgJEg8KB3dvcmtlcnMYAyABKAUSKgoHdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVncm91cBgFIAEoCRILCgNwZXIYBiABKAkifAoHV2ViaG9vaxIQCghwcm92aWRlchgBIAEoCRIUCgx3ZWJob29rX3R5cGUYAiABKAkSFwoPcmVzb3VyY2VfZm9ybWF0GAMgASgJEhoKEmV2ZW50X2ZpbHRlcl9pbnB1dBgEIAEoCRIUCgxldmVudF9mb3JtYXQYBSABKAkipAIKD0NyZWRlbnRpYWxGaWVsZBIMCgRuYW1lGAEgASgJEhEKCXByb3ZpZGVycxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZzY29wZXMYBCADKAkSEAoIcmVxdWlyZWQYBSABKAgSFQoNZGlzY3JpbWluYXRvchgGIAEoCRJWChVkaXNjcmltaW5hdG9yX21hcHBpbmcYByADKAsyNy5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEZpZWxkLkRpc2NyaW1pbmF0b3JNYXBwaW5nRW50cnkSEwoLaW5wdXRfZmllbGQYCCABKAkaOwoZRGlzY3JpbWluYXRvck1hcHBpbmdFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkoKBENvc3QSDgoGYW1vdW50GAEgASgDEgwKBHR5cGUYAiABKAkSEwoLZmlsdGVyX2pzb24YAyABKAkSDwoHZGl2aXNvchgEIAEoAyLSBAoKUnVuUmVxdWVzdBINCgVibG9jaxgBIAEoCRISCgppbnB1dF9qc29uGAIgASgJEj4KC2NyZWRlbnRpYWxzGAMgAygLMikuYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QuQ3JlZGVudGlhbHNFbnRyeRIpCgdjb250ZXh0GAQgASgLMhguYmxvY2tob3N0LnYxLlJ1bkNvbnRleHQSKgoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghhcHByb3ZlZBgGIAEoCBIVCg12YWxpZGF0ZV9vbmx5GAcgASgIEhUKDXNjaGVtYV9kaWdlc3QYCCABKAkSKQoJbG9nX2xldmVsGAkgASgOMhYuYmxvY2tob3N0LnYxLkxvZ0xldmVsEjUKEmhlYXJ0YmVhdF9pbnRlcnZhbBgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIXCg9pZGVtcG90ZW5jeV9rZXkYCyABKAkSFAoMc2tpcF9vdXRwdXRzGAwgASgDEksKEmlubGluZV9jcmVkZW50aWFscxgNIAMoCzIvLmJsb2NraG9zdC52MS5SdW5SZXF1ZXN0LklubGluZUNyZWRlbnRpYWxzRW50cnkaMgoQQ3JlZGVudGlhbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjgKFklubGluZUNyZWRlbnRpYWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKbAQoKUnVuQ29udGV4dBIQCghncmFwaF9pZBgBIAEoCRIVCg1ncmFwaF92ZXJzaW9uGAIgASgFEg8KB25vZGVfaWQYAyABKAkSFQoNZ3JhcGhfZXhlY19pZBgEIAEoCRIUCgxub2RlX2V4ZWNfaWQYBSABKAkSDwoHdXNlcl9pZBgGIAEoCRIVCg11c2VyX3RpbWV6b25lGAcgASgJIjIKC1J1blJlc3BvbnNlEiMKBmZyYW1lcxgBIAMoCzITLmJsb2NraG9zdC52MS5GcmFtZSJiCg9SdW5CYXRjaFJlcXVlc3QSJQoDcnVuGAEgASgLMhguYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QSEwoLaW5wdXRzX2pzb24YAiADKAkSEwoLY29uY3VycmVuY3kYAyABKAUiOgoQUnVuQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmJsb2NraG9zdC52MS5CYXRjaEl0ZW0iPwoJQmF0Y2hJdGVtEg0KBWluZGV4GAEgASgFEiMKBmZyYW1lcxgCIAMoCzITLmJsb2NraG9zdC52MS5GcmFtZSJACg5TZXNzaW9uUmVxdWVzdBIuCghjb21tYW5kcxgBIAMoCzIcLmJsb2NraG9zdC52MS5TZXNzaW9uQ29tbWFuZCKIAQoOU2Vzc2lvbkNvbW1hbmQSCgoCaWQYASABKAQSEwoLdHJhY2VwYXJlbnQYAiABKAkSKQoFc3RhcnQYAyABKAsyGC5ibG9ja2hvc3QudjEuUnVuUmVxdWVzdEgAEhAKBmNhbmNlbBgEIAEoCEgAEhAKBmNyZWRpdBgFIAEoDUgAQgYKBGtpbmQiTgoPU2Vzc2lvblJlc3BvbnNlEioKBmV2ZW50cxgBIAMoCzIaLmJsb2NraG9zdC52MS5TZXNzaW9uRXZlbnQSDwoHY2xvc2luZxgCIAEoCCJuCgxTZXNzaW9uRXZlbnQSCgoCaWQYASABKAQSIwoGZnJhbWVzGAIgAygLMhMuYmxvY2tob3N0LnYxLkZyYW1lEi0KB3JlZnVzYWwYAyABKAsyHC5ibG9ja2hvc3QudjEuU2Vzc2lvblJlZnVzYWwiMQoOU2Vzc2lvblJlZnVzYWwSDgoGc3RhdHVzGAEgASgFEg8KB21lc3NhZ2UYAiABKAkieAoQQXR0YWNoUnVuUmVxdWVzdBIXCg9pZGVtcG90ZW5jeV9rZXkYASABKAkSFAoMc2tpcF9vdXRwdXRzGAIgASgDEjUKEmhlYXJ0YmVhdF9pbnRlcnZhbBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiI4ChFBdHRhY2hSdW5SZXNwb25zZRIjCgZmcmFtZXMYASADKAsyEy5ibG9ja2hvc3QudjEuRnJhbWUiKAoNR2V0UnVuUmVxdWVzdBIXCg9pZGVtcG90ZW5jeV9rZXkYASABKAkiNgoOR2V0UnVuUmVzcG9uc2USJAoDcnVuGAEgASgLMhcuYmxvY2tob3N0LnYxLlJ1blN0YXR1cyIrChBDYW5jZWxSdW5SZXF1ZXN0EhcKD2lkZW1wb3RlbmN5X2tleRgBIAEoCSI5ChFDYW5jZWxSdW5SZXNwb25zZRIkCgNydW4YASABKAsyFy5ibG9ja2hvc3QudjEuUnVuU3RhdHVzIpMBCglSdW5TdGF0dXMSDgoGcnVuX2lkGAEgASgJEhAKCGJsb2NrX2lkGAIgASgJEiUKBXN0YXRlGAMgASgOMhYuYmxvY2tob3N0LnYxLlJ1blN0YXRlEhQKDG91dHB1dF9jb3VudBgEIAEoAxInCgVlcnJvchgFIAEoCzIYLmJsb2NraG9zdC52MS5FcnJvckZyYW1lIpkCCgVGcmFtZRItCgdzdGFydGVkGAEgASgLMhouYmxvY2tob3N0LnYxLlN0YXJ0ZWRGcmFtZUgAEisKBm91dHB1dBgCIAEoCzIZLmJsb2NraG9zdC52MS5PdXRwdXRGcmFtZUgAEiUKA2xvZxgDIAEoCzIWLmJsb2NraG9zdC52MS5Mb2dGcmFtZUgAEjEKCWhlYXJ0YmVhdBgEIAEoCzIcLmJsb2NraG9zdC52MS5IZWFydGJlYXRGcmFtZUgAEikKBWVycm9yGAUgASgLMhguYmxvY2tob3N0LnYxLkVycm9yRnJhbWVIABInCgRkb25lGAYgASgLMhcuYmxvY2tob3N0LnYxLkRvbmVGcmFtZUgAQgYKBGtpbmQiQgoMU3RhcnRlZEZyYW1lEg4KBnJ1bl9pZBgBIAEoCRIQCghibG9ja19pZBgCIAEoCRIQCghhdHRhY2hlZBgDIAEoCCJSCgtPdXRwdXRGcmFtZRIMCgRuYW1lGAEgASgJEhIKCnZhbHVlX2pzb24YAiABKAkSDwoHcGFydGlhbBgDIAEoCBIQCghyZWRhY3RlZBgEIAEoCCJsCghMb2dGcmFtZRIlCgVsZXZlbBgBIAEoDjIWLmJsb2NraG9zdC52MS5Mb2dMZXZlbBIPCgdtZXNzYWdlGAIgASgJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhAKDkhlYXJ0YmVhdEZyYW1lIocCCgpFcnJvckZyYW1lEiUKBGNvZGUYASABKA4yFy5ibG9ja2hvc3QudjEuRXJyb3JDb2RlEg8KB21lc3NhZ2UYAiABKAkSFgoOZXhjZXB0aW9uX3R5cGUYAyABKAkSKwoKdmlvbGF0aW9ucxgEIAMoCzIXLmJsb2NraG9zdC52MS5WaW9sYXRpb24SEQoJcmV0cnlhYmxlGAUgASgIEhUKDWJsb2NrX3N0YXJ0ZWQYBiABKAgSIgoFdXNhZ2UYByABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2USLgoLcmV0cnlfYWZ0ZXIYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iKgoJVmlvbGF0aW9uEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSIvCglEb25lRnJhbWUSIgoFdXNhZ2UYASABKAsyEy5ibG9ja2hvc3QudjEuVXNhZ2UioQIKBVVzYWdlEiwKCXdhbGxfdGltZRgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxvdXRwdXRfY291bnQYAiABKAMSDwoHY3JlZGl0cxgDIAEoAxIZChFpbnB1dF90b2tlbl9jb3VudBgEIAEoAxIaChJvdXRwdXRfdG9rZW5fY291bnQYBSABKAMSHgoWY2FjaGVfcmVhZF90b2tlbl9jb3VudBgGIAEoAxIiChpjYWNoZV9jcmVhdGlvbl90b2tlbl9jb3VudBgHIAEoAxIaCg1wcm92aWRlcl9jb3N0GAggASgBSACIAQESGgoScHJvdmlkZXJfY29zdF90eXBlGAkgASgJQhAKDl9wcm92aWRlcl9jb3N0Il8KFkxpc3RDcmVkZW50aWFsc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSDQoFYmxvY2sYAyABKAkSDwoHdXNlcl9pZBgEIAEoCSJlChdMaXN0Q3JlZGVudGlhbHNSZXNwb25zZRIxCgtjcmVkZW50aWFscxgBIAMoCzIcLmJsb2NraG9zdC52MS5DcmVkZW50aWFsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiagoOQ3JlZGVudGlhbEluZm8SCgoCaWQYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDAoEdHlwZRgDIAEoCRINCgV0aXRsZRgEIAEoCRIOCgZzY29wZXMYBSADKAkSDQoFb3duZXIYBiABKAkijQEKFFB1dENyZWRlbnRpYWxSZXF1ZXN0EgoKAmlkGAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEgwKBHR5cGUYAyABKAkSEwoLZmllbGRzX2pzb24YBCABKAkSDQoFdGl0bGUYBSABKAkSDQoFb3duZXIYBiABKAkSFgoOYWxsb3dlZF9ibG9ja3MYByADKAkiSQoVUHV0Q3JlZGVudGlhbFJlc3BvbnNlEjAKCmNyZWRlbnRpYWwYASABKAsyHC5ibG9ja2hvc3QudjEuQ3JlZGVudGlhbEluZm8iJQoXRGVsZXRlQ3JlZGVudGlhbFJlcXVlc3QSCgoCaWQYASABKAkiGgoYRGVsZXRlQ3JlZGVudGlhbFJlc3BvbnNlIlcKCEZpbGVJbmZvEgsKA3JlZhgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCm1lZGlhX3R5cGUYAyABKAkSDAoEc2l6ZRgEIAEoAxIOCgZzaGEyNTYYBSABKAkihAEKDlB1dEZpbGVSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKbWVkaWFfdHlwZRgCIAEoCRIMCgRkYXRhGAMgASgMEhEKBHNpemUYBCABKANIAIgBARIXCgp1bmZpbmlzaGVkGAUgASgISAGIAQFCBwoFX3NpemVCDQoLX3VuZmluaXNoZWQiNwoPUHV0RmlsZVJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ibG9ja2hvc3QudjEuRmlsZUluZm8iHQoOR2V0RmlsZVJlcXVlc3QSCwoDcmVmGAEgASgJIkUKD0dldEZpbGVSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuYmxvY2tob3N0LnYxLkZpbGVJbmZvEgwKBGRhdGEYAiABKAwiIAoRRGVsZXRlRmlsZVJlcXVlc3QSCwoDcmVmGAEgASgJIhQKEkRlbGV0ZUZpbGVSZXNwb25zZSpmCghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIVChFSVU5fU1RBVEVfUlVOTklORxABEhIKDlJVTl9TVEFURV9ET05FEAISFAoQUlVOX1NUQVRFX0ZBSUxFRBADKnoKCExvZ0xldmVsEhkKFUxPR19MRVZFTF9VTlNQRUNJRklFRBAAEhMKD0xPR19MRVZFTF9ERUJVRxABEhIKDkxPR19MRVZFTF9JTkZPEAISFQoRTE9HX0xFVkVMX1dBUk5JTkcQAxITCg9MT0dfTEVWRUxfRVJST1IQBCrTBAoJRXJyb3JDb2RlEhoKFkVSUk9SX0NPREVfVU5TUEVDSUZJRUQQABIcChhFUlJPUl9DT0RFX0lOVkFMSURfSU5QVVQQARIeChpFUlJPUl9DT0RFX1NDSEVNQV9NSVNNQVRDSBACEh0KGUVSUk9SX0NPREVfQkxPQ0tfRElTQUJMRUQQAxIgChxFUlJPUl9DT0RFX0FQUFJPVkFMX1JFUVVJUkVEEAQSIwofRVJST1JfQ09ERV9DUkVERU5USUFMX05PVF9GT1VORBAFEiIKHkVSUk9SX0NPREVfQ1JFREVOVElBTF9SRUpFQ1RFRBAGEiEKHUVSUk9SX0NPREVfQ1JFREVOVElBTF9FWFBJUkVEEAcSJQohRVJST1JfQ09ERV9DUkVERU5USUFMX1VOQVZBSUxBQkxFEAgSGwoXRVJST1JfQ09ERV9CTE9DS19GQUlMRUQQCRIeChpFUlJPUl9DT0RFX0JMT0NLX0VYQ0VQVElPThAKEh0KGUVSUk9SX0NPREVfSU5WQUxJRF9PVVRQVVQQCxIWChJFUlJPUl9DT0RFX1RJTUVPVVQQDBIdChlFUlJPUl9DT0RFX1JFU09VUkNFX0xJTUlUEA0SGgoWRVJST1JfQ09ERV9XT1JLRVJfTE9TVBAOEhwKGEVSUk9SX0NPREVfU0hVVFRJTkdfRE9XThAPEhcKE0VSUk9SX0NPREVfSU5URVJOQUwQEBIYChRFUlJPUl9DT0RFX0hPU1RfTE9TVBAREhgKFEVSUk9SX0NPREVfQ0FOQ0VMTEVEEBIyjgkKDEJsb2NrU2VydmljZRJUCgpMaXN0QmxvY2tzEh8uYmxvY2tob3N0LnYxLkxpc3RCbG9ja3NSZXF1ZXN0GiAuYmxvY2tob3N0LnYxLkxpc3RCbG9ja3NSZXNwb25zZSIDkAIBEk4KCEdldEJsb2NrEh0uYmxvY2tob3N0LnYxLkdldEJsb2NrUmVxdWVzdBoeLmJsb2NraG9zdC52MS5HZXRCbG9ja1Jlc3BvbnNlIgOQAgESPAoDUnVuEhguYmxvY2tob3N0LnYxLlJ1blJlcXVlc3QaGS5ibG9ja2hvc3QudjEuUnVuUmVzcG9uc2UwARJLCghSdW5CYXRjaBIdLmJsb2NraG9zdC52MS5SdW5CYXRjaFJlcXVlc3QaHi5ibG9ja2hvc3QudjEuUnVuQmF0Y2hSZXNwb25zZTABEkoKB1Nlc3Npb24SHC5ibG9ja2hvc3QudjEuU2Vzc2lvblJlcXVlc3QaHS5ibG9ja2hvc3QudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJTCglBdHRhY2hSdW4SHi5ibG9ja2hvc3QudjEuQXR0YWNoUnVuUmVxdWVzdBofLmJsb2NraG9zdC52MS5BdHRhY2hSdW5SZXNwb25zZSIDkAIBMAESSAoGR2V0UnVuEhsuYmxvY2tob3N0LnYxLkdldFJ1blJlcXVlc3QaHC5ibG9ja2hvc3QudjEuR2V0UnVuUmVzcG9uc2UiA5ACARJRCglDYW5jZWxSdW4SHi5ibG9ja2hvc3QudjEuQ2FuY2VsUnVuUmVxdWVzdBofLmJsb2NraG9zdC52MS5DYW5jZWxSdW5SZXNwb25zZSIDkAICEmMKD0xpc3RDcmVkZW50aWFscxIkLmJsb2NraG9zdC52MS5MaXN0Q3JlZGVudGlhbHNSZXF1ZXN0GiUuYmxvY2tob3N0LnYxLkxpc3RDcmVkZW50aWFsc1Jlc3BvbnNlIgOQAgESXQoNUHV0Q3JlZGVudGlhbBIiLmJsb2NraG9zdC52MS5QdXRDcmVkZW50aWFsUmVxdWVzdBojLmJsb2NraG9zdC52MS5QdXRDcmVkZW50aWFsUmVzcG9uc2UiA5ACAhJhChBEZWxldGVDcmVkZW50aWFsEiUuYmxvY2tob3N0LnYxLkRlbGV0ZUNyZWRlbnRpYWxSZXF1ZXN0GiYuYmxvY2tob3N0LnYxLkRlbGV0ZUNyZWRlbnRpYWxSZXNwb25zZRJICgdQdXRGaWxlEhwuYmxvY2tob3N0LnYxLlB1dEZpbGVSZXF1ZXN0Gh0uYmxvY2tob3N0LnYxLlB1dEZpbGVSZXNwb25zZSgBEk0KB0dldEZpbGUSHC5ibG9ja2hvc3QudjEuR2V0RmlsZVJlcXVlc3QaHS5ibG9ja2hvc3QudjEuR2V0RmlsZVJlc3BvbnNlIgOQAgEwARJPCgpEZWxldGVGaWxlEh8uYmxvY2tob3N0LnYxLkRlbGV0ZUZpbGVSZXF1ZXN0GiAuYmxvY2tob3N0LnYxLkRlbGV0ZUZpbGVSZXNwb25zZUJSCgxibG9ja2hvc3QudjFCDkJsb2NraG9zdFByb3RvUAFaIWJsb2NraG9zdC9ibG9ja2hvc3R2MTtibG9ja2hvc3R2MaoCDEJsb2NraG9zdC5WMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Selects a page of blocks.
@@ -675,6 +677,31 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
    * @generated from field: google.protobuf.Duration heartbeat_interval = 10;
    */
   heartbeatInterval?: Duration | undefined;
+
+  /**
+   * At most 255 bytes. The block runs at most once for this key, and the run goes
+   * on when the call ends. The same request, sent again, attaches to that run.
+   *
+   * @generated from field: string idempotency_key = 11;
+   */
+  idempotencyKey: string;
+
+  /**
+   * Leaves out this many whole outputs from the start, so that a client can resume
+   * a run that has an idempotency key.
+   *
+   * @generated from field: int64 skip_outputs = 12;
+   */
+  skipOutputs: bigint;
+
+  /**
+   * From a credential field's name to a JSON object of "provider", "type" and the
+   * credential's fields. It is never stored, and it is refused on unencrypted TCP
+   * beyond loopback.
+   *
+   * @generated from field: map<string, string> inline_credentials = 13;
+   */
+  inlineCredentials: { [key: string]: string };
 };
 
 /**
@@ -857,6 +884,366 @@ export const BatchItemSchema: GenMessage<BatchItem> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 15);
 
 /**
+ * The commands that the client had ready. Sending several at once saves CPU.
+ *
+ * @generated from message blockhost.v1.SessionRequest
+ */
+export type SessionRequest = Message<"blockhost.v1.SessionRequest"> & {
+  /**
+   * Carried out in order.
+   *
+   * @generated from field: repeated blockhost.v1.SessionCommand commands = 1;
+   */
+  commands: SessionCommand[];
+};
+
+/**
+ * Describes the message blockhost.v1.SessionRequest.
+ * Use `create(SessionRequestSchema)` to create a new message.
+ */
+export const SessionRequestSchema: GenMessage<SessionRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 16);
+
+/**
+ * Starts or steers one run of a session.
+ *
+ * @generated from message blockhost.v1.SessionCommand
+ */
+export type SessionCommand = Message<"blockhost.v1.SessionCommand"> & {
+  /**
+   * Chosen by the client. It names the run in later commands and in events.
+   *
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * With `start`, the W3C traceparent of the run's span.
+   *
+   * @generated from field: string traceparent = 2;
+   */
+  traceparent: string;
+
+  /**
+   * What to do.
+   *
+   * @generated from oneof blockhost.v1.SessionCommand.kind
+   */
+  kind: {
+    /**
+     * Starts a run under this id.
+     *
+     * @generated from field: blockhost.v1.RunRequest start = 3;
+     */
+    value: RunRequest;
+    case: "start";
+  } | {
+    /**
+     * Does what cancelling the call of a Run does.
+     *
+     * @generated from field: bool cancel = 4;
+     */
+    value: boolean;
+    case: "cancel";
+  } | {
+    /**
+     * Lets the run send this many more bytes of frames. It begins with 256 KiB.
+     *
+     * @generated from field: uint32 credit = 5;
+     */
+    value: number;
+    case: "credit";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message blockhost.v1.SessionCommand.
+ * Use `create(SessionCommandSchema)` to create a new message.
+ */
+export const SessionCommandSchema: GenMessage<SessionCommand> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 17);
+
+/**
+ * The events that were ready. An id may appear more than once.
+ *
+ * @generated from message blockhost.v1.SessionResponse
+ */
+export type SessionResponse = Message<"blockhost.v1.SessionResponse"> & {
+  /**
+   * In order for each id.
+   *
+   * @generated from field: repeated blockhost.v1.SessionEvent events = 1;
+   */
+  events: SessionEvent[];
+
+  /**
+   * Start new runs on a new session. The runs of this one go on.
+   *
+   * @generated from field: bool closing = 2;
+   */
+  closing: boolean;
+};
+
+/**
+ * Describes the message blockhost.v1.SessionResponse.
+ * Use `create(SessionResponseSchema)` to create a new message.
+ */
+export const SessionResponseSchema: GenMessage<SessionResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 18);
+
+/**
+ * The next frames of one run of a session, or its refusal.
+ *
+ * @generated from message blockhost.v1.SessionEvent
+ */
+export type SessionEvent = Message<"blockhost.v1.SessionEvent"> & {
+  /**
+   * The id of the command that started the run.
+   *
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * In order. Empty if the run was refused.
+   *
+   * @generated from field: repeated blockhost.v1.Frame frames = 2;
+   */
+  frames: Frame[];
+
+  /**
+   * The host did not take the run. It is the only event of its id.
+   *
+   * @generated from field: blockhost.v1.SessionRefusal refusal = 3;
+   */
+  refusal?: SessionRefusal | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.SessionEvent.
+ * Use `create(SessionEventSchema)` to create a new message.
+ */
+export const SessionEventSchema: GenMessage<SessionEvent> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 19);
+
+/**
+ * The status with which a Run would have been refused.
+ *
+ * @generated from message blockhost.v1.SessionRefusal
+ */
+export type SessionRefusal = Message<"blockhost.v1.SessionRefusal"> & {
+  /**
+   * The number of a gRPC status code, such as 14 for UNAVAILABLE.
+   *
+   * @generated from field: int32 status = 1;
+   */
+  status: number;
+
+  /**
+   * For a person.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message blockhost.v1.SessionRefusal.
+ * Use `create(SessionRefusalSchema)` to create a new message.
+ */
+export const SessionRefusalSchema: GenMessage<SessionRefusal> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 20);
+
+/**
+ * Names the run to follow.
+ *
+ * @generated from message blockhost.v1.AttachRunRequest
+ */
+export type AttachRunRequest = Message<"blockhost.v1.AttachRunRequest"> & {
+  /**
+   * The key of its RunRequest.
+   *
+   * @generated from field: string idempotency_key = 1;
+   */
+  idempotencyKey: string;
+
+  /**
+   * Leaves out this many whole outputs from the start.
+   *
+   * @generated from field: int64 skip_outputs = 2;
+   */
+  skipOutputs: bigint;
+
+  /**
+   * As in RunRequest.
+   *
+   * @generated from field: google.protobuf.Duration heartbeat_interval = 3;
+   */
+  heartbeatInterval?: Duration | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.AttachRunRequest.
+ * Use `create(AttachRunRequestSchema)` to create a new message.
+ */
+export const AttachRunRequestSchema: GenMessage<AttachRunRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 21);
+
+/**
+ * The frames that were ready. How they are grouped means nothing.
+ *
+ * @generated from message blockhost.v1.AttachRunResponse
+ */
+export type AttachRunResponse = Message<"blockhost.v1.AttachRunResponse"> & {
+  /**
+   * In order.
+   *
+   * @generated from field: repeated blockhost.v1.Frame frames = 1;
+   */
+  frames: Frame[];
+};
+
+/**
+ * Describes the message blockhost.v1.AttachRunResponse.
+ * Use `create(AttachRunResponseSchema)` to create a new message.
+ */
+export const AttachRunResponseSchema: GenMessage<AttachRunResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 22);
+
+/**
+ * Names one run.
+ *
+ * @generated from message blockhost.v1.GetRunRequest
+ */
+export type GetRunRequest = Message<"blockhost.v1.GetRunRequest"> & {
+  /**
+   * The key of its RunRequest.
+   *
+   * @generated from field: string idempotency_key = 1;
+   */
+  idempotencyKey: string;
+};
+
+/**
+ * Describes the message blockhost.v1.GetRunRequest.
+ * Use `create(GetRunRequestSchema)` to create a new message.
+ */
+export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 23);
+
+/**
+ * Holds one run's status.
+ *
+ * @generated from message blockhost.v1.GetRunResponse
+ */
+export type GetRunResponse = Message<"blockhost.v1.GetRunResponse"> & {
+  /**
+   * Always set.
+   *
+   * @generated from field: blockhost.v1.RunStatus run = 1;
+   */
+  run?: RunStatus | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.GetRunResponse.
+ * Use `create(GetRunResponseSchema)` to create a new message.
+ */
+export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 24);
+
+/**
+ * Names the run to cancel.
+ *
+ * @generated from message blockhost.v1.CancelRunRequest
+ */
+export type CancelRunRequest = Message<"blockhost.v1.CancelRunRequest"> & {
+  /**
+   * The key of its RunRequest.
+   *
+   * @generated from field: string idempotency_key = 1;
+   */
+  idempotencyKey: string;
+};
+
+/**
+ * Describes the message blockhost.v1.CancelRunRequest.
+ * Use `create(CancelRunRequestSchema)` to create a new message.
+ */
+export const CancelRunRequestSchema: GenMessage<CancelRunRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 25);
+
+/**
+ * The run has been told to stop, or had already ended.
+ *
+ * @generated from message blockhost.v1.CancelRunResponse
+ */
+export type CancelRunResponse = Message<"blockhost.v1.CancelRunResponse"> & {
+  /**
+   * Always set.
+   *
+   * @generated from field: blockhost.v1.RunStatus run = 1;
+   */
+  run?: RunStatus | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.CancelRunResponse.
+ * Use `create(CancelRunResponseSchema)` to create a new message.
+ */
+export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 26);
+
+/**
+ * What has become of a run that has an idempotency key.
+ *
+ * @generated from message blockhost.v1.RunStatus
+ */
+export type RunStatus = Message<"blockhost.v1.RunStatus"> & {
+  /**
+   * As in its started frame.
+   *
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * The id of its block.
+   *
+   * @generated from field: string block_id = 2;
+   */
+  blockId: string;
+
+  /**
+   * Never unspecified.
+   *
+   * @generated from field: blockhost.v1.RunState state = 3;
+   */
+  state: RunState;
+
+  /**
+   * The whole outputs so far.
+   *
+   * @generated from field: int64 output_count = 4;
+   */
+  outputCount: bigint;
+
+  /**
+   * Set if the state is RUN_STATE_FAILED.
+   *
+   * @generated from field: blockhost.v1.ErrorFrame error = 5;
+   */
+  error?: ErrorFrame | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.RunStatus.
+ * Use `create(RunStatusSchema)` to create a new message.
+ */
+export const RunStatusSchema: GenMessage<RunStatus> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 27);
+
+/**
  * One event of a run.
  *
  * @generated from message blockhost.v1.Frame
@@ -923,7 +1310,7 @@ export type Frame = Message<"blockhost.v1.Frame"> & {
  * Use `create(FrameSchema)` to create a new message.
  */
 export const FrameSchema: GenMessage<Frame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 16);
+  messageDesc(file_blockhost_v1_blockhost, 28);
 
 /**
  * The host has taken the call. The block itself may not have begun.
@@ -944,6 +1331,13 @@ export type StartedFrame = Message<"blockhost.v1.StartedFrame"> & {
    * @generated from field: string block_id = 2;
    */
   blockId: string;
+
+  /**
+   * An earlier call with the same idempotency key began this run.
+   *
+   * @generated from field: bool attached = 3;
+   */
+  attached: boolean;
 };
 
 /**
@@ -951,7 +1345,7 @@ export type StartedFrame = Message<"blockhost.v1.StartedFrame"> & {
  * Use `create(StartedFrameSchema)` to create a new message.
  */
 export const StartedFrameSchema: GenMessage<StartedFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 17);
+  messageDesc(file_blockhost_v1_blockhost, 29);
 
 /**
  * A value on a pin, sent within milliseconds of the block's yield.
@@ -998,7 +1392,7 @@ export type OutputFrame = Message<"blockhost.v1.OutputFrame"> & {
  * Use `create(OutputFrameSchema)` to create a new message.
  */
 export const OutputFrameSchema: GenMessage<OutputFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 18);
+  messageDesc(file_blockhost_v1_blockhost, 30);
 
 /**
  * A line that the block logged or printed.
@@ -1033,7 +1427,7 @@ export type LogFrame = Message<"blockhost.v1.LogFrame"> & {
  * Use `create(LogFrameSchema)` to create a new message.
  */
 export const LogFrameSchema: GenMessage<LogFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 19);
+  messageDesc(file_blockhost_v1_blockhost, 31);
 
 /**
  * The host is alive and the run has not ended. It says nothing of progress.
@@ -1048,7 +1442,7 @@ export type HeartbeatFrame = Message<"blockhost.v1.HeartbeatFrame"> & {
  * Use `create(HeartbeatFrameSchema)` to create a new message.
  */
 export const HeartbeatFrameSchema: GenMessage<HeartbeatFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 20);
+  messageDesc(file_blockhost_v1_blockhost, 32);
 
 /**
  * The run failed.
@@ -1121,7 +1515,7 @@ export type ErrorFrame = Message<"blockhost.v1.ErrorFrame"> & {
  * Use `create(ErrorFrameSchema)` to create a new message.
  */
 export const ErrorFrameSchema: GenMessage<ErrorFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 21);
+  messageDesc(file_blockhost_v1_blockhost, 33);
 
 /**
  * One thing wrong with a value.
@@ -1149,7 +1543,7 @@ export type Violation = Message<"blockhost.v1.Violation"> & {
  * Use `create(ViolationSchema)` to create a new message.
  */
 export const ViolationSchema: GenMessage<Violation> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 22);
+  messageDesc(file_blockhost_v1_blockhost, 34);
 
 /**
  * The run succeeded, with any number of outputs, none included.
@@ -1170,7 +1564,7 @@ export type DoneFrame = Message<"blockhost.v1.DoneFrame"> & {
  * Use `create(DoneFrameSchema)` to create a new message.
  */
 export const DoneFrameSchema: GenMessage<DoneFrame> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 23);
+  messageDesc(file_blockhost_v1_blockhost, 35);
 
 /**
  * What a run used. Token counts and provider costs are the block's own report.
@@ -1247,7 +1641,7 @@ export type Usage = Message<"blockhost.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 24);
+  messageDesc(file_blockhost_v1_blockhost, 36);
 
 /**
  * Selects a page of credentials.
@@ -1275,6 +1669,13 @@ export type ListCredentialsRequest = Message<"blockhost.v1.ListCredentialsReques
    * @generated from field: string block = 3;
    */
   block: string;
+
+  /**
+   * Keeps the credentials that a run with this user_id could be given.
+   *
+   * @generated from field: string user_id = 4;
+   */
+  userId: string;
 };
 
 /**
@@ -1282,7 +1683,7 @@ export type ListCredentialsRequest = Message<"blockhost.v1.ListCredentialsReques
  * Use `create(ListCredentialsRequestSchema)` to create a new message.
  */
 export const ListCredentialsRequestSchema: GenMessage<ListCredentialsRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 25);
+  messageDesc(file_blockhost_v1_blockhost, 37);
 
 /**
  * One page of credentials. A host with no vault has none.
@@ -1310,7 +1711,7 @@ export type ListCredentialsResponse = Message<"blockhost.v1.ListCredentialsRespo
  * Use `create(ListCredentialsResponseSchema)` to create a new message.
  */
 export const ListCredentialsResponseSchema: GenMessage<ListCredentialsResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 26);
+  messageDesc(file_blockhost_v1_blockhost, 38);
 
 /**
  * A credential, without its secret.
@@ -1352,6 +1753,13 @@ export type CredentialInfo = Message<"blockhost.v1.CredentialInfo"> & {
    * @generated from field: repeated string scopes = 5;
    */
   scopes: string[];
+
+  /**
+   * If set, it serves only runs whose context has this user_id.
+   *
+   * @generated from field: string owner = 6;
+   */
+  owner: string;
 };
 
 /**
@@ -1359,7 +1767,127 @@ export type CredentialInfo = Message<"blockhost.v1.CredentialInfo"> & {
  * Use `create(CredentialInfoSchema)` to create a new message.
  */
 export const CredentialInfoSchema: GenMessage<CredentialInfo> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 27);
+  messageDesc(file_blockhost_v1_blockhost, 39);
+
+/**
+ * A credential to store.
+ *
+ * @generated from message blockhost.v1.PutCredentialRequest
+ */
+export type PutCredentialRequest = Message<"blockhost.v1.PutCredentialRequest"> & {
+  /**
+   * The value to use in RunRequest.credentials.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Such as "github".
+   *
+   * @generated from field: string provider = 2;
+   */
+  provider: string;
+
+  /**
+   * "api_key", "oauth2", "user_password" or "host_scoped".
+   *
+   * @generated from field: string type = 3;
+   */
+  type: string;
+
+  /**
+   * A JSON object of the type's fields, such as {"api_key": "..."}.
+   *
+   * @generated from field: string fields_json = 4;
+   */
+  fieldsJson: string;
+
+  /**
+   * For a person. May be empty.
+   *
+   * @generated from field: string title = 5;
+   */
+  title: string;
+
+  /**
+   * If set, it serves only runs whose context has this user_id.
+   *
+   * @generated from field: string owner = 6;
+   */
+  owner: string;
+
+  /**
+   * The ids or names of the blocks that may use it. Empty means all.
+   *
+   * @generated from field: repeated string allowed_blocks = 7;
+   */
+  allowedBlocks: string[];
+};
+
+/**
+ * Describes the message blockhost.v1.PutCredentialRequest.
+ * Use `create(PutCredentialRequestSchema)` to create a new message.
+ */
+export const PutCredentialRequestSchema: GenMessage<PutCredentialRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 40);
+
+/**
+ * The credential is stored.
+ *
+ * @generated from message blockhost.v1.PutCredentialResponse
+ */
+export type PutCredentialResponse = Message<"blockhost.v1.PutCredentialResponse"> & {
+  /**
+   * Always set.
+   *
+   * @generated from field: blockhost.v1.CredentialInfo credential = 1;
+   */
+  credential?: CredentialInfo | undefined;
+};
+
+/**
+ * Describes the message blockhost.v1.PutCredentialResponse.
+ * Use `create(PutCredentialResponseSchema)` to create a new message.
+ */
+export const PutCredentialResponseSchema: GenMessage<PutCredentialResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 41);
+
+/**
+ * Names the credential to remove.
+ *
+ * @generated from message blockhost.v1.DeleteCredentialRequest
+ */
+export type DeleteCredentialRequest = Message<"blockhost.v1.DeleteCredentialRequest"> & {
+  /**
+   * Its id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message blockhost.v1.DeleteCredentialRequest.
+ * Use `create(DeleteCredentialRequestSchema)` to create a new message.
+ */
+export const DeleteCredentialRequestSchema: GenMessage<DeleteCredentialRequest> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 42);
+
+/**
+ * The credential is gone.
+ *
+ * @generated from message blockhost.v1.DeleteCredentialResponse
+ */
+export type DeleteCredentialResponse = Message<"blockhost.v1.DeleteCredentialResponse"> & {
+};
+
+/**
+ * Describes the message blockhost.v1.DeleteCredentialResponse.
+ * Use `create(DeleteCredentialResponseSchema)` to create a new message.
+ */
+export const DeleteCredentialResponseSchema: GenMessage<DeleteCredentialResponse> = /*@__PURE__*/
+  messageDesc(file_blockhost_v1_blockhost, 43);
 
 /**
  * A stored file. It never changes.
@@ -1411,7 +1939,7 @@ export type FileInfo = Message<"blockhost.v1.FileInfo"> & {
  * Use `create(FileInfoSchema)` to create a new message.
  */
 export const FileInfoSchema: GenMessage<FileInfo> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 28);
+  messageDesc(file_blockhost_v1_blockhost, 44);
 
 /**
  * A piece of an upload. Only `data` and `unfinished` are read from messages after
@@ -1468,7 +1996,7 @@ export type PutFileRequest = Message<"blockhost.v1.PutFileRequest"> & {
  * Use `create(PutFileRequestSchema)` to create a new message.
  */
 export const PutFileRequestSchema: GenMessage<PutFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 29);
+  messageDesc(file_blockhost_v1_blockhost, 45);
 
 /**
  * The file is stored.
@@ -1489,7 +2017,7 @@ export type PutFileResponse = Message<"blockhost.v1.PutFileResponse"> & {
  * Use `create(PutFileResponseSchema)` to create a new message.
  */
 export const PutFileResponseSchema: GenMessage<PutFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 30);
+  messageDesc(file_blockhost_v1_blockhost, 46);
 
 /**
  * Names the file to read.
@@ -1510,7 +2038,7 @@ export type GetFileRequest = Message<"blockhost.v1.GetFileRequest"> & {
  * Use `create(GetFileRequestSchema)` to create a new message.
  */
 export const GetFileRequestSchema: GenMessage<GetFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 31);
+  messageDesc(file_blockhost_v1_blockhost, 47);
 
 /**
  * A piece of a download. There is always at least one, even for an empty file.
@@ -1538,7 +2066,7 @@ export type GetFileResponse = Message<"blockhost.v1.GetFileResponse"> & {
  * Use `create(GetFileResponseSchema)` to create a new message.
  */
 export const GetFileResponseSchema: GenMessage<GetFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 32);
+  messageDesc(file_blockhost_v1_blockhost, 48);
 
 /**
  * Names the file to remove.
@@ -1559,7 +2087,7 @@ export type DeleteFileRequest = Message<"blockhost.v1.DeleteFileRequest"> & {
  * Use `create(DeleteFileRequestSchema)` to create a new message.
  */
 export const DeleteFileRequestSchema: GenMessage<DeleteFileRequest> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 33);
+  messageDesc(file_blockhost_v1_blockhost, 49);
 
 /**
  * The file is gone.
@@ -1574,7 +2102,48 @@ export type DeleteFileResponse = Message<"blockhost.v1.DeleteFileResponse"> & {
  * Use `create(DeleteFileResponseSchema)` to create a new message.
  */
 export const DeleteFileResponseSchema: GenMessage<DeleteFileResponse> = /*@__PURE__*/
-  messageDesc(file_blockhost_v1_blockhost, 34);
+  messageDesc(file_blockhost_v1_blockhost, 50);
+
+/**
+ * Whether a run has ended, and how.
+ *
+ * @generated from enum blockhost.v1.RunState
+ */
+export enum RunState {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: RUN_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It has not ended. Its block may not have begun.
+   *
+   * @generated from enum value: RUN_STATE_RUNNING = 1;
+   */
+  RUNNING = 1,
+
+  /**
+   * It ended with a done frame.
+   *
+   * @generated from enum value: RUN_STATE_DONE = 2;
+   */
+  DONE = 2,
+
+  /**
+   * It ended with an error frame.
+   *
+   * @generated from enum value: RUN_STATE_FAILED = 3;
+   */
+  FAILED = 3,
+}
+
+/**
+ * Describes the enum blockhost.v1.RunState.
+ */
+export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
+  enumDesc(file_blockhost_v1_blockhost, 0);
 
 /**
  * How much a log line matters. Standard output counts as INFO and standard
@@ -1623,7 +2192,7 @@ export enum LogLevel {
  * Describes the enum blockhost.v1.LogLevel.
  */
 export const LogLevelSchema: GenEnum<LogLevel> = /*@__PURE__*/
-  enumDesc(file_blockhost_v1_blockhost, 0);
+  enumDesc(file_blockhost_v1_blockhost, 1);
 
 /**
  * Why a run failed. Treat a code that you do not know as ERROR_CODE_INTERNAL.
@@ -1752,13 +2321,28 @@ export enum ErrorCode {
    * @generated from enum value: ERROR_CODE_INTERNAL = 16;
    */
   INTERNAL = 16,
+
+  /**
+   * The host that held a run with an idempotency key died or lost its store. The
+   * block never runs again under that key.
+   *
+   * @generated from enum value: ERROR_CODE_HOST_LOST = 17;
+   */
+  HOST_LOST = 17,
+
+  /**
+   * A caller cancelled the run.
+   *
+   * @generated from enum value: ERROR_CODE_CANCELLED = 18;
+   */
+  CANCELLED = 18,
 }
 
 /**
  * Describes the enum blockhost.v1.ErrorCode.
  */
 export const ErrorCodeSchema: GenEnum<ErrorCode> = /*@__PURE__*/
-  enumDesc(file_blockhost_v1_blockhost, 1);
+  enumDesc(file_blockhost_v1_blockhost, 2);
 
 /**
  * Lists and runs the blocks of one host. No response exceeds 4 MiB, the default
@@ -1822,6 +2406,50 @@ export const BlockService: GenService<{
     output: typeof RunBatchResponseSchema;
   },
   /**
+   * Carries many independent runs, of any blocks, on one call. Each id gets what
+   * one Run would get: its frames, or one refusal.
+   *
+   * @generated from rpc blockhost.v1.BlockService.Session
+   */
+  session: {
+    methodKind: "bidi_streaming";
+    input: typeof SessionRequestSchema;
+    output: typeof SessionResponseSchema;
+  },
+  /**
+   * Follows the run that has an idempotency key, without sending its input again.
+   * The frames are those of Run. An unknown key is refused with NOT_FOUND.
+   *
+   * @generated from rpc blockhost.v1.BlockService.AttachRun
+   */
+  attachRun: {
+    methodKind: "server_streaming";
+    input: typeof AttachRunRequestSchema;
+    output: typeof AttachRunResponseSchema;
+  },
+  /**
+   * Says what has become of the run that has an idempotency key. An unknown key
+   * is refused with NOT_FOUND.
+   *
+   * @generated from rpc blockhost.v1.BlockService.GetRun
+   */
+  getRun: {
+    methodKind: "unary";
+    input: typeof GetRunRequestSchema;
+    output: typeof GetRunResponseSchema;
+  },
+  /**
+   * Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
+   * has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+   *
+   * @generated from rpc blockhost.v1.BlockService.CancelRun
+   */
+  cancelRun: {
+    methodKind: "unary";
+    input: typeof CancelRunRequestSchema;
+    output: typeof CancelRunResponseSchema;
+  },
+  /**
    * Lists the vault's credentials in order of id. No RPC ever returns a secret.
    *
    * @generated from rpc blockhost.v1.BlockService.ListCredentials
@@ -1830,6 +2458,29 @@ export const BlockService: GenService<{
     methodKind: "unary";
     input: typeof ListCredentialsRequestSchema;
     output: typeof ListCredentialsResponseSchema;
+  },
+  /**
+   * Adds a credential, or replaces the one with this id. It returns once the change
+   * is durable and in effect on this host. The caller needs the right
+   * manage_credentials.
+   *
+   * @generated from rpc blockhost.v1.BlockService.PutCredential
+   */
+  putCredential: {
+    methodKind: "unary";
+    input: typeof PutCredentialRequestSchema;
+    output: typeof PutCredentialResponseSchema;
+  },
+  /**
+   * Removes a credential, under the same terms as PutCredential. An unknown id is
+   * refused with NOT_FOUND.
+   *
+   * @generated from rpc blockhost.v1.BlockService.DeleteCredential
+   */
+  deleteCredential: {
+    methodKind: "unary";
+    input: typeof DeleteCredentialRequestSchema;
+    output: typeof DeleteCredentialResponseSchema;
   },
   /**
    * Stores a file and returns its reference. Send one message or more, then close

@@ -32,6 +32,8 @@ class Entry:
     title: str | None = None
     allowed_blocks: tuple[str, ...] = ()
     """The names or ids of the blocks that may use the credential. If empty, any block may."""
+    owner: str | None = None
+    """If set, the credential serves only runs whose context has this `user_id`."""
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -49,6 +51,10 @@ class Entry:
     @property
     def refreshable(self) -> bool:
         return "token_url" in self.fields and "refresh_token" in self.fields
+
+    def serves(self, user_id: str | None) -> bool:
+        """Returns whether the owner, if there is one, is this user."""
+        return self.owner is None or self.owner == user_id
 
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at

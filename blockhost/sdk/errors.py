@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from blockhost.model.retry_after import seconds_to_wait
 from blockhost.model.violations import Violation
-from blockhost.sdk.retry_after import seconds_to_wait
 
 
 class BlockError(Exception):

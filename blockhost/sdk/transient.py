@@ -10,8 +10,8 @@ import socket
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from blockhost.model.retry_after import seconds_to_wait
 from blockhost.sdk.errors import RetryableError
-from blockhost.sdk.retry_after import seconds_to_wait
 
 
 class Verdict(NamedTuple):

@@ -18,7 +18,7 @@ import pytest
 import requests
 
 from blockhost import AddressRefused, Requests, RetryableError
-from blockhost.sdk.retry_after import MAX_SECONDS
+from blockhost.model.retry_after import MAX_SECONDS
 from blockhost.sdk.transient import verdict_on
 from tests.sdk.web import hang_up, names, reply, self_signed, serve
 

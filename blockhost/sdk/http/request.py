@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urljoin
 
+from blockhost.model.retry_after import seconds_to_wait
 from blockhost.model.urls import URL, origin_of, parse_url
-from blockhost.sdk.retry_after import seconds_to_wait
 
 Headers = Mapping[str, Any] | Iterable[tuple[str, Any]]
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_origin
 
+from blockhost.model.retry_after import seconds_to_wait
 from blockhost.sdk.host_work import host_work
-from blockhost.sdk.retry_after import seconds_to_wait
 
 if TYPE_CHECKING:
     import aiohttp

@@ -10,7 +10,7 @@ from blockhost.model.credential_fit import objection
 from blockhost.model.credentials import Entry
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
-from blockhost.model.run import Input
+from blockhost.model.run import Input, RunSpec
 from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
 from blockhost.secrets.store import SecretStore
 
@@ -21,6 +21,13 @@ class CredentialFailed(RunFailed):
     def __init__(self, reference: Reference, code: ErrorCode, message: str) -> None:
         super().__init__(Failure(code, message, retryable=code is ErrorCode.CREDENTIAL_UNAVAILABLE))
         self.audit = {**_audit_fields("credential_refused", reference), "code": code.name}
+
+
+class LookupNeeded(RunFailed):
+    """The request names an id that is not in memory. `Keeper.look_up` has the answer."""
+
+    def __init__(self) -> None:
+        super().__init__(Failure(ErrorCode.CREDENTIAL_NOT_FOUND, "a credential is not in memory"))
 
 
 class Grant:
@@ -49,17 +56,15 @@ class Keeper:
         self._entries: Mapping[str, Entry] = {}
         self._grants: dict[tuple[object, ...], Grant] = {}
 
-    def grant_for(
-        self, block: BlockDescription, given: Mapping[str, str], input: Input
-    ) -> Grant | None:
-        """Returns the credentials that a request names, or raises RunFailed.
+    def grant_for(self, block: BlockDescription, spec: RunSpec, input: Input) -> Grant | None:
+        """Returns the credentials that a request names, or raises RunFailed or LookupNeeded.
 
         The decision is reused while the store stays the same.
         """
+        given = spec.credentials
         if not (block.credential_fields or given):
             return None
-        # The worker gets the bytes themselves, and rejects any that are not UTF-8.
-        text = input if isinstance(input, str) else str(input, "utf-8", "replace")
+        text = _text(input)
         if self._store and self._store.entries is not self._entries:
             self._entries, self._grants = self._store.entries, {}
         if input_matters(block, text):
@@ -71,6 +76,23 @@ class Keeper:
                 self._grants.clear()
             grant = self._grants[key] = self._decide(block, given, "")
         return grant
+
+    async def look_up(self, block: BlockDescription, spec: RunSpec, input: Input) -> Grant:
+        """Does what `grant_for` does, but asks the store for the ids that are not in memory."""
+        assert self._store
+        entries = []
+        for reference in references(block, spec.credentials, _text(input)):
+            try:
+                entry = self._store.entries.get(reference.id) or await self._store.find(
+                    reference.id
+                )
+            except CredentialUnavailable as error:
+                code = ErrorCode.CREDENTIAL_UNAVAILABLE
+                raise CredentialFailed(reference, code, str(error)) from None
+            if entry is None:
+                raise self._not_found(block, reference)
+            entries.append((reference, entry))
+        return Grant(block, entries)
 
     def entries_for(self, block: BlockDescription | None) -> list[Entry]:
         """Returns the credentials in order of id: all, or those that the block could be given."""
@@ -103,13 +125,21 @@ class Keeper:
     def _entry(self, block: BlockDescription, reference: Reference) -> Entry:
         if entry := self._entries.get(reference.id):
             return entry
+        raise LookupNeeded if self._store else self._not_found(block, reference)
+
+    def _not_found(self, block: BlockDescription, reference: Reference) -> CredentialFailed:
         name = reference.id[:200]
         command = f"blockhost vault set {shlex.quote(name)}"
         problem = f"which is not in the vault; add it with `{command}`"
         if self._store is None:
             problem = "but the host has no vault; start it with --vault and --key-file"
         message = f'block "{block.name}" needs credential "{name}", {problem}'
-        raise CredentialFailed(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
+        return CredentialFailed(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
+
+
+def _text(input: Input) -> str:
+    # The worker gets the bytes themselves, and rejects any that are not UTF-8.
+    return input if isinstance(input, str) else str(input, "utf-8", "replace")
 
 
 def _audit_fields(event: str, reference: Reference) -> dict[str, str]:

@@ -171,7 +171,7 @@ class Host:
         ids: tuple[str, ...] = ()
         if block.limits.per:
             with contextlib.suppress(RunFailed):  # The run itself reports that.
-                grant = self._shared.keeper.grant_for(block, call.spec.credentials, input)
+                grant = self._shared.keeper.grant_for(block, call.spec, input)
                 ids = grant.ids if grant else ()
         for_turn = not call.spec.validate_only and limiter.would_wait(block, ids)
         if not (for_turn or _waiting_for_workers(call)):

@@ -3,13 +3,13 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from blockhost.host import block_state
-from blockhost.host.credentials import CredentialFailed, Grant, Keeper
+from blockhost.host.credentials import CredentialFailed, Grant, Keeper, LookupNeeded
 from blockhost.host.lazy_files import LazyFiles
 from blockhost.host.limiter import Limiter, is_limited
 from blockhost.host.passage import Passage
@@ -38,6 +38,8 @@ _MIN_HEARTBEAT_SECONDS = 0.01
 _MIN_RECHECK_SECONDS = 0.02
 # A timer may fire this much early.
 _TIMER_SLACK_SECONDS = 0.001
+
+_Step = Callable[[Input, Grant | None], None]
 
 
 @dataclass
@@ -78,7 +80,7 @@ class Run:
     _timer_from_start: asyncio.TimerHandle | None = None
     _heartbeat: asyncio.TimerHandle | None = None
     _passage: Passage | None = None
-    _refresh: "asyncio.Task[None] | None" = None
+    _grant_task: "asyncio.Task[None] | None" = None
     _files: "RunFiles | None" = None
     _release_files: Callable[[], None] | None = None
 
@@ -122,38 +124,51 @@ class Run:
                 f"{block.schema_digest}; list the block again, or regenerate the bindings"
             )
             raise RunFailed(Failure(ErrorCode.SCHEMA_MISMATCH, message))
-        if block.limits is NO_LIMITS and not (block.credential_fields or spec.credentials):
+        has_credentials = block.credential_fields or spec.credentials or spec.inline_credentials
+        if block.limits is NO_LIMITS and not has_credentials:
             return self._submit(input, None)
         if spec.validate_only or not is_limited(block):
-            return self._go_on(input)
+            return self._with_grant(input, self._submit_fresh)
         # This fails a run with a bad credential before it waits.
-        grant = self._grant(input)
-        turn, has_come = self._shared.limiter.enter(
-            block, grant.ids if grant else (), lambda: self._go_on(input)
+        self._with_grant(input, self._take_turn)
+
+    def _with_grant(self, input: Input, step: _Step) -> None:
+        """Takes the next step with the run's credentials as they are now."""
+        keeper, call = self._shared.keeper, self._call
+        try:
+            step(input, keeper.grant_for(call.block, call.spec, input))
+        except LookupNeeded:
+            self._await_grant(input, lambda: keeper.look_up(call.block, call.spec, input), step)
+        except Exception as error:
+            self._fail_unbegun(error)
+
+    def _await_grant(self, input: Input, get: Callable[[], Awaitable[Grant]], step: _Step) -> None:
+        async def wait() -> None:
+            try:
+                step(input, await get())
+            except Exception as error:
+                self._fail_unbegun(error)
+
+        self._grant_task = asyncio.create_task(wait())
+
+    def _take_turn(self, input: Input, grant: Grant | None) -> None:
+        limiter = self._shared.limiter
+        # The wait may be long, so the credentials are read again after it.
+        turn, has_come = limiter.enter(
+            self._call.block,
+            grant.ids if grant else (),
+            lambda: self._with_grant(input, self._submit_fresh),
         )
-        self._passage = Passage(self._shared.limiter, turn)
+        self._passage = Passage(limiter, turn)
         if has_come:
-            self._go_on(input)
+            self._submit_fresh(input, grant)
 
-    def _grant(self, input: Input) -> Grant | None:
-        return self._shared.keeper.grant_for(self._call.block, self._call.spec.credentials, input)
-
-    def _go_on(self, input: Input) -> None:
-        """Submits the run with its credentials as they are now, which may be after a long wait."""
-        try:
-            grant = self._grant(input)
-            if grant and grant.expiring and self._shared.keeper.is_stale(grant):
-                self._refresh = asyncio.create_task(self._submit_refreshed(input, grant))
-            else:
-                self._submit(input, grant)
-        except Exception as error:
-            self._fail_unbegun(error)
-
-    async def _submit_refreshed(self, input: Input, grant: Grant) -> None:
-        try:
-            self._submit(input, await self._shared.keeper.refresh(grant))
-        except Exception as error:
-            self._fail_unbegun(error)
+    def _submit_fresh(self, input: Input, grant: Grant | None) -> None:
+        keeper = self._shared.keeper
+        if grant and grant.expiring and keeper.is_stale(grant):
+            self._await_grant(input, lambda: keeper.refresh(grant), self._submit)
+        else:
+            self._submit(input, grant)
 
     def _submit(self, input: Input, grant: Grant | None) -> None:
         call, spec = self._call, self._call.spec
@@ -291,7 +306,7 @@ class Run:
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
         supervised, self._supervised, self._ended = self._supervised, None, True
         self._shared.runs.discard(self)
-        for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._refresh):
+        for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._grant_task):
             if pending:
                 pending.cancel()
         if self._passage:

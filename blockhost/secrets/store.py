@@ -32,6 +32,13 @@ class SecretStore(Protocol):
     def refreshes(self) -> Mapping[str, int]:
         """How often the store has tried to refresh a token, by outcome: "ok" or the cause."""
 
+    async def find(self, entry_id: str) -> Entry | None:
+        """Looks for a credential that is not in `entries`, and returns None if there is none.
+
+        Callers choose the id, so unknown ones must cost little, however many there are. Raises
+        CredentialUnavailable if the store cannot say. Cancelling one caller must not fail others.
+        """
+
     def needs_refresh(self, entry: Entry) -> bool:
         """Returns whether `refresh` must be awaited before a run may use the entry."""
 

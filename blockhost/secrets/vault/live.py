@@ -72,6 +72,9 @@ class LiveVault:
             except Exception:
                 log.exception("could not check vault %s for changes", self._mirror.path)
 
+    async def find(self, entry_id: str) -> Entry | None:
+        return self.entries.get(entry_id)
+
     def needs_refresh(self, entry: Entry) -> bool:
         """Returns whether `refresh` must be awaited before the entry is used."""
         return entry.expires_at is not None and is_due(entry, time.time())

@@ -946,14 +946,18 @@ global___BatchItem = BatchItem
 
 @typing.final
 class SessionRequest(google.protobuf.message.Message):
-    """The commands that the client had ready. Sending several at once saves CPU."""
+    """The commands that the client had ready. Sending several at once saves CPU.
+
+    A large message holds up the commands behind it. Join commands up to about
+    1 MiB, and use Run for a request that is larger than that.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     COMMANDS_FIELD_NUMBER: builtins.int
     @property
     def commands(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionCommand]:
-        """Carried out in order."""
+        """Carried out in order. It may be empty."""
 
     def __init__(
         self,
@@ -976,16 +980,49 @@ class SessionCommand(google.protobuf.message.Message):
     CANCEL_FIELD_NUMBER: builtins.int
     CREDIT_FIELD_NUMBER: builtins.int
     id: builtins.int
-    """Chosen by the client. It names the run in later commands and in events."""
+    """Any number that the client chooses. An id is open from its `start` until its
+    final frame or refusal, and may be used again once that has arrived. Counting
+    up is simplest. The host ignores `cancel` and `credit` for an id that is not
+    open, because they may cross the end of the run.
+    """
     traceparent: builtins.str
-    """With `start`, the W3C traceparent of the run's span."""
+    """With `start`, the W3C traceparent of the parent of the run's span. If it is
+    empty, the session's own metadata applies.
+    """
     cancel: builtins.bool
-    """Does what cancelling the call of a Run does."""
+    """If true, does what cancelling the call of a Run does. The host drops the
+    frames that it has not sent, except `started`, and ends the id at once with
+    ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
+    final frame or a refusal was already on its way, that ends the id instead.
+
+    The id of a run with an idempotency key ends in the same way, but the run
+    itself goes on. CancelRun stops it.
+    """
     credit: builtins.int
-    """Lets the run send this many more bytes of frames. It begins with 256 KiB."""
+    """Adds this many bytes to the run's balance, which begins at 256 KiB.
+
+    Each frame takes its encoded size from the balance: the size of the Frame
+    message alone, as proto.Size, getSerializedSize or ByteSize give it. The
+    host sends the next frame whenever the balance is above zero, however large
+    that frame is, so the balance can fall below zero. A final frame needs no
+    credit, but it waits behind earlier frames. A run without credit pauses its
+    block and no other.
+
+    Add up the sizes of the frames that your reader has taken, pieces of a value
+    included, and send the sum whenever it reaches 64 KiB. Most runs end before
+    that. No amount is too much: a surplus only lets the run get further ahead.
+
+    A credit of 0 raises the balance to 256 KiB if it is lower. It serves a
+    client that can only estimate sizes, whose errors would otherwise add up:
+    send 0 whenever the reader has taken about 64 KiB and has nothing left.
+    """
     @property
     def start(self) -> global___RunRequest:
-        """Starts a run under this id."""
+        """Starts a run under this id. The limit on a request's size applies to each
+        start. Where a large Run would wait for memory, a start is refused with
+        UNAVAILABLE. If the id is open, this start is refused with INVALID_ARGUMENT
+        and the earlier run goes on under the id.
+        """
 
     def __init__(
         self,
@@ -1011,7 +1048,17 @@ class SessionResponse(google.protobuf.message.Message):
     EVENTS_FIELD_NUMBER: builtins.int
     CLOSING_FIELD_NUMBER: builtins.int
     closing: builtins.bool
-    """Start new runs on a new session. The runs of this one go on."""
+    """Start new runs on a new session. The runs of this one go on, and still take
+    `credit` and `cancel`. Once set, it is set in every later response. What
+    happens to a start that comes after it depends on the cause:
+
+      the host drains       It is refused with UNAVAILABLE. The call ends with OK
+                            as soon as no id is open.
+      the token is revoked  It is refused with UNAUTHENTICATED. The call ends with
+                            that status and the trailer as soon as no id is open.
+      --max-connection-age  It is served. From five seconds later, the call ends
+                            with OK as soon as no id is open.
+    """
     @property
     def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionEvent]:
         """In order for each id."""
@@ -1039,11 +1086,11 @@ class SessionEvent(google.protobuf.message.Message):
     """The id of the command that started the run."""
     @property
     def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Frame]:
-        """In order. Empty if the run was refused."""
+        """In order, as in Run. Empty if the run was refused."""
 
     @property
     def refusal(self) -> global___SessionRefusal:
-        """The host did not take the run. It is the only event of its id."""
+        """The host did not take the run. It is the only event for that start."""
 
     def __init__(
         self,
@@ -1059,7 +1106,7 @@ global___SessionEvent = SessionEvent
 
 @typing.final
 class SessionRefusal(google.protobuf.message.Message):
-    """The status with which a Run would have been refused."""
+    """The status with which a Run would have been refused. Nothing has happened."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -1661,9 +1661,12 @@ func (x *BatchItem) GetFrames() []*Frame {
 }
 
 // The commands that the client had ready. Sending several at once saves CPU.
+//
+// A large message holds up the commands behind it. Join commands up to about
+// 1 MiB, and use Run for a request that is larger than that.
 type SessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Carried out in order.
+	// Carried out in order. It may be empty.
 	Commands      []*SessionCommand `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1709,11 +1712,15 @@ func (x *SessionRequest) GetCommands() []*SessionCommand {
 // Starts or steers one run of a session.
 type SessionCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Chosen by the client. It names the run in later commands and in events.
+	// Any number that the client chooses. An id is open from its `start` until its
+	// final frame or refusal, and may be used again once that has arrived. Counting
+	// up is simplest. The host ignores `cancel` and `credit` for an id that is not
+	// open, because they may cross the end of the run.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// With `start`, the W3C traceparent of the run's span.
+	// With `start`, the W3C traceparent of the parent of the run's span. If it is
+	// empty, the session's own metadata applies.
 	Traceparent string `protobuf:"bytes,2,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
-	// What to do.
+	// A command of no kind, or of one that the host does not know, is ignored.
 	//
 	// Types that are valid to be assigned to Kind:
 	//
@@ -1808,17 +1815,41 @@ type isSessionCommand_Kind interface {
 }
 
 type SessionCommand_Start struct {
-	// Starts a run under this id.
+	// Starts a run under this id. The limit on a request's size applies to each
+	// start. Where a large Run would wait for memory, a start is refused with
+	// UNAVAILABLE. If the id is open, this start is refused with INVALID_ARGUMENT
+	// and the earlier run goes on under the id.
 	Start *RunRequest `protobuf:"bytes,3,opt,name=start,proto3,oneof"`
 }
 
 type SessionCommand_Cancel struct {
-	// Does what cancelling the call of a Run does.
+	// If true, does what cancelling the call of a Run does. The host drops the
+	// frames that it has not sent, except `started`, and ends the id at once with
+	// ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
+	// final frame or a refusal was already on its way, that ends the id instead.
+	//
+	// The id of a run with an idempotency key ends in the same way, but the run
+	// itself goes on. CancelRun stops it.
 	Cancel bool `protobuf:"varint,4,opt,name=cancel,proto3,oneof"`
 }
 
 type SessionCommand_Credit struct {
-	// Lets the run send this many more bytes of frames. It begins with 256 KiB.
+	// Adds this many bytes to the run's balance, which begins at 256 KiB.
+	//
+	// Each frame takes its encoded size from the balance: the size of the Frame
+	// message alone, as proto.Size, getSerializedSize or ByteSize give it. The
+	// host sends the next frame whenever the balance is above zero, however large
+	// that frame is, so the balance can fall below zero. A final frame needs no
+	// credit, but it waits behind earlier frames. A run without credit pauses its
+	// block and no other.
+	//
+	// Add up the sizes of the frames that your reader has taken, pieces of a value
+	// included, and send the sum whenever it reaches 64 KiB. Most runs end before
+	// that. No amount is too much: a surplus only lets the run get further ahead.
+	//
+	// A credit of 0 raises the balance to 256 KiB if it is lower. It serves a
+	// client that can only estimate sizes, whose errors would otherwise add up:
+	// send 0 whenever the reader has taken about 64 KiB and has nothing left.
 	Credit uint32 `protobuf:"varint,5,opt,name=credit,proto3,oneof"`
 }
 
@@ -1833,7 +1864,16 @@ type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order for each id.
 	Events []*SessionEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// Start new runs on a new session. The runs of this one go on.
+	// Start new runs on a new session. The runs of this one go on, and still take
+	// `credit` and `cancel`. Once set, it is set in every later response. What
+	// happens to a start that comes after it depends on the cause:
+	//
+	//	the host drains       It is refused with UNAVAILABLE. The call ends with OK
+	//	                      as soon as no id is open.
+	//	the token is revoked  It is refused with UNAUTHENTICATED. The call ends with
+	//	                      that status and the trailer as soon as no id is open.
+	//	--max-connection-age  It is served. From five seconds later, the call ends
+	//	                      with OK as soon as no id is open.
 	Closing       bool `protobuf:"varint,2,opt,name=closing,proto3" json:"closing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1888,9 +1928,9 @@ type SessionEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id of the command that started the run.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// In order. Empty if the run was refused.
+	// In order, as in Run. Empty if the run was refused.
 	Frames []*Frame `protobuf:"bytes,2,rep,name=frames,proto3" json:"frames,omitempty"`
-	// The host did not take the run. It is the only event of its id.
+	// The host did not take the run. It is the only event for that start.
 	Refusal       *SessionRefusal `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1947,7 +1987,7 @@ func (x *SessionEvent) GetRefusal() *SessionRefusal {
 	return nil
 }
 
-// The status with which a Run would have been refused.
+// The status with which a Run would have been refused. Nothing has happened.
 type SessionRefusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The number of a gRPC status code, such as 14 for UNAVAILABLE.

@@ -107,8 +107,30 @@ type BlockServiceClient interface {
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
 	RunBatch(ctx context.Context, in *RunBatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunBatchResponse], error)
-	// Carries many independent runs, of any blocks, on one call. Each id gets what
-	// one Run would get: its frames, or one refusal.
+	// Carries many independent runs, of any blocks, on one call, which costs far
+	// less than a call for each. Every `start` gets what one Run would get: frames
+	// up to a final one, or one refusal. Always keep reading responses, and slow a
+	// run down by withholding its credit. The host stops reading commands while
+	// many answers are unread.
+	//
+	// Opening. The host accepts a session by sending a response without events at
+	// once. Commands need not wait for it. A session is refused like any call, and
+	// then none of its commands was carried out.
+	//
+	// Closing. After SessionResponse.closing, or when you have no more to start,
+	// wait for your runs to end and close your side of the stream. The host then
+	// ends the call with OK. If you close your side earlier, the runs go on to
+	// their ends and no longer need credit.
+	//
+	// The end. If the status is OK or has the trailer "blockhost-accepted: false",
+	// every run has had its final frame. A start that got no event was then never
+	// carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
+	// any other end the session is lost. Its runs are cancelled, except those with
+	// an idempotency key, and nobody knows whether an unanswered start ran.
+	//
+	// A bad command harms no other run. Only these lose the session: a message that
+	// is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger
+	// than the host's limit for a request (RESOURCE_EXHAUSTED).
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Follows the run that has an idempotency key, without sending its input again.
 	// The frames are those of Run. An unknown key is refused with NOT_FOUND.
@@ -377,8 +399,30 @@ type BlockServiceServer interface {
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
 	RunBatch(*RunBatchRequest, grpc.ServerStreamingServer[RunBatchResponse]) error
-	// Carries many independent runs, of any blocks, on one call. Each id gets what
-	// one Run would get: its frames, or one refusal.
+	// Carries many independent runs, of any blocks, on one call, which costs far
+	// less than a call for each. Every `start` gets what one Run would get: frames
+	// up to a final one, or one refusal. Always keep reading responses, and slow a
+	// run down by withholding its credit. The host stops reading commands while
+	// many answers are unread.
+	//
+	// Opening. The host accepts a session by sending a response without events at
+	// once. Commands need not wait for it. A session is refused like any call, and
+	// then none of its commands was carried out.
+	//
+	// Closing. After SessionResponse.closing, or when you have no more to start,
+	// wait for your runs to end and close your side of the stream. The host then
+	// ends the call with OK. If you close your side earlier, the runs go on to
+	// their ends and no longer need credit.
+	//
+	// The end. If the status is OK or has the trailer "blockhost-accepted: false",
+	// every run has had its final frame. A start that got no event was then never
+	// carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
+	// any other end the session is lost. Its runs are cancelled, except those with
+	// an idempotency key, and nobody knows whether an unanswered start ran.
+	//
+	// A bad command harms no other run. Only these lose the session: a message that
+	// is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger
+	// than the host's limit for a request (RESOURCE_EXHAUSTED).
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Follows the run that has an idempotency key, without sending its input again.
 	// The frames are those of Run. An unknown key is refused with NOT_FOUND.

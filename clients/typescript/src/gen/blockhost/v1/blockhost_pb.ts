@@ -886,11 +886,14 @@ export const BatchItemSchema: GenMessage<BatchItem> = /*@__PURE__*/
 /**
  * The commands that the client had ready. Sending several at once saves CPU.
  *
+ * A large message holds up the commands behind it. Join commands up to about
+ * 1 MiB, and use Run for a request that is larger than that.
+ *
  * @generated from message blockhost.v1.SessionRequest
  */
 export type SessionRequest = Message<"blockhost.v1.SessionRequest"> & {
   /**
-   * Carried out in order.
+   * Carried out in order. It may be empty.
    *
    * @generated from field: repeated blockhost.v1.SessionCommand commands = 1;
    */
@@ -911,27 +914,34 @@ export const SessionRequestSchema: GenMessage<SessionRequest> = /*@__PURE__*/
  */
 export type SessionCommand = Message<"blockhost.v1.SessionCommand"> & {
   /**
-   * Chosen by the client. It names the run in later commands and in events.
+   * Any number that the client chooses. An id is open from its `start` until its
+   * final frame or refusal, and may be used again once that has arrived. Counting
+   * up is simplest. The host ignores `cancel` and `credit` for an id that is not
+   * open, because they may cross the end of the run.
    *
    * @generated from field: uint64 id = 1;
    */
   id: bigint;
 
   /**
-   * With `start`, the W3C traceparent of the run's span.
+   * With `start`, the W3C traceparent of the parent of the run's span. If it is
+   * empty, the session's own metadata applies.
    *
    * @generated from field: string traceparent = 2;
    */
   traceparent: string;
 
   /**
-   * What to do.
+   * A command of no kind, or of one that the host does not know, is ignored.
    *
    * @generated from oneof blockhost.v1.SessionCommand.kind
    */
   kind: {
     /**
-     * Starts a run under this id.
+     * Starts a run under this id. The limit on a request's size applies to each
+     * start. Where a large Run would wait for memory, a start is refused with
+     * UNAVAILABLE. If the id is open, this start is refused with INVALID_ARGUMENT
+     * and the earlier run goes on under the id.
      *
      * @generated from field: blockhost.v1.RunRequest start = 3;
      */
@@ -939,7 +949,13 @@ export type SessionCommand = Message<"blockhost.v1.SessionCommand"> & {
     case: "start";
   } | {
     /**
-     * Does what cancelling the call of a Run does.
+     * If true, does what cancelling the call of a Run does. The host drops the
+     * frames that it has not sent, except `started`, and ends the id at once with
+     * ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
+     * final frame or a refusal was already on its way, that ends the id instead.
+     *
+     * The id of a run with an idempotency key ends in the same way, but the run
+     * itself goes on. CancelRun stops it.
      *
      * @generated from field: bool cancel = 4;
      */
@@ -947,7 +963,22 @@ export type SessionCommand = Message<"blockhost.v1.SessionCommand"> & {
     case: "cancel";
   } | {
     /**
-     * Lets the run send this many more bytes of frames. It begins with 256 KiB.
+     * Adds this many bytes to the run's balance, which begins at 256 KiB.
+     *
+     * Each frame takes its encoded size from the balance: the size of the Frame
+     * message alone, as proto.Size, getSerializedSize or ByteSize give it. The
+     * host sends the next frame whenever the balance is above zero, however large
+     * that frame is, so the balance can fall below zero. A final frame needs no
+     * credit, but it waits behind earlier frames. A run without credit pauses its
+     * block and no other.
+     *
+     * Add up the sizes of the frames that your reader has taken, pieces of a value
+     * included, and send the sum whenever it reaches 64 KiB. Most runs end before
+     * that. No amount is too much: a surplus only lets the run get further ahead.
+     *
+     * A credit of 0 raises the balance to 256 KiB if it is lower. It serves a
+     * client that can only estimate sizes, whose errors would otherwise add up:
+     * send 0 whenever the reader has taken about 64 KiB and has nothing left.
      *
      * @generated from field: uint32 credit = 5;
      */
@@ -977,7 +1008,16 @@ export type SessionResponse = Message<"blockhost.v1.SessionResponse"> & {
   events: SessionEvent[];
 
   /**
-   * Start new runs on a new session. The runs of this one go on.
+   * Start new runs on a new session. The runs of this one go on, and still take
+   * `credit` and `cancel`. Once set, it is set in every later response. What
+   * happens to a start that comes after it depends on the cause:
+   *
+   *   the host drains       It is refused with UNAVAILABLE. The call ends with OK
+   *                         as soon as no id is open.
+   *   the token is revoked  It is refused with UNAUTHENTICATED. The call ends with
+   *                         that status and the trailer as soon as no id is open.
+   *   --max-connection-age  It is served. From five seconds later, the call ends
+   *                         with OK as soon as no id is open.
    *
    * @generated from field: bool closing = 2;
    */
@@ -1005,14 +1045,14 @@ export type SessionEvent = Message<"blockhost.v1.SessionEvent"> & {
   id: bigint;
 
   /**
-   * In order. Empty if the run was refused.
+   * In order, as in Run. Empty if the run was refused.
    *
    * @generated from field: repeated blockhost.v1.Frame frames = 2;
    */
   frames: Frame[];
 
   /**
-   * The host did not take the run. It is the only event of its id.
+   * The host did not take the run. It is the only event for that start.
    *
    * @generated from field: blockhost.v1.SessionRefusal refusal = 3;
    */
@@ -1027,7 +1067,7 @@ export const SessionEventSchema: GenMessage<SessionEvent> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 19);
 
 /**
- * The status with which a Run would have been refused.
+ * The status with which a Run would have been refused. Nothing has happened.
  *
  * @generated from message blockhost.v1.SessionRefusal
  */
@@ -2406,8 +2446,30 @@ export const BlockService: GenService<{
     output: typeof RunBatchResponseSchema;
   },
   /**
-   * Carries many independent runs, of any blocks, on one call. Each id gets what
-   * one Run would get: its frames, or one refusal.
+   * Carries many independent runs, of any blocks, on one call, which costs far
+   * less than a call for each. Every `start` gets what one Run would get: frames
+   * up to a final one, or one refusal. Always keep reading responses, and slow a
+   * run down by withholding its credit. The host stops reading commands while
+   * many answers are unread.
+   *
+   * Opening. The host accepts a session by sending a response without events at
+   * once. Commands need not wait for it. A session is refused like any call, and
+   * then none of its commands was carried out.
+   *
+   * Closing. After SessionResponse.closing, or when you have no more to start,
+   * wait for your runs to end and close your side of the stream. The host then
+   * ends the call with OK. If you close your side earlier, the runs go on to
+   * their ends and no longer need credit.
+   *
+   * The end. If the status is OK or has the trailer "blockhost-accepted: false",
+   * every run has had its final frame. A start that got no event was then never
+   * carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
+   * any other end the session is lost. Its runs are cancelled, except those with
+   * an idempotency key, and nobody knows whether an unanswered start ran.
+   *
+   * A bad command harms no other run. Only these lose the session: a message that
+   * is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger
+   * than the host's limit for a request (RESOURCE_EXHAUSTED).
    *
    * @generated from rpc blockhost.v1.BlockService.Session
    */

@@ -69,7 +69,8 @@ def test_grpcurl_needs_no_proto_file(host, tmp_path):
 def test_the_cli_page_has_every_flag_of_serve_and_each_has_a_variable():
     section = text_of("docs/cli.md").split("## serve")[1].split("\n## ")[0]
     rows = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `--")]
-    flags = {option.opts[0]: option.envvar for option in serve.params if option.name != "paths"}
+    options = [each for each in serve.params if each.name != "paths" and not each.hidden]
+    flags = {option.opts[0]: option.envvar for option in options}
     assert set(re.findall(r"--[a-z-]+", "".join(rows))) == set(flags)
     assert all(
         name == "BLOCKHOST" + flag[1:].upper().replace("-", "_") for flag, name in flags.items()

@@ -133,7 +133,8 @@ class BlockLocation:
         self._build_environments()
         # The host can use the vault and asks for no token, so its socket goes in a private folder.
         with _private_folder() as folder:
-            args = ["--listen", f"unix:{folder}/socket", *serve_args, *self._serve_args()]
+            listen = f"--listen=unix:{folder}/socket"
+            args = ["--private", listen, *serve_args, *self._serve_args()]
             try:
                 host = start_host(*args, env={f"BLOCKHOST_{name}": "" for name in _SERVING_ONLY})
             except StartError:

@@ -1,7 +1,10 @@
 """`blockhost serve`."""
 
+import dataclasses
 import functools
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,6 +22,7 @@ from blockhost.cli.parameters import (
     read_config,
 )
 from blockhost.cli.vault.options import open_live_vault, vault_options
+from blockhost.model.config_file import ConfigFile
 from blockhost.server.addresses import DEFAULT_ADDRESS, Address
 
 _COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -45,6 +49,8 @@ _listening = combine(
     option("--tls-key", "Its private key.", **_FILE),
     option("--tls-client-ca", "Callers need a certificate from this authority.", **_FILE),
     option("--allow-unauthenticated", "Let anyone call, even beyond loopback.", is_flag=True),
+    # For the host that a command such as `run` starts for itself. It ignores `[callers]`.
+    click.option("--private", is_flag=True, hidden=True),
 )
 _workers = combine(
     option("--workers", "Workers kept running.  [default: the CPUs, up to 8]", **_COUNT),
@@ -142,7 +148,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     admin = flags["admin_listen"]
     renamed = {
         "files": take_file_settings(flags),
-        "file": read_config(flags.pop("config")),
+        "file": _config_file(flags.pop("config"), flags.pop("private"), flags["listen"]),
         "require_approval": not flags.pop("no_require_approval"),
         "eager": not flags.pop("no_eager"),
         "worker_idle_seconds": flags.pop("worker_idle"),
@@ -159,6 +165,15 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
         "token_rates": read_token_rates(flags["token_rates"]),
         "log_level": logging.getLevelNamesMapping()[flags["log_level"].upper()],
     }
+
+
+def _config_file(path: Path | None, is_private: bool, listen: Sequence[str]) -> ConfigFile:
+    file = read_config(path)
+    if not is_private:
+        return file
+    if not all(Address.parse(address).path for address in listen):
+        raise ConfigError("a private host listens only on unix sockets", "leave out --private")
+    return dataclasses.replace(file, callers={})
 
 
 def _default_request_memory(flags: dict[str, Any]) -> int:

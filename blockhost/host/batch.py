@@ -57,6 +57,7 @@ class Batch:
         if self._inputs and log.level <= logging.INFO:
             fields = {
                 "block": self._call.block.name,
+                **self._call.spec.caller.log_fields(),
                 **self._call.spec.context.ids(),
                 "inputs": len(self._inputs),
                 "finished": finished,

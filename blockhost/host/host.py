@@ -13,6 +13,7 @@ from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.catalog_limits import with_limits
 from blockhost.host.credentials import Keeper
+from blockhost.host.identities import Identities
 from blockhost.host.lazy_files import LazyFiles
 from blockhost.host.limiter import Limiter, is_limited
 from blockhost.host.registry import Registry
@@ -22,7 +23,8 @@ from blockhost.host.settings import HostSettings
 from blockhost.host.sink import RunHandle, Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.ipc.messages import Setup
-from blockhost.model.catalog import Catalog, LoadFailure, environment_failure
+from blockhost.model.callers import Caller
+from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, environment_failure
 from blockhost.model.credentials import Entry
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
@@ -54,6 +56,8 @@ class Host:
         secrets: SecretStore | None,
         telemetry: Telemetry,
     ) -> None:
+        self.identities = Identities(settings.token_file, settings.callers)
+        """A transport asks this who makes each call."""
         self.secrets = secrets
         self.telemetry = telemetry
         self.files = LazyFiles(settings.files, lambda: self.draining)
@@ -138,10 +142,20 @@ class Host:
             return self.slots.refusal
         return Batch(self._shared, call, inputs, self.slots, granted)
 
-    def list_credentials(self, block: str) -> list[Entry] | Refusal:
-        """Returns the credentials in order of id. With a block's key, only those that fit it."""
-        found = self.registry.find(block) if block else None
-        return found if isinstance(found, Refusal) else self._shared.keeper.entries_for(found)
+    def list_credentials(self, block: str, caller: Caller) -> list[Entry] | Refusal:
+        """Returns the caller's credentials by id. With a block's key, only those that fit it."""
+        found = self.registry.seen_by(caller).find(block) if block else None
+        if isinstance(found, Refusal):
+            return found
+        entries = self._shared.keeper.entries_for(found)
+        return [entry for entry in entries if caller.may_use_credential(entry.id)]
+
+    def log_denial(self, caller: Caller, message: str) -> Refusal:
+        """Writes the audit line for a call outside the caller's rights, and returns its refusal."""
+        if self.telemetry.log.level <= logging.WARNING:
+            fields = {"event": "permission_denied", **caller.log_fields(), "error": message}
+            self.telemetry.log.write(logging.WARNING, "permission denied", fields)
+        return Refusal(RefusalReason.PERMISSION_DENIED, message)
 
     def count_refusal(self, refusal: Refusal) -> None:
         """A transport calls this for every refusal that it sends, its own included."""
@@ -150,7 +164,7 @@ class Host:
 
     def _admit(self, spec: RunSpec, sink: Sink) -> Admitted | Refusal:
         registry, pools = self.generation
-        block = registry.find(spec.block)
+        block = self._permitted(spec) if spec.caller.name else registry.find(spec.block)
         if isinstance(block, Refusal):
             return block
         if refusal := admission.check_spec(spec):
@@ -159,6 +173,18 @@ class Host:
             spec = replace(spec, input="")
         pool = pools[block.environment]
         return self._unavailability(block.environment) or Admitted(spec, block, pool, sink)
+
+    def _permitted(self, spec: RunSpec) -> BlockDescription | Refusal:
+        """Returns the block of a request that lies within its caller's rights."""
+        caller = spec.caller
+        found = self.registry.seen_by(caller).find(spec.block)
+        if isinstance(found, Refusal):
+            is_denial = found.reason is RefusalReason.PERMISSION_DENIED
+            return self.log_denial(caller, found.message) if is_denial else found
+        if spec.approved and not caller.approve:
+            message = f'caller "{caller.name}" may not set `approved`, as for block "{found.name}"'
+            return self.log_denial(caller, message)
+        return found
 
     def _crowding(self, call: Admitted, input: Input) -> Refusal | None:
         """Refuses a run that would wait, if those that wait like it hold as many slots as are free.

@@ -1,10 +1,14 @@
 """Looks up the blocks of one catalogue."""
 
+import dataclasses
 import difflib
 import re
 
+from blockhost.model.callers import Caller
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 from blockhost.model.run import Refusal, RefusalReason
+
+_SEE_THE_LOG = "the host's log has the cause"
 
 
 class Registry:
@@ -13,14 +17,27 @@ class Registry:
         # Ids come second, so that they win over names.
         self._blocks = {block.name: block for block in catalog.blocks}
         self._blocks |= {block.id: block for block in catalog.blocks}
+        self._views: dict[Caller, Registry] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._blocks
 
+    @property
+    def whole(self) -> "Registry":
+        """The registry of all the host's blocks, whichever of them this one has."""
+        return self
+
+    def seen_by(self, caller: Caller) -> "Registry":
+        """Returns a registry of the blocks that the caller may use."""
+        if caller.blocks is None:
+            return self
+        if caller not in self._views:
+            self._views[caller] = _CallersView(self, caller)
+        return self._views[caller]
+
     def find(self, key: str) -> BlockDescription | Refusal:
         """Returns the block with this id or name, or a refusal that says why there is none."""
-        found = self._blocks.get(key)
-        return found or Refusal(RefusalReason.NOT_FOUND, self._why_missing(key[:200]))
+        return self._blocks.get(key) or self._refusal(key[:200])
 
     def search(self, category: str, query: str) -> list[BlockDescription]:
         """Returns the blocks of the category whose name or description has each word, by name."""
@@ -28,18 +45,22 @@ class Registry:
         found = (b for b in self.catalog.blocks if _matches(b, category.upper(), words))
         return sorted(found, key=lambda block: block.name)
 
-    def _why_missing(self, key: str) -> str:
+    def _refusal(self, key: str) -> Refusal:
         if failure := self._failure_of(key):
-            return f'block "{key}" failed to load: {failure.path}:{failure.line}: {failure.message}'
+            place = f"{failure.path}:{failure.line}"
+            return _not_found(f'block "{key}" failed to load: {place}: {failure.message}')
+        hint = self._near_names(key)
+        if not hint and self.catalog.failures:
+            hint = "; some files failed to load, and listing the blocks shows which"
+        return _not_found(f'there is no block "{key}"{hint}')
+
+    def _near_names(self, key: str) -> str:
+        """Returns the end of a message that suggests blocks with a similar name, or ""."""
         names = {block.name.casefold(): block.name for block in self.catalog.blocks}
         containing = [name for name in names if key and key.casefold() in name]
         near = containing[:3] or difflib.get_close_matches(key.casefold(), names, 3, 0.7)
-        message = f'there is no block "{key}"'
-        if near:
-            message += "; did you mean " + " or ".join(f'"{names[name]}"' for name in near) + "?"
-        elif self.catalog.failures:
-            message += "; some files failed to load, and listing the blocks shows which"
-        return message
+        choices = " or ".join(f'"{names[name]}"' for name in near)
+        return f"; did you mean {choices}?" if near else ""
 
     def _failure_of(self, key: str) -> LoadFailure | None:
         """Returns why this block did not load. A file that failed as a whole is searched for it."""
@@ -52,6 +73,36 @@ class Registry:
         named = (failure for failure in failures if failure.block == key)
         in_file = (failure for failure in failures if claims.search(texts.get(failure.path, b"")))
         return next(named, None) or next(in_file, None)
+
+
+class _CallersView(Registry):
+    """Has only the blocks of one caller, and gives no sign of which others exist."""
+
+    def __init__(self, whole: Registry, caller: Caller) -> None:
+        catalog, allowed = whole.catalog, caller.may_use_block
+        blocks = [block for block in catalog.blocks if allowed(block.name, block.id)]
+        # The path and the message of a failure may name other blocks.
+        failed = (each.block for each in catalog.failures if each.block and allowed(each.block))
+        failures = [LoadFailure("", 0, name, _SEE_THE_LOG) for name in failed]
+        super().__init__(dataclasses.replace(catalog, blocks=blocks, failures=failures))
+        self._whole = whole
+        self._caller = caller
+
+    @property
+    def whole(self) -> Registry:
+        return self._whole
+
+    def _refusal(self, key: str) -> Refusal:
+        if key in self._whole or not self._caller.may_use_block(key, key):
+            message = f'caller "{self._caller.name}" may not use a block "{key}"'
+            return Refusal(RefusalReason.PERMISSION_DENIED, message + self._near_names(key))
+        if self._whole._failure_of(key):
+            return _not_found(f'block "{key}" failed to load; {_SEE_THE_LOG}')
+        return _not_found(f'there is no block "{key}"{self._near_names(key)}')
+
+
+def _not_found(message: str) -> Refusal:
+    return Refusal(RefusalReason.NOT_FOUND, message)
 
 
 def _matches(block: BlockDescription, category: str, words: set[str]) -> bool:

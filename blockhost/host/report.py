@@ -70,6 +70,8 @@ class RunReport:
     def _ids(self) -> dict[str, str]:
         if self._known_ids is None:
             self._known_ids = {"block": self._block.name, "run_id": self._run_id}
+            if self._spec.caller.name:
+                self._known_ids |= self._spec.caller.log_fields()
             if self._spec.context is not NO_CONTEXT:
                 self._known_ids |= self._spec.context.ids()
         return self._known_ids

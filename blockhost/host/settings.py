@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from blockhost.model.config_file import CallerSpec
 from blockhost.model.limits import Limits
 from blockhost.model.policy import Policy
 from blockhost.supervisor.scheduling.settings import PoolSettings
@@ -33,3 +34,5 @@ class HostSettings:
     limits: Mapping[str, Limits]
     """The operator's limits, by block or group."""
     files: FileSettings
+    token_file: Path | None
+    callers: tuple[CallerSpec, ...]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from blockhost.model.callers import Caller
 from blockhost.model.limits import Limits
 
 DEFAULT_ENVIRONMENT = "default"
@@ -20,8 +21,19 @@ class EnvironmentSpec:
 
 
 @dataclass(frozen=True)
+class CallerSpec:
+    """A caller, and the one way in which it proves who it is."""
+
+    caller: Caller
+    token_file: str = ""
+    certificate: str = ""
+    """A name in its client certificate."""
+
+
+@dataclass(frozen=True)
 class ConfigFile:
     """Each field is one table of the file, and maps the names in it to their entries."""
 
     environments: dict[str, EnvironmentSpec] = field(default_factory=dict)
     limits: dict[str, Limits] = field(default_factory=dict)
+    callers: dict[str, CallerSpec] = field(default_factory=dict)

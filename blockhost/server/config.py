@@ -72,7 +72,13 @@ class Config:
             raise ConfigError("--tls-client-ca needs TLS", "add --tls-cert and --tls-key")
         if self.admin_listen and self.admin_listen.path:
             raise ConfigError("--admin-listen takes a TCP address", "such as 127.0.0.1:9090")
-        if not (self.token_file or self.tls_client_ca or self.allow_unauthenticated):
+        for name, spec in self.file.callers.items():
+            if spec.certificate and not self.tls_client_ca:
+                raise ConfigError(
+                    f'caller "{name}" is known by its certificate, but the host asks for none',
+                    "add --tls-client-ca, with --tls-cert and --tls-key",
+                )
+        if not (self.authenticates or self.allow_unauthenticated):
             for address in self.listen:
                 if not address.is_local():
                     raise ConfigError(
@@ -80,6 +86,11 @@ class Config:
                         "add --token-file or --tls-client-ca, or --allow-unauthenticated if "
                         "something else guards the port",
                     )
+
+    @property
+    def authenticates(self) -> bool:
+        """Whether a stranger who reaches a TCP address is turned away."""
+        return bool(self.token_file or self.tls_client_ca or self.file.callers)
 
     def host_settings(self) -> HostSettings:
         pool = PoolSettings(
@@ -101,6 +112,8 @@ class Config:
             policy,
             self.file.limits,
             self.files,
+            self.token_file,
+            tuple(self.file.callers.values()),
         )
 
 

@@ -15,7 +15,6 @@ from blockhost._errors import ConfigError
 from blockhost.host.catalog_limits import unknown_table
 from blockhost.host.host import Host
 from blockhost.host.telemetry import Telemetry
-from blockhost.host.tokens import Tokens
 from blockhost.host.tracing_setup import start_tracing
 from blockhost.process import allocator
 from blockhost.process.scratch import sweep, sweep_interval
@@ -94,7 +93,7 @@ class Lifecycle:
     async def _listen(self) -> dict[str, Any]:
         """Binds and starts every transport, and returns the ready line."""
         config, host = self._config, self._host
-        over_grpc = GrpcTransport(host, config, self._tokens())
+        over_grpc = GrpcTransport(host, config)
         bound = over_grpc.bind(self._certificates(), self._cleanup)
         self._transports.append(over_grpc)
         await self._wait_for_workers()
@@ -129,13 +128,6 @@ class Lifecycle:
         for transport in self._transports:
             await transport.announce(self._host.ready)
 
-    def _tokens(self) -> Tokens | None:
-        if not self._config.token_file:
-            return None
-        tokens = Tokens(self._config.token_file)
-        self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, tokens.reload))
-        return tokens
-
     def _certificates(self) -> "Certificates | None":
         config = self._config
         if not (config.tls_cert and config.tls_key):
@@ -157,6 +149,8 @@ class Lifecycle:
         if prepared.secrets:
             self._cleanup.push_async_callback(prepared.secrets.close)
             self._spawn(upkeep.keep_running("watch the vault", prepared.secrets.watch))
+        if self._host.identities.required:
+            self._spawn(upkeep.repeat(_FILE_POLL_SECONDS, self._host.identities.reload))
         if config.reload:
             follow_edits = functools.partial(upkeep.follow_edits, self._host, prepared)
             self._spawn(upkeep.keep_running("reload", follow_edits))

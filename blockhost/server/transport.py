@@ -1,9 +1,9 @@
 """What start-up and the drain need from a transport.
 
 To add a transport, implement this in a package beside `grpc`, and make an instance in
-`Lifecycle._listen` from its flags in `Config`. It checks each call with `Tokens.admit`, serves it
-with `Host.start` or `Host.start_batch` and a `host.sink.Sink`, and reports each refusal that it
-sends to `Host.count_refusal`.
+`Lifecycle._listen` from its flags in `Config`. It finds each call's caller with
+`Host.identities`, serves it with `Host.start` or `Host.start_batch` and a `host.sink.Sink`, and
+reports each refusal that it sends to `Host.count_refusal`.
 """
 
 from typing import Protocol

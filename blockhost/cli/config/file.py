@@ -8,6 +8,7 @@ from typing import Any
 
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
+from blockhost.cli.config.callers import check_certificates_differ, read_caller
 from blockhost.cli.config.table import Table
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT, ConfigFile, EnvironmentSpec
 from blockhost.model.limits import LIMIT_NAMES, BadLimit, Limits, checked
@@ -60,6 +61,7 @@ def _limits(table: Table) -> Limits:
 _TABLES: dict[str, Callable[[Table], Any]] = {
     "environments": _environment,
     "limits": _limits,
+    "callers": read_caller,
 }
 
 
@@ -71,6 +73,7 @@ def read(path: Path) -> ConfigFile:
         key: {entry.name: read_entry(entry) for entry in top.tables(key)}
         for key, read_entry in _TABLES.items()
     }
+    check_certificates_differ(path, tables["callers"].values())
     return ConfigFile(**tables)
 
 

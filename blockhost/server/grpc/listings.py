@@ -17,7 +17,7 @@ _compact = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=Fal
 def list_blocks(registry: Registry, request: pb.ListBlocksRequest) -> pb.ListBlocksResponse:
     failures = [] if request.page_token else failure_messages(registry.catalog.failures)
     response = pb.ListBlocksResponse(load_failures=failures)
-    known = _block_messages(registry)
+    known = _block_messages(registry.whole)
     matches = ((b.name, known[b.name]) for b in registry.search(request.category, request.query))
     room = PAGE_BYTES - response.ByteSize()
     blocks, token = page("blocks", matches, request.page_size, request.page_token, room)

@@ -9,14 +9,16 @@ from google.protobuf.message import Message
 from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.host import Host
+from blockhost.host.registry import Registry
 from blockhost.host.request_memory import Body
 from blockhost.host.sink import RunHandle
-from blockhost.model.callers import ANYONE, Caller
+from blockhost.model.callers import Caller
 from blockhost.model.run import Refusal
 from blockhost.server.grpc import listings
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
 from blockhost.server.grpc.requests import run_spec
+from blockhost.server.grpc.router import caller_of_call
 from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -122,7 +124,7 @@ class Service:
         return self._host.start_batch(spec, inputs, request.concurrency, stream)
 
     def _caller(self, context: Context) -> Caller:
-        return ANYONE
+        return caller_of_call(self._host)
 
     def _headers(self, context: Context) -> dict[str, str]:
         """Returns the call's metadata if the host sends traces, since nothing else reads it."""
@@ -144,17 +146,20 @@ class Service:
 
         return handle
 
+    def _blocks(self) -> Registry:
+        return self._host.registry.seen_by(caller_of_call(self._host))
+
     def _list_blocks(self, request: pb.ListBlocksRequest) -> Message:
-        return listings.list_blocks(self._host.registry, request)
+        return listings.list_blocks(self._blocks(), request)
 
     def _get_block(self, request: pb.GetBlockRequest) -> Message | Refusal:
-        block = self._host.registry.find(request.block)
+        block = self._blocks().find(request.block)
         if isinstance(block, Refusal):
             return block
         return pb.GetBlockResponse(block=listings.block_message(block))
 
     def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message | Refusal:
-        entries = self._host.list_credentials(request.block)
+        entries = self._host.list_credentials(request.block, caller_of_call(self._host))
         if isinstance(entries, Refusal):
             return entries
         return listings.list_credentials(entries, request)

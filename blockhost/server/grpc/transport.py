@@ -7,7 +7,6 @@ import grpc
 from grpc_health.v1 import health_pb2_grpc
 
 from blockhost.host.host import Host
-from blockhost.host.tokens import Tokens
 from blockhost.server.addresses import Address
 from blockhost.server.config import Config
 from blockhost.server.grpc import health, listeners, reflection, service
@@ -23,10 +22,10 @@ _REQUEST_SLACK = 4 * 2**20
 class GrpcTransport:
     """Implements `server.transport.Transport`."""
 
-    def __init__(self, host: Host, config: Config, tokens: Tokens | None) -> None:
+    def __init__(self, host: Host, config: Config) -> None:
         self._config = config
         self._health = health.Health()
-        router: Any = Router(host, tokens)
+        router: Any = Router(host)
         blocks = service.Service(host, config.max_request_size)
         router.add_registered_method_handlers(service.NAME, blocks.handlers())
         health_pb2_grpc.add_HealthServicer_to_server(self._health, router)

@@ -197,7 +197,10 @@ class Simulator:
             process.stuck = True
             process.pulse = process.pulse._replace(making=holding, steps=process.pulse.steps + 1)
         else:
-            self._report(process, 0, number, ResourceStage.MADE)
+            self.finish_resource(process)
+
+    def finish_resource(self, process):
+        self._report(process, 0, process.resources[-1], ResourceStage.MADE)
 
     def close_resource(self, process):
         self._report(process, 0, process.resources.pop(), ResourceStage.ENDED)

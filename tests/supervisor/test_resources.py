@@ -110,6 +110,25 @@ def test_while_a_factory_holds_the_loop_its_block_waits_and_others_move_on():
     assert {sim.process_of(run) for run in waiting} == {process}
 
 
+@pytest.mark.parametrize("then_stalls", [False, True])
+def test_the_end_of_a_making_starts_no_worker_unless_a_stall_follows(then_stalls):
+    sim = Simulator()
+    process = sim.process_of(first := sim.begin())
+    sim.stall(first)
+    sim.make_resource(first, Making.IN_A_THREAD)
+    waiting = [sim.submit("A") for _ in range(12)]
+    sim.wait(1)
+    sim.recover(process)
+    sim.finish_resource(process)
+    if then_stalls:
+        sim.stall(first)
+    else:
+        sim.finish(first)  # This comes before the tick that sees the worker respond again.
+    sim.wait(0.3)
+    assert sim.forks == 1 + then_stalls
+    assert all(sim.begins[run] for run in waiting)
+
+
 def test_a_run_that_hangs_while_a_factory_awaits_is_still_to_blame():
     sim = Simulator()
     process = sim.process_of(run := sim.begin())

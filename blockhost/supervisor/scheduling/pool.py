@@ -191,6 +191,9 @@ class Pool:
             self.fleet.end_if_closed(worker)
         else:
             is_made = change.stage is ResourceStage.MADE
+            if is_made and (asker := worker.resources[change.number].asker):
+                # It counts as stalled until a later tick. A new worker would make a second copy.
+                worker.recovering_for.add(asker)
             asker = self._block_of(ticket) if ticket else None
             worker.resources[change.number] = ResourceState(change.name, is_made, asker)
 
@@ -259,6 +262,8 @@ class Pool:
         for run in watchdog.observe(sample, self._clock(), elapsed):
             self._end(run, None, block_started=run.ticket not in sample.withdrawn)
         worker.apply(Event.STALL if watchdog.is_unresponsive else Event.RECOVER)
+        if not watchdog.is_unresponsive or watchdog.blamed_for >= STALL_SECONDS:
+            worker.recovering_for.clear()
         if watchdog.verdict:
             self.fleet.kill(worker)
         elif watchdog.is_behind and worker.runs and not sample.pinned:

@@ -86,6 +86,8 @@ class WorkerState:
         self.importing: ImportInProgress | None = None
         self.resources: dict[int, ResourceState] = {}
         """Those that have not ended, by the worker's own number for them."""
+        self.recovering_for: set[BlockState] = set()
+        """The blocks whose resources it has made since it was last seen to respond."""
         self.closing_since = 0.0
         self.first_stalls: dict[BlockState, int] = {}
         """Each block's first long stall here. A stall is named by the pulse's count of steps."""
@@ -131,5 +133,7 @@ class WorkerState:
         """Returns whether it will take the block's runs once an import or a resource is done."""
         if self.importing:
             return self.importing.block is block
-        is_held = self.occupancy is Occupancy.STALLED
-        return is_held and any(resource.asker is block for resource in self.resources.values())
+        return self.occupancy is Occupancy.STALLED and (
+            block in self.recovering_for
+            or any(resource.asker is block for resource in self.resources.values())
+        )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from blockhost._messages import plain
 from blockhost.cli.location import BlockLocation, location_options
-from blockhost.cli.messages import plain
 from blockhost.cli.parameters import TEXT, json_option, print_json
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 

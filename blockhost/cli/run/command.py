@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blockhost._errors import ConfigError, UserError
+from blockhost._messages import plain
 from blockhost._secret_files import decode_text
 from blockhost.cli.location import BlockLocation, location_options
-from blockhost.cli.messages import plain
 from blockhost.cli.parameters import DURATION, FILE, TEXT, is_flag, json_option
 from blockhost.cli.pasted import likely_mistake, unwrapped
 from blockhost.cli.run.results import error_object, output_fields, with_paths

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from blockhost.cli.messages import plain
+from blockhost._messages import plain
 
 if TYPE_CHECKING:
     from blockhost.client import BatchResult, Output, RunError

@@ -1,4 +1,4 @@
-"""Turns protobuf messages into the plain values that commands print as JSON."""
+"""Turns protobuf messages into the plain values that commands print and HTTP sends as JSON."""
 
 import json
 from typing import Any

@@ -4,6 +4,7 @@ from collections.abc import Sized
 
 from msgspec.structs import astuple
 
+from blockhost.model.channel import Channel
 from blockhost.model.run import NO_CONTEXT, Refusal, RefusalReason, RunSpec
 
 MAX_BATCH_INPUTS = 100_000
@@ -11,6 +12,8 @@ MAX_CREDENTIALS = 64
 DEFAULT_BATCH_CONCURRENCY = 128
 # The context is copied into each log line of its run.
 _MAX_CONTEXT_BYTES = 8 * 1024
+# Each item of a batch reads its inline credentials again, because they are never cached.
+_MAX_INLINE_BYTES = 64 * 1024
 
 
 def invalid(message: str) -> Refusal:
@@ -24,9 +27,31 @@ TOO_MANY_INPUTS = Refusal(
 )
 
 
+def refusal_of_secrets(channel: Channel, what: str) -> Refusal | None:
+    """Refuses a request with secrets that others on the network could have read."""
+    if channel.is_private:
+        return None
+    message = (
+        f"the host does not take {what} over unencrypted TCP from another machine; "
+        "serve with --tls-cert and --tls-key, or connect by loopback or a unix socket"
+    )
+    return Refusal(RefusalReason.PERMISSION_DENIED, message)
+
+
+def _check_inline(spec: RunSpec) -> Refusal | None:
+    inline = spec.inline_credentials
+    if len(spec.credentials) + len(inline) > MAX_CREDENTIALS:
+        return TOO_MANY_CREDENTIALS
+    if sum(len(text.encode(errors="replace")) for text in inline.values()) > _MAX_INLINE_BYTES:
+        return invalid(f"inline_credentials is larger than {_MAX_INLINE_BYTES} bytes")
+    return refusal_of_secrets(spec.channel, "inline credentials")
+
+
 def check_spec(spec: RunSpec) -> Refusal | None:
     if len(spec.credentials) > MAX_CREDENTIALS:
         return TOO_MANY_CREDENTIALS
+    if spec.inline_credentials and (refusal := _check_inline(spec)):
+        return refusal
     if spec.timeout < 0:
         return invalid("timeout is negative")
     if spec.heartbeat_interval < 0:

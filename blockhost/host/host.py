@@ -142,13 +142,14 @@ class Host:
             return self.slots.refusal
         return Batch(self._shared, call, inputs, self.slots, granted)
 
-    def list_credentials(self, block: str, caller: Caller) -> list[Entry] | Refusal:
-        """Returns the caller's credentials by id. With a block's key, only those that fit it."""
+    def list_credentials(
+        self, block: str, caller: Caller, user_id: str = ""
+    ) -> list[Entry] | Refusal:
+        """Returns the caller's credentials by id. A block's key or a user narrows them."""
         found = self.registry.seen_by(caller).find(block) if block else None
         if isinstance(found, Refusal):
             return found
-        entries = self._shared.keeper.entries_for(found)
-        return [entry for entry in entries if caller.may_use_credential(entry.id)]
+        return self._shared.keeper.entries_for(found, caller, user_id)
 
     def log_denial(self, caller: Caller, message: str) -> Refusal:
         """Writes the audit line for a call outside the caller's rights, and returns its refusal."""

@@ -41,18 +41,20 @@ def references(block: BlockDescription, given: Mapping[str, str], text: str) -> 
     for name in given:
         if all(field.name != name for field in fields):
             known = ", ".join(f'"{field.name}"' for field in fields) or "none"
-            raise _invalid(name[:100], f"the block has no such credential field; it has {known}")
+            raise invalid_input(
+                name[:100], f"the block has no such credential field; it has {known}"
+            )
     values = _peek(text, tuple(key for field in fields for key in _keys(field)))
     found = []
     for field in fields:
         key = field.input_field or field.name
-        inline, named = _inline_id(field, values[key]), given.get(field.name)
-        if inline and named and inline != named:
-            raise _invalid(key, "the input and the request name different credentials")
-        if chosen := named or inline:
+        in_input, named = _id_in_input(field, values[key]), given.get(field.name)
+        if in_input and named and in_input != named:
+            raise invalid_input(key, "the input and the request name different credentials")
+        if chosen := named or in_input:
             found.append(Reference(field, chosen, _choice(field, values)))
         elif field.required and not field.input_field:
-            raise _invalid(key, "a credential is required; name its vault id in `credentials`")
+            raise invalid_input(key, "a credential is required; name its vault id in `credentials`")
     return found
 
 
@@ -67,11 +69,11 @@ def _peek(text: str, keys: tuple[str, ...]) -> dict[str, msgspec.Raw]:
     try:
         found = decoder.decode(text if text and not text.isspace() else "{}")
     except msgspec.ValidationError:
-        raise _invalid(None, "it must be a JSON object") from None
+        raise invalid_input(None, "it must be a JSON object") from None
     except msgspec.DecodeError as error:
-        raise _invalid(None, str(error)) from None
+        raise invalid_input(None, str(error)) from None
     except RecursionError:
-        raise _invalid(None, "it is nested deeper than the limit of 128 levels") from None
+        raise invalid_input(None, "it is nested deeper than the limit of 128 levels") from None
     return dict(zip(unique, msgspec.structs.astuple(found), strict=True))
 
 
@@ -87,14 +89,14 @@ def _small(key: str, raw: msgspec.Raw) -> Any:
     if raw is _ABSENT:
         return None
     if len(raw) > _MAX_VALUE_BYTES:
-        raise _invalid(key, f"it is longer than {_MAX_VALUE_BYTES} bytes")
+        raise invalid_input(key, f"it is longer than {_MAX_VALUE_BYTES} bytes")
     try:
         return msgspec.json.decode(raw)
     except (msgspec.DecodeError, RecursionError):
-        raise _invalid(key, "it is not a value that this field takes") from None
+        raise invalid_input(key, "it is not a value that this field takes") from None
 
 
-def _inline_id(field: CredentialField, raw: msgspec.Raw) -> str | None:
+def _id_in_input(field: CredentialField, raw: msgspec.Raw) -> str | None:
     if field.input_field:
         try:
             found = msgspec.json.decode(raw, type=_File).id
@@ -103,10 +105,10 @@ def _inline_id(field: CredentialField, raw: msgspec.Raw) -> str | None:
     else:
         reference = _small(field.name, raw)
         if not isinstance(reference, dict | None):
-            raise _invalid(field.name, 'a credential is named as {"id": "VAULT-ID"}')
+            raise invalid_input(field.name, 'a credential is named as {"id": "VAULT-ID"}')
         found = reference and reference.get("id")
     if found and not isinstance(found, str):
-        raise _invalid(field.input_field or field.name, "a credential's id is a string")
+        raise invalid_input(field.input_field or field.name, "a credential's id is a string")
     return found or None
 
 
@@ -117,11 +119,13 @@ def _choice(field: CredentialField, values: dict[str, msgspec.Raw]) -> str | Non
     choice = field.discriminator_default if value is None else str(value)
     if field.discriminator_mapping and choice not in field.discriminator_mapping:
         options = ", ".join(list(field.discriminator_mapping)[:50])
-        raise _invalid(field.discriminator, f"it selects the provider and must be one of {options}")
+        raise invalid_input(
+            field.discriminator, f"it selects the provider and must be one of {options}"
+        )
     return choice
 
 
-def _invalid(key: str | None, problem: str) -> RunFailed:
+def invalid_input(key: str | None, problem: str) -> RunFailed:
     violations = [Violation(pointer([] if key is None else [key]), problem)]
     message = f"Invalid input: {summarize(violations)}"
     return RunFailed(Failure(ErrorCode.INVALID_INPUT, message, violations=violations))

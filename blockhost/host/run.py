@@ -166,7 +166,8 @@ class Run:
     def _submit_fresh(self, input: Input, grant: Grant | None) -> None:
         keeper = self._shared.keeper
         if grant and grant.expiring and keeper.is_stale(grant):
-            self._await_grant(input, lambda: keeper.refresh(grant), self._submit)
+            user_id = self._call.spec.context.user_id
+            self._await_grant(input, lambda: keeper.refresh(grant, user_id), self._submit)
         else:
             self._submit(input, grant)
 

@@ -20,6 +20,8 @@ WORKER_FIELDS = {
     "host_scoped": ("host", "headers"),
 }
 TYPES = tuple(WORKER_FIELDS)
+INLINE_PREFIX = "inline:"
+"""Begins the id that the host gives to a credential that came with the request."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from blockhost.model.callers import ANYONE, Caller
+from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
 from blockhost.model.context import RunContext
 
 Input = str | bytes | memoryview
@@ -35,6 +36,8 @@ class RunSpec(msgspec.Struct, frozen=True, gc=False):
     skip_outputs: int = 0
     inline_credentials: Mapping[str, str] = {}
     caller: Caller = ANYONE
+    channel: Channel = UNKNOWN_CHANNEL
+    """A transport must set this if there are inline credentials."""
 
 
 class RefusalReason(enum.Enum):

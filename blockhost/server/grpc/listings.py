@@ -47,6 +47,7 @@ def _credential_info(entry: Entry) -> pb.CredentialInfo:
         type=entry.type,
         title=entry.title or "",
         scopes=entry.scopes,
+        owner=entry.owner or "",
     )
 
 

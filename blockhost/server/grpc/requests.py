@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from google.protobuf.duration_pb2 import Duration
 
 from blockhost.model.callers import Caller
+from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
 from blockhost.model.context import RunContext
 from blockhost.model.run import NO_CONTEXT, Input, RunSpec
 from blockhost.v1 import blockhost_pb2 as pb
@@ -15,7 +16,11 @@ _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 
 
 def run_spec(
-    request: pb.RunRequest, input: Input, headers: Mapping[str, str], caller: Caller
+    request: pb.RunRequest,
+    input: Input,
+    headers: Mapping[str, str],
+    caller: Caller,
+    channel: Channel = UNKNOWN_CHANNEL,
 ) -> RunSpec:
     has, credentials, inline = request.HasField, request.credentials, request.inline_credentials
     return RunSpec(
@@ -36,6 +41,7 @@ def run_spec(
         skip_outputs=request.skip_outputs,
         inline_credentials={name: inline[name] for name in inline} if inline else {},
         caller=caller,
+        channel=channel,
     )
 
 

@@ -13,8 +13,10 @@ from blockhost.host.registry import Registry
 from blockhost.host.request_memory import Body
 from blockhost.host.sink import RunHandle
 from blockhost.model.callers import Caller
+from blockhost.model.channel import UNKNOWN_CHANNEL
 from blockhost.model.run import Refusal
 from blockhost.server.grpc import listings
+from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
 from blockhost.server.grpc.requests import run_spec
@@ -93,7 +95,8 @@ class Service:
             return error.refusal
         if isinstance(input, memoryview):
             body.release_with(input)
-        spec = run_spec(request, input, self._headers(context), self._caller(context))
+        channel = channel_of(context) if request.inline_credentials else UNKNOWN_CHANNEL
+        spec = run_spec(request, input, self._headers(context), self._caller(context), channel)
         return self._host.start(spec, stream)
 
     async def _run_batch(self, _: object, context: Context) -> bytes:
@@ -120,7 +123,7 @@ class Service:
         except BadRequest as error:
             return error.refusal
         headers, caller = self._headers(context), self._caller(context)
-        spec = run_spec(request.run, request.run.input_json, headers, caller)
+        spec = run_spec(request.run, request.run.input_json, headers, caller, channel_of(context))
         return self._host.start_batch(spec, inputs, request.concurrency, stream)
 
     def _caller(self, context: Context) -> Caller:
@@ -159,7 +162,9 @@ class Service:
         return pb.GetBlockResponse(block=listings.block_message(block))
 
     def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message | Refusal:
-        entries = self._host.list_credentials(request.block, caller_of_call(self._host))
+        entries = self._host.list_credentials(
+            request.block, caller_of_call(self._host), request.user_id
+        )
         if isinstance(entries, Refusal):
             return entries
         return listings.list_credentials(entries, request)

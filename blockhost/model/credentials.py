@@ -82,6 +82,7 @@ class Entry:
             "title": self.title,
             "scopes": list(self.scopes),
             "allowed_blocks": list(self.allowed_blocks),
+            "owner": self.owner,
             "host": self.host,
             "expires_at": self.expires_at,
             "refreshable": self.refreshable,

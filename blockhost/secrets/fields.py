@@ -1,13 +1,14 @@
 """Checks a credential as it is stored, so that a mistake shows then and not in a run."""
 
 import difflib
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from blockhost._errors import UserError
-from blockhost.model.credentials import WORKER_FIELDS
+from blockhost.model.credentials import TYPES, WORKER_FIELDS, Entry
 from blockhost.model.host_patterns import is_loopback
 
 AUTH_METHODS = ("client_secret_basic", "client_secret_post")
@@ -15,7 +16,17 @@ MAX_NAME_LENGTH = 256
 # This is in the year 5138. A larger number must be in milliseconds, and would never expire.
 _MAX_UNIX_SECONDS = 10**11
 
-_REFRESH_FIELDS = ("token_url", "client_id", "client_secret", "token_endpoint_auth_method")
+_MAX_LIFETIME = 10 * 365 * 24 * 3600
+# A value that one process can only just parse would make the whole vault unreadable to another.
+_MAX_METADATA_DEPTH = 100
+
+_REFRESH_FIELDS = (
+    "token_url",
+    "client_id",
+    "client_secret",
+    "token_endpoint_auth_method",
+    "access_token_lifetime",
+)
 _REQUIRED = {
     "api_key": ("api_key",),
     "oauth2": ("access_token",),
@@ -24,6 +35,55 @@ _REQUIRED = {
 }
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HOST = re.compile(r"(https?://)?((\*\.)?[\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?")
+
+
+def parse_object(text: str, what: str) -> dict[str, Any]:
+    """Returns the JSON object in the text. Errors call the text `what`, and never quote it."""
+    try:
+        fields = json.loads(text, object_pairs_hook=_without_repeats)
+        # Refuses NaN and lone surrogates, which Python's parser lets through.
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, " * ("\n" in text) + f"column {error.colno}"
+        raise UserError(f"{what} is not JSON ({error.msg}: {place})") from None
+    except (ValueError, RecursionError):
+        raise UserError(
+            f"{what} has a repeated key, a number out of range, a lone surrogate or too many levels"
+        ) from None
+    if not isinstance(fields, dict):
+        raise UserError(f"{what} is not a JSON object")
+    return fields
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError
+    return fields
+
+
+def checked_entry(
+    entry_id: object,
+    provider: object,
+    kind: object,
+    fields: Mapping[str, Any],
+    *,
+    title: object = None,
+    owner: object = None,
+    allowed_blocks: Iterable[object] = (),
+) -> Entry:
+    """Checks every part of a credential, and returns the entry to store."""
+    if not isinstance(kind, str) or kind not in TYPES:
+        raise UserError(f"the type must be one of {', '.join(TYPES)}")
+    return Entry(
+        id=check_name(entry_id, "the id"),
+        provider=check_name(provider, "the provider"),
+        type=kind,
+        title=check_name(title, "the title") if title else None,
+        owner=None if owner is None else check_name(owner, "the owner"),
+        allowed_blocks=tuple(dict.fromkeys(check_name(name, "a block") for name in allowed_blocks)),
+        fields=check_fields(kind, fields),
+    )
 
 
 def check_name(value: object, what: str) -> str:
@@ -60,6 +120,9 @@ def check_fields(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if kind == "oauth2":
         fields.setdefault("scopes", [])
         _check_refresh_settings(fields)
+        if "access_token_lifetime" in fields:
+            # The token's age is unknown, so the first run refreshes it.
+            fields.setdefault("access_token_expires_at", 0)
     return fields
 
 
@@ -76,6 +139,11 @@ def _check_refresh_settings(fields: Mapping[str, Any]) -> None:
         raise UserError('"token_url" needs "client_id"', "add it, so that refreshing can work")
     if "token_endpoint_auth_method" in fields and "client_secret" not in fields:
         raise UserError('"token_endpoint_auth_method" needs "client_secret"')
+    if "access_token_lifetime" in fields and not {"token_url", "refresh_token"} <= fields.keys():
+        raise UserError(
+            '"access_token_lifetime" needs "token_url" and "refresh_token"',
+            'for a token that is never refreshed, give "access_token_expires_at"',
+        )
 
 
 class _Unfit(Exception):
@@ -100,6 +168,25 @@ def _time(value: object) -> int:
     if not 0 <= value < _MAX_UNIX_SECONDS:
         raise _Unfit("a time in Unix seconds (not milliseconds)")
     return int(value)
+
+
+def _lifetime(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise _Unfit("a number of seconds")
+    if not 1 <= value <= _MAX_LIFETIME:
+        raise _Unfit("between 1 second and ten years")
+    return int(value)
+
+
+def _metadata(value: object) -> object:
+    if not isinstance(value, dict):
+        raise _Unfit("an object")
+    level: list[Any] = [value]
+    for _ in range(_MAX_METADATA_DEPTH):
+        inside = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        if not (level := [v for v in inside if isinstance(v, dict | list)]):
+            return value
+    raise _Unfit(f"an object of at most {_MAX_METADATA_DEPTH} levels")
 
 
 def _scopes(value: object) -> list[str]:
@@ -146,19 +233,17 @@ def _auth_method(value: object) -> object:
     return value
 
 
-def _instance_of(kind: type, expected: str) -> Callable[[object], object]:
-    def check(value: object) -> object:
-        if not isinstance(value, kind):
-            raise _Unfit(expected)
-        return value
-
-    return check
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise _Unfit("true or false")
+    return value
 
 
 _CHECKS: dict[str, Callable[[object], object]] = {
     "expires_at": _time,
     "access_token_expires_at": _time,
     "refresh_token_expires_at": _time,
+    "access_token_lifetime": _lifetime,
     # Some services take a key as the user name with no password, or the other way round.
     "username": _text_or_empty,
     "password": _text_or_empty,
@@ -167,6 +252,6 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "headers": _headers,
     "token_url": _token_url,
     "token_endpoint_auth_method": _auth_method,
-    "is_managed": _instance_of(bool, "true or false"),
-    "metadata": _instance_of(dict, "an object"),
+    "is_managed": _flag,
+    "metadata": _metadata,
 }

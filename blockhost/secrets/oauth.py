@@ -11,12 +11,13 @@ import time
 import urllib.request
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote_plus, urlsplit
+from urllib.parse import parse_qsl, quote_plus, urlsplit
 
 import aiohttp
 
 from blockhost._version import __version__
 from blockhost.model.host_patterns import is_loopback
+from blockhost.model.retry_after import seconds_to_wait
 from blockhost.secrets.errors import RefreshFailed
 from blockhost.secrets.fields import AUTH_METHODS
 
@@ -24,12 +25,21 @@ from blockhost.secrets.fields import AUTH_METHODS
 # new token.
 REQUEST_SECONDS = 20
 MAX_REPLY_BYTES = 256 * 1024
-# A reply may omit `expires_in`. We then assume an hour, since an early refresh does no harm.
+# This applies if neither the reply nor the credential states a lifetime. It is the most common one.
 ASSUMED_LIFETIME = 3600
 
 # GitHub and Slack have their own words for invalid_grant.
 _REVOKED = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")
-_TRANSIENT = ("server_error", "temporarily_unavailable")
+# The RFC has the first two. Slack sends the others, with HTTP 200.
+_TRANSIENT = (
+    "server_error",
+    "temporarily_unavailable",
+    "fatal_error",
+    "internal_error",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+)
 _REFUSED = (
     "invalid_client",
     "invalid_request",
@@ -37,12 +47,16 @@ _REFUSED = (
     "unauthorized_client",
     "unsupported_grant_type",
 )
+# These scopes grant the right to refresh, which a refresh has just shown. They are no property of
+# the access token, so an issuer such as Microsoft leaves them out of its reply.
+_REFRESH_SCOPES = ("offline_access", "refresh_token")
+_MAY_BE_SPENT = "the refresh token may be spent"
 
 
 class _Reply(NamedTuple):
     status: int
     body: dict[str, Any]
-    retry_after: int
+    retry_after: float
 
     @property
     def error(self) -> str | None:
@@ -59,11 +73,11 @@ class _Reply(NamedTuple):
         return refused and self.error not in (*_REVOKED, *_TRANSIENT)
 
 
-def refreshed_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the credential's fields with a new token. It blocks, and raises RefreshFailed."""
+async def refreshed_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the credential's fields with a new token, or raises RefreshFailed."""
     asked_at = int(time.time())
     for method in _auth_methods(fields):
-        reply = asyncio.run(_post(fields, method))
+        reply = await _post(fields, method)
         if reply.has_token:
             updated = _merge(fields, reply.body, asked_at)
             return updated | {"token_endpoint_auth_method": method} if method else updated
@@ -89,23 +103,37 @@ async def _post(fields: Mapping[str, Any], method: str | None) -> _Reply:
         headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     else:
         form |= {name: fields[name] for name in ("client_id", "client_secret") if name in fields}
+    connected = False
+
+    async def on_connected(*_: object) -> None:
+        nonlocal connected
+        connected = True
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_create_end.append(on_connected)
     try:
         async with (
             asyncio.timeout(REQUEST_SECONDS),
-            aiohttp.ClientSession() as session,
+            aiohttp.ClientSession(trace_configs=[trace]) as session,
             session.post(
                 url, data=form, headers=headers, allow_redirects=False, proxy=_proxy_for(url)
             ) as response,
         ):
-            retry_after = _seconds(response.headers.get("Retry-After")) or 0
+            retry_after = seconds_to_wait(response.headers.get("Retry-After")) or 0
             return _Reply(response.status, await _read_object(response), retry_after)
-    except TimeoutError:
-        cause = f"did not answer within {REQUEST_SECONDS} seconds"
-    except aiohttp.ClientSSLError:
-        cause = "failed the TLS handshake or has a certificate that is not trusted"
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        cause = f"could not be reached ({type(error).__name__})"
-    raise RefreshFailed("unavailable", f"the issuer {cause}")
+        raise RefreshFailed("unavailable", _why_unanswered(error, connected)) from None
+
+
+def _why_unanswered(error: Exception, connected: bool) -> str:
+    timed_out = isinstance(error, TimeoutError)
+    detail = f"within {REQUEST_SECONDS} seconds" if timed_out else f"({type(error).__name__})"
+    if connected:
+        fault = "did not answer" if timed_out else "did not answer in full"
+        return f"the issuer was sent the request but {fault} {detail}, so {_MAY_BE_SPENT}"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the issuer failed the TLS handshake or has a certificate that is not trusted"
+    return f"the issuer could not be reached {detail}"
 
 
 def _proxy_for(url: str) -> str | None:
@@ -122,12 +150,22 @@ async def _read_object(response: aiohttp.ClientResponse) -> dict[str, Any]:
     async for chunk in response.content.iter_any():
         data += chunk
         if len(data) > MAX_REPLY_BYTES:
-            raise RefreshFailed("unavailable", "the issuer's reply is larger than 256 KiB")
+            cause = f"the issuer's reply is larger than 256 KiB, and {_MAY_BE_SPENT}"
+            raise RefreshFailed("unavailable", cause)
     try:
         body = json.loads(data)
     except (ValueError, RecursionError):
-        return {}
+        return _form_of(data)
     return body if isinstance(body, dict) else {}
+
+
+def _form_of(data: bytearray) -> dict[str, Any]:
+    """Parses a form-encoded reply. Its content type is ignored, because some send text/plain."""
+    try:
+        text = data.decode("utf-8-sig").strip()
+        return dict(parse_qsl(text, errors="strict", max_num_fields=100))
+    except ValueError:
+        return {}
 
 
 def _failure(reply: _Reply) -> RefreshFailed:
@@ -151,11 +189,12 @@ def _merge(fields: Mapping[str, Any], body: Mapping[str, Any], asked_at: int) ->
     Malformed optional values are ignored. The old refresh token may no longer work, so rejecting
     the reply could lose the only valid one.
     """
-    lifetime = _seconds(body.get("expires_in"))
+    # Issuers send 0 for a token whose end they do not know, and not for one that is useless.
+    lifetime = _seconds(body.get("expires_in")) or fields.get("access_token_lifetime")
     updated = {
         **fields,
         "access_token": body["access_token"],
-        "access_token_expires_at": asked_at + (ASSUMED_LIFETIME if lifetime is None else lifetime),
+        "access_token_expires_at": asked_at + (lifetime or ASSUMED_LIFETIME),
         "refreshed_at": asked_at,
     }
     if _is_token(token := body.get("refresh_token")) and token != fields["refresh_token"]:
@@ -165,7 +204,9 @@ def _merge(fields: Mapping[str, Any], body: Mapping[str, Any], asked_at: int) ->
         updated["refresh_token_expires_at"] = asked_at + refresh_lifetime
     if _is_token(scope := body.get("scope")):
         # The RFC separates scopes with spaces; GitHub and Slack use commas.
-        updated["scopes"] = re.findall(r"[^ ,]+", str(scope))
+        granted = re.findall(r"[^ ,]+", str(scope))
+        kept = [name for name in fields.get("scopes", ()) if name in _REFRESH_SCOPES]
+        updated["scopes"] = list(dict.fromkeys([*granted, *kept]))
     return updated
 
 

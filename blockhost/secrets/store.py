@@ -49,6 +49,16 @@ class SecretStore(Protocol):
         caller must not cancel a refresh, because the issuer may already have acted on it.
         """
 
+    async def put(self, entry: Entry) -> None:
+        """Adds or replaces a credential, and returns once that is durable and in `entries`.
+
+        Raises CredentialUnavailable if a later attempt may work, and UserError if the store cannot
+        be written until an operator acts.
+        """
+
+    async def delete(self, entry_id: str) -> bool:
+        """Removes a credential as `put` adds one. Returns False if there was none."""
+
     async def watch(self) -> None:
         """Keeps `entries` up to date until it is cancelled."""
 

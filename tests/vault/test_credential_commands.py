@@ -160,7 +160,7 @@ def test_verify_warns_of_what_will_not_work(vault, issuer):
 def test_no_command_overwrites_a_vault_that_it_cannot_read(vault, fault):
     vault.set("a", "one")
     data = vault.path.read_bytes()
-    data = {"damaged": data[:-1], "newer": data.replace(b"vault 1", b"vault 2")}.get(fault, data)
+    data = {"damaged": data[:-1], "newer": data.replace(b"vault 1", b"vault 3")}.get(fault, data)
     vault.path.write_bytes(data)
     if fault == "wrong key":
         vault.key.write_text("0" * 64)

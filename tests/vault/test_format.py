@@ -160,7 +160,7 @@ def test_costs_are_checked_before_they_are_spent(costs):
     [
         (b"", DamagedVault, "is empty"),
         (b'{"a": 1}', DamagedVault, "not a blockhost vault"),
-        (b"blockhost-vault 2\nanything", NewerVault, "format version 2"),
+        (b"blockhost-vault 3\nanything", NewerVault, "format version 3"),
         (DATA + b"\n\n", DamagedVault, "blank line after"),
         (DATA[:-70], DamagedVault, "cut short"),
         (DATA.replace(b"\nnonce", b"\n<<<<<<< HEAD\nnonce"), DamagedVault, "merge conflict"),
@@ -177,12 +177,12 @@ def test_errors_name_the_cause(data, error, words):
 @pytest.mark.parametrize("line", [b"[]", b"{", b'{"type":"api_key"}', b'{"type":"new"}', b"\xff"])
 def test_another_writers_malformed_record_is_damage(line):
     contents = opened(SMALL)
-    slots, nonce, body = envelope.parse(SMALL, "v")
-    cipher, header = AESGCM(contents.data_key), envelope.header(slots, nonce)
+    version, slots, nonce, body = envelope.parse(SMALL, "v")
+    cipher, header = AESGCM(contents.data_key), envelope.header(version, slots, nonce)
     body = cipher.encrypt(nonce, cipher.decrypt(nonce, body, header) + line + b"\n", header)
 
     with pytest.raises(DamagedVault, match="records"):
-        opened(envelope.render(envelope.Envelope(slots, nonce, body)))
+        opened(envelope.render(envelope.Envelope(version, slots, nonce, body)))
 
 
 def test_a_wrong_key_is_told_from_damage():

@@ -7,10 +7,8 @@ import time
 import pytest
 
 from blockhost.model.credentials import Entry
-from blockhost.secrets import oauth
+from blockhost.secrets import oauth, refresher
 from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
-from blockhost.secrets.vault import live as live_module
-from blockhost.secrets.vault import refresh
 from tests.support.host import until
 from tests.vault.issuer import CLIENT_SECRET, Issuer
 from tests.vault.kit import api_key
@@ -19,7 +17,7 @@ from tests.vault.kit import api_key
 @pytest.fixture
 async def start(vault, issuer, monkeypatch):
     """Stores a credential "c", and opens the vault as a host does."""
-    monkeypatch.setattr(refresh, "_SAVE_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(refresher, "SAVE_RETRY_SECONDS", 0.02)
     opened = []
 
     def start(*args, **changes):
@@ -67,7 +65,7 @@ def test_when_a_refresh_is_due(left, lifetime, due):
     if lifetime:
         fields["refreshed_at"] = 10_000 - lifetime
 
-    assert refresh.is_due(Entry("c", "acme", "oauth2", fields), 10_000 - left) is due
+    assert refresher.is_due(Entry("c", "acme", "oauth2", fields), 10_000 - left) is due
 
 
 async def test_runs_at_once_on_two_hosts_cause_one_refresh(start, vault, issuer):
@@ -90,8 +88,12 @@ async def test_runs_at_once_on_two_hosts_cause_one_refresh(start, vault, issuer)
         ("public", {"client_secret": None}, ["public", "public"]),
     ],
 )
-async def test_each_way_of_authenticating_the_client(start, issuer, accepts, settings, requests):
-    issuer.accepts, issuer.extras = {accepts}, {"expires_in": 0}
+async def test_each_way_of_authenticating_the_client(
+    start, issuer, monkeypatch, accepts, settings, requests
+):
+    issuer.accepts = {accepts}
+    monkeypatch.setattr(oauth, "ASSUMED_LIFETIME", 0)
+    issuer.extras = {}
     live = start(**settings)
 
     assert [await token(live), await token(live)] == ["access-token-1", "access-token-2"]
@@ -140,7 +142,7 @@ FAILURES = {
     "deep": ((200, b"[" * 100_000, {}), CredentialUnavailable, "no access token"),
     "number": ((200, {"access_token": 5}, {}), CredentialUnavailable, "no access token"),
     "huge": ((200, b" " * 300_000, {}), CredentialUnavailable, "larger than"),
-    "cut": ((200, b"{", {"Content-Length": 99}), CredentialUnavailable, "not be reached"),
+    "cut": ((200, b"{", {"Content-Length": 99}), CredentialUnavailable, "may be spent"),
     "client": ((401, {"error": "invalid_client"}, {}), CredentialExpired, "client_secret"),
     "echo": ((400, {"error": ECHO, "error_description": ECHO}, {}), CredentialExpired, "HTTP 400"),
 }
@@ -201,7 +203,7 @@ async def test_a_silent_issuer_is_given_up_on(start, issuer, monkeypatch):
 
 
 async def test_a_failing_issuer_gets_a_pause(start, issuer, monkeypatch):
-    monkeypatch.setattr(live_module, "PAUSES", (0, 1000))
+    monkeypatch.setattr(refresher, "PAUSES", (0, 1000))
     issuer.canned = (503, {}, {})
     live = start(200)
 
@@ -273,7 +275,7 @@ async def test_a_vault_that_fails_a_trial_write_keeps_the_issuer_unasked(start, 
 
 
 async def test_a_slow_refresh_outlives_the_runs_that_wait_for_it(start, vault, issuer, monkeypatch):
-    monkeypatch.setattr(live_module, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(refresher, "WAIT_SECONDS", 0.05)
     live = start()
     with pytest.raises(CredentialUnavailable, match="has not finished"):
         await (await paused_refresh(live, issuer))
@@ -317,8 +319,6 @@ async def test_an_unsaved_token_is_held_and_the_spent_one_never_sent(start, vaul
         with pytest.raises(CredentialUnavailable, match="could not be saved"):
             await attempt
     assert "held in memory" in caplog.text
-    with vault.path.open() as other_host, pytest.raises(BlockingIOError):
-        fcntl.flock(other_host, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     vault.path.chmod(0o600)
     await until(lambda: live.refreshes["ok"])

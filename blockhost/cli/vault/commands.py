@@ -15,8 +15,9 @@ from blockhost.cli.vault import keys
 from blockhost.cli.vault.input import read_fields
 from blockhost.cli.vault.options import open_vault_file, vault_options
 from blockhost.cli.vault.output import print_table, report
+from blockhost.cli.vault.renewal import renewed
 from blockhost.model.credentials import TYPES, Entry
-from blockhost.secrets.fields import check_fields, check_name
+from blockhost.secrets.fields import checked_entry
 
 if TYPE_CHECKING:
     from blockhost.secrets.vault.contents import Contents
@@ -41,6 +42,8 @@ def vault() -> None:
     help="Let only this block use it, by name or id. Repeatable.",
 )
 @click.option("--allow-any-block", is_flag=True, help="Drop the list of allowed blocks.")
+@click.option("--owner", metavar="USER_ID", help="Let only runs with this user_id use it.")
+@click.option("--no-owner", is_flag=True, help="Drop the owner, so that any user may use it.")
 @click.option("--exact", is_flag=True, help="Take standard input as the API key, byte for byte.")
 @vault_options
 @json_option
@@ -51,6 +54,8 @@ def set_entry(
     title: str | None,
     allowed: tuple[str, ...],
     allow_any_block: bool,
+    owner: str | None,
+    no_owner: bool,
     exact: bool,
     vault_path: Path | None,
     key_file: Path | None,
@@ -60,7 +65,7 @@ def set_entry(
     """Store a credential from standard input or a prompt.
 
     Give the credential's fields as a JSON object. For api_key, the key alone will do.
-    Replacing a credential keeps its title and allowed blocks unless you give new ones.
+    Replacing a credential keeps its title, owner and allowed blocks unless you give new ones.
     """
     if click.get_current_context().args:
         raise ConfigError(
@@ -69,21 +74,27 @@ def set_entry(
         )
     if allowed and allow_any_block:
         raise click.UsageError("--allow-block and --allow-any-block exclude each other")
+    if owner is not None and no_owner:
+        raise click.UsageError("--owner and --no-owner exclude each other")
     vault = open_vault_file(vault_path, key_file, passphrase_file)
     vault.read()  # A wrong key is reported before anyone types a secret.
-    new = _entry(entry_id, provider, kind, title, allowed, read_fields(kind, exact=exact))
+    new = _entry(entry_id, provider, kind, title, owner, allowed, read_fields(kind, exact=exact))
 
     def change(contents: "Contents") -> "Contents":
-        old = contents.entries.get(entry_id, new)
-        # Renewing a secret must not quietly open it to every block.
-        blocks = () if allow_any_block else new.allowed_blocks or old.allowed_blocks
-        kept_title = old.title if title is None else None
+        entry = renewed(contents.entries.get(entry_id), new)
         return contents.with_entry(
-            replace(new, title=new.title or kept_title, allowed_blocks=blocks)
+            replace(
+                entry,
+                title=entry.title if title is None else new.title,
+                owner=None if no_owner else entry.owner,
+                allowed_blocks=() if allow_any_block else entry.allowed_blocks,
+            )
         )
 
     stored = vault.update(change).entries[entry_id]
     users = ", ".join(stored.allowed_blocks) or "any block"
+    if stored.owner is not None:
+        users += f', in runs of user "{stored.owner}"'
     report(as_json, stored.describe(), f'Stored "{entry_id}" ({provider}, {kind}) for {users}.')
     if warning := _warning(stored):
         click.echo(f"blockhost: warning: {warning}", err=True)
@@ -101,7 +112,17 @@ def list_entries(
     if as_json:
         print_json({"credentials": [entry.describe() for entry in entries]})
     elif entries:
-        headings = ("ID", "Provider", "Type", "Title", "Host", "Scopes", "Expires", "Blocks")
+        headings = (
+            "ID",
+            "Provider",
+            "Type",
+            "Title",
+            "Owner",
+            "Host",
+            "Scopes",
+            "Expires",
+            "Blocks",
+        )
         print_table(headings, [_row(entry) for entry in entries])
     else:
         click.echo("The vault is empty. Add a credential with `blockhost vault set`.", err=True)
@@ -138,14 +159,12 @@ def verify(
     vault_path: Path | None, key_file: Path | None, passphrase_file: Path | None, as_json: bool
 ) -> None:
     """Check that the vault is whole and that the key opens it."""
-    from blockhost.secrets.vault.envelope import VERSION
-
     vault = open_vault_file(vault_path, key_file, passphrase_file)
     contents = vault.read()
     warnings = [warning for entry in contents.entries.values() if (warning := _warning(entry))]
     result = {
         "ok": True,
-        "version": VERSION,
+        "version": contents.version,
         "credentials": len(contents.entries),
         "slots": keys.describe_slots(contents),
         "opened_by": contents.opened_by,
@@ -161,6 +180,7 @@ def _entry(
     provider: str,
     kind: str,
     title: str | None,
+    owner: str | None,
     allowed: tuple[str, ...],
     given: dict[str, Any],
 ) -> Entry:
@@ -173,14 +193,14 @@ def _entry(
         if given.pop(name, value) != value:
             raise UserError(f'"{name}" on standard input differs from --{name} {value}')
     given_title = given.pop("title", None)
-    title = title or given_title
-    return Entry(
-        id=check_name(entry_id, "the id"),
-        provider=check_name(provider, "the provider"),
-        type=kind,
-        title=check_name(title, "the title") if title else None,
-        allowed_blocks=tuple(dict.fromkeys(check_name(name, "a block") for name in allowed)),
-        fields=check_fields(kind, given),
+    return checked_entry(
+        entry_id,
+        provider,
+        kind,
+        given,
+        title=title or given_title,
+        owner=owner,
+        allowed_blocks=allowed,
     )
 
 
@@ -209,6 +229,7 @@ def _row(entry: Entry) -> tuple[str, ...]:
         entry.provider,
         entry.type,
         entry.title or "",
+        entry.owner or "",
         entry.host or "",
         " ".join(entry.scopes),
         expires,

@@ -1,6 +1,5 @@
 """Gets a credential's fields from standard input or from prompts, never from an argument."""
 
-import json
 import re
 import sys
 from typing import Any
@@ -11,6 +10,7 @@ from blockhost._errors import ConfigError, UserError
 from blockhost._secret_files import MAX_SECRET_FILE_BYTES, decode_text, strip_line_ending
 from blockhost.cli.pasted import has_fence, likely_mistake, unwrapped
 from blockhost.cli.vault.options import ask_secret
+from blockhost.secrets.fields import parse_object
 
 _EXACT_HINT = "if this text is itself the API key, add --exact"
 _OBJECT = re.compile(r"""\s*\{\s*["'}\u201c\u2018]""")
@@ -78,29 +78,10 @@ def _more_than_a_key(text: str) -> str:
 
 def _parse_object(text: str, hint: str) -> dict[str, Any]:
     try:
-        fields = json.loads(text, object_pairs_hook=_without_repeats)
-        # Refuses NaN and lone surrogates, which Python's parser lets through.
-        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
+        return parse_object(text, "standard input")
+    except UserError as error:
         hint = "; ".join(filter(None, [likely_mistake(text), hint]))
-        raise UserError(f"standard input is not JSON ({error.msg}: {place})", hint) from None
-    except (ValueError, RecursionError):
-        raise UserError(
-            "the JSON on standard input has a repeated key, a number out of range, "
-            "a lone surrogate or too many levels",
-            hint,
-        ) from None
-    if not isinstance(fields, dict):
-        raise UserError("standard input is not a JSON object", hint)
-    return fields
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        raise ValueError
-    return fields
+        raise UserError(error.message, hint) from None
 
 
 def _ask(kind: str) -> dict[str, Any]:

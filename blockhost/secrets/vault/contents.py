@@ -34,6 +34,14 @@ class Contents:
     def empty(cls) -> Self:
         return cls(os.urandom(32), (), {}, {})
 
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold these credentials.
+
+        A reader of version 1 would ignore an owner, and give the credential to every user.
+        """
+        return 2 if any(entry.owner is not None for entry in self.entries.values()) else 1
+
     def with_entry(self, entry: Entry) -> Self:
         return replace(self, entries={**self.entries, entry.id: entry})
 
@@ -82,8 +90,10 @@ class Contents:
         records = [{"public_keys": public_keys}, *map(_record, self.entries.values())]
         plain = "".join(f"{_to_json(record)}\n" for record in records).encode()
         nonce = os.urandom(envelope.NONCE_BYTES)
-        body = AESGCM(self.data_key).encrypt(nonce, plain, envelope.header(self.slots, nonce))
-        return envelope.render(envelope.Envelope(self.slots, nonce, body))
+        version = self.version
+        header = envelope.header(version, self.slots, nonce)
+        body = AESGCM(self.data_key).encrypt(nonce, plain, header)
+        return envelope.render(envelope.Envelope(version, self.slots, nonce, body))
 
     def _free_name(self, kind: str) -> str:
         names = (f"{kind}-{number}" for number in range(1, len(self.slots) + 2))
@@ -94,14 +104,15 @@ def unseal(
     data: bytes, keys: Sequence[Key], name: str, stretcher: Stretcher = stretch
 ) -> tuple[Contents, Key]:
     """Opens a file's bytes with the first key that fits, and says which one did."""
-    slots, nonce, body = envelope.parse(data, name)
+    version, slots, nonce, body = envelope.parse(data, name)
+    header = envelope.header(version, slots, nonce)
     for key in keys:
         for slot in slots:
             if slot.kind == key.kind and (
                 data_key := slot.unwrap(key.private_half(slot, stretcher))
             ):
                 try:
-                    plain = AESGCM(data_key).decrypt(nonce, body, envelope.header(slots, nonce))
+                    plain = AESGCM(data_key).decrypt(nonce, body, header)
                     return _read_body(plain, data_key, slots, slot.name), key
                 except InvalidTag:
                     raise envelope.damaged(name, "it fails authentication") from None
@@ -132,6 +143,8 @@ def _record(entry: Entry) -> dict[str, Any]:
         record["title"] = entry.title
     if entry.allowed_blocks:
         record["allowed_blocks"] = entry.allowed_blocks
+    if entry.owner is not None:
+        record["owner"] = entry.owner
     return record
 
 
@@ -145,5 +158,6 @@ def _entry(line: str) -> Entry:
         type=record.pop("type"),
         title=record.pop("title", None),
         allowed_blocks=tuple(record.pop("allowed_blocks", ())),
+        owner=record.pop("owner", None),
         fields=record,
     )

@@ -15,7 +15,7 @@ from blockhost.secrets.vault.errors import DamagedVault, NewerVault
 from blockhost.secrets.vault.keys import MAX_COSTS, SALT_BYTES, Slot
 from blockhost.secrets.vault.stretch import Costs
 
-VERSION = 1
+NEWEST_VERSION = 2
 MAX_SLOTS = 16
 NONCE_BYTES = 12
 SLOT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
@@ -30,20 +30,21 @@ _SLOT_LINE = re.compile(
 
 
 class Envelope(NamedTuple):
+    version: int
     slots: tuple[Slot, ...]
     nonce: bytes
     body: bytes
 
 
-def header(slots: Sequence[Slot], nonce: bytes) -> bytes:
-    lines = [f"blockhost-vault {VERSION}", *map(_slot_line, slots), f"nonce {_encode(nonce)}"]
+def header(version: int, slots: Sequence[Slot], nonce: bytes) -> bytes:
+    lines = [f"blockhost-vault {version}", *map(_slot_line, slots), f"nonce {_encode(nonce)}"]
     return "".join(f"{line}\n" for line in lines).encode()
 
 
 def render(envelope: Envelope) -> bytes:
     body = base64.b64encode(envelope.body)
     lines = [body[start : start + _LINE_WIDTH] for start in range(0, len(body), _LINE_WIDTH)]
-    text = header(envelope.slots, envelope.nonce) + b"\n".join(lines) + b"\n"
+    text = header(envelope.version, envelope.slots, envelope.nonce) + b"\n".join(lines) + b"\n"
     # With no final line ending, a file that lacks even one byte is incomplete.
     return text + b"end " + hashlib.sha256(text).hexdigest().encode()
 
@@ -57,9 +58,9 @@ def parse(data: bytes, name: str) -> Envelope:
         text = strip_line_ending(decode_text(data)).replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise damaged(name, "it is not text") from None
-    _check_version(text, name)
+    version = _version(text, name)
     try:
-        return _parse_lines(_without_checksum(text))
+        return _parse_lines(version, _without_checksum(text))
     except _Malformed as error:
         raise damaged(name, str(error)) from None
 
@@ -74,7 +75,7 @@ class _Malformed(Exception):
     pass
 
 
-def _check_version(text: str, name: str) -> None:
+def _version(text: str, name: str) -> int:
     first = _FIRST_LINE.match(text)
     if not text:
         raise damaged(name, "the file is empty")
@@ -83,11 +84,12 @@ def _check_version(text: str, name: str) -> None:
             f"{name} is not a blockhost vault, or its first line is damaged",
             "check the path, or restore the file from a backup",
         )
-    if int(first[1]) > VERSION:
+    if int(first[1]) > NEWEST_VERSION:
         raise NewerVault(
             f"vault {name} has format version {first[1]}, newer than this blockhost reads",
             "upgrade blockhost",
         )
+    return int(first[1])
 
 
 def _without_checksum(text: str) -> str:
@@ -108,7 +110,7 @@ def _without_checksum(text: str) -> str:
     raise _Malformed("its checksum does not match")
 
 
-def _parse_lines(text: str) -> Envelope:
+def _parse_lines(version: int, text: str) -> Envelope:
     head, found, rest = text.partition("\nnonce ")
     if not found or not 1 <= head.count("\n") <= MAX_SLOTS:
         raise _Malformed(f"its header needs 1 to {MAX_SLOTS} key slots and a nonce")
@@ -116,7 +118,7 @@ def _parse_lines(text: str) -> Envelope:
     if len({slot.name for slot in slots}) < len(slots):
         raise _Malformed("two key slots have one name")
     nonce, _, body = rest.partition("\n")
-    return Envelope(slots, _decode(nonce, NONCE_BYTES), _decode(body.replace("\n", "")))
+    return Envelope(version, slots, _decode(nonce, NONCE_BYTES), _decode(body.replace("\n", "")))
 
 
 def _slot_line(slot: Slot) -> str:

@@ -21,3 +21,7 @@ class WrongKey(VaultError):
 
 class ReadOnlyVault(VaultError):
     """The file cannot be replaced."""
+
+
+class BusyVault(VaultError):
+    """Another process has the file's lock, and did not give it up in time."""

@@ -22,9 +22,11 @@ class Mirror:
         self.contents = vault.open(self._data)
         vault.stretcher = stretch_in_child
         self._rejected: object = None
+        self._seen = disk.ending_of(self._data)
+        """The end of the file that was last loaded or rejected."""
         # This lock is held from reading the file to setting `contents`, so that a slow reload
         # cannot undo a refresh.
-        self._turn = threading.RLock()
+        self._turn = threading.Lock()
 
     def poll(self) -> None:
         """Reloads the file if it has changed.
@@ -33,30 +35,43 @@ class Mirror:
         """
         with self._turn:
             attempt: object = None
+            data = self._data
             try:
                 data = disk.read(self.path)
                 if data != self._data:
                     attempt = (data, self._vault.keys())
                     if attempt == self._rejected:
                         return
-                    self.load(data)
+                    self._load(data)
                 self._rejected = None
             except UserError as error:
                 self._reject(attempt or error.message, error)
+            self._seen = disk.ending_of(data)
 
-    def load(self, data: bytes) -> Contents:
+    def catch_up(self) -> None:
+        """Reloads the file if its checksum has changed, and otherwise reads only a few bytes."""
+        if disk.read_ending(self.path) not in (None, self._seen):
+            self.poll()
+
+    def load_locked(self, file: disk.LockedFile) -> tuple[Contents, bytes]:
+        """Takes the file's lock, and returns its latest contents and their bytes."""
+        data = file.read()
         with self._turn:
-            if data != self._data:
-                self.contents, self._data = self._vault.open(data), data
-                self.reloads["ok"] += 1
-                log.info("reloaded vault %s: %d credentials", self.path, len(self.contents.entries))
-            return self.contents
+            self._load(data)
+            return self.contents, data
 
     def save(self, file: disk.LockedFile, contents: Contents) -> None:
         data = contents.seal()
         with self._turn:
             file.replace(data)
-            self.contents, self._data = contents, data
+            self.contents, self._data, self._seen = contents, data, disk.ending_of(data)
+
+    def _load(self, data: bytes) -> None:
+        if data != self._data:
+            self.contents, self._data = self._vault.open(data), data
+            self._seen = disk.ending_of(data)
+            self.reloads["ok"] += 1
+            log.info("reloaded vault %s: %d credentials", self.path, len(self.contents.entries))
 
     def _reject(self, attempt: object, error: UserError) -> None:
         if attempt != self._rejected:

@@ -1,118 +1,96 @@
-"""One OAuth2 refresh, from taking the file lock to saving the token. Every step blocks.
+"""One OAuth2 refresh of a vault's credential, from claiming it to saving the new token.
 
 Many issuers accept a refresh token once, and revoke the grant if they see it again. We therefore
-read the token under the lock, check that the vault is writable before we send the token, and keep
-the lock until the new token is on disk.
+claim the credential, read its token again, check that the vault is writable before we send the
+token, and keep the claim until the new token is on disk. The vault's own lock is free while the
+issuer works, so a slow issuer delays no other refresh and no write.
 """
 
+import asyncio
 import logging
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from blockhost._errors import UserError
 from blockhost.model.credentials import Entry
 from blockhost.secrets.errors import RefreshFailed
+from blockhost.secrets.refresher import Refresher, can_refresh, is_due, refreshed_fields
 from blockhost.secrets.vault import disk
 from blockhost.secrets.vault.errors import ReadOnlyVault
-from blockhost.secrets.vault.mirror import Mirror
+from blockhost.secrets.vault.writer import Writer
 
 log = logging.getLogger("blockhost.vault")
 
-MARGIN_SECONDS = 300
-_SAVE_RETRY_SECONDS = 1
+# Each refresh has a file and a socket open.
+MAX_AT_ONCE = 256
+_CLAIM_POLL_SECONDS = 0.1
 
 
-def is_due(entry: Entry, now: float) -> bool:
-    """Returns whether the entry has expired, or can be refreshed and will expire soon."""
-    expires_at = entry.expires_at
-    if expires_at is None or now < expires_at - MARGIN_SECONDS:
-        return False
-    if not can_refresh(entry, now):
-        return entry.has_expired(now)
-    lifetime: float = expires_at - entry.fields.get("refreshed_at", float("-inf"))
-    # A token whose whole life is shorter than the margin is due after half of that life. Otherwise
-    # every run would refresh it.
-    return lifetime > MARGIN_SECONDS or now >= expires_at - lifetime / 2
+class VaultRefresher(Refresher):
+    def __init__(
+        self,
+        path: Path,
+        writer: Writer,
+        current: Callable[[str], Entry],
+        how_to_store: Callable[[str], str],
+    ) -> None:
+        super().__init__(self._refresh_entry, current, how_to_store)
+        self._path = path
+        self._writer = writer
+        self._room = asyncio.Semaphore(MAX_AT_ONCE)
 
+    async def _refresh_entry(self, entry_id: str) -> bool:
+        claim = disk.Claim(self._path, entry_id)
+        async with self._room:
+            try:
+                entry = await self._prepare(claim, entry_id)
+                if entry is None:
+                    return False
+                fields = await refreshed_fields(entry)
+                await self.save_or_hold(entry, lambda: self._save(entry, fields))
+                return True
+            finally:
+                await asyncio.to_thread(claim.release)
 
-def can_refresh(entry: Entry, now: float) -> bool:
-    # Some issuers give 0 for a refresh token that never expires.
-    deadline = entry.fields.get("refresh_token_expires_at")
-    return entry.refreshable and (not deadline or now < deadline)
+    async def _prepare(self, claim: disk.Claim, entry_id: str) -> Entry | None:
+        """Claims the credential, and returns it as it is in the file if it is still due."""
 
+        def due_entry(entries: dict[str, Entry]) -> Entry | None:
+            entry, now = entries.get(entry_id), time.time()
+            return entry if entry and is_due(entry, now) and can_refresh(entry, now) else None
 
-def refresh_entry(
-    mirror: Mirror,
-    entry_id: str,
-    closing: threading.Event,
-    on_unsaved: Callable[[RefreshFailed], object],
-) -> bool:
-    """Refreshes the entry and saves it, or raises RefreshFailed.
-
-    Returns False if the entry in the file no longer needs a refresh.
-    """
-    from blockhost.secrets.oauth import refreshed_fields  # aiohttp is slow to import.
-
-    with disk.LockedFile(mirror.path, give_up=closing) as file:
+        deadline = time.monotonic() + disk.LOCK_SECONDS
         try:
-            data = file.read()
-            entry = mirror.load(data).entries.get(entry_id)
-            now = time.time()
-            if entry is None or not (is_due(entry, now) and can_refresh(entry, now)):
-                return False
-            file.replace(data)  # Only a real write shows that we can save the new token.
+            while not await asyncio.to_thread(claim.take):
+                if self.closing.is_set() or time.monotonic() > deadline:
+                    raise RefreshFailed("unavailable", "another host is still refreshing it")
+                await asyncio.sleep(_CLAIM_POLL_SECONDS)
+            # Only a real write shows that we can save the new token.
+            entry = await self._writer.apply(due_entry, trial=True)
         except ReadOnlyVault as error:
             raise RefreshFailed("read_only", error.message) from None
         except UserError as error:
             raise RefreshFailed("unavailable", error.message) from None
-        if closing.is_set():
+        if entry and self.closing.is_set():
             raise RefreshFailed("unavailable", "the host is shutting down")
-        try:
-            fields = refreshed_fields(entry.fields)
-        except RefreshFailed as error:
-            error.entry = entry
-            raise
-        _save_or_hold(lambda: _save(mirror, file, entry, fields), entry_id, closing, on_unsaved)
-    return True
+        return entry
 
+    async def _save(self, old: Entry, fields: dict[str, Any]) -> None:
+        def change(entries: dict[str, Entry]) -> bool:
+            current = entries.get(old.id)
+            tokens = (old.fields["refresh_token"], fields["refresh_token"])
+            if current is None or current.fields.get("refresh_token") not in tokens:
+                return False
+            # The same grant may have been stored again meanwhile, say with a new client secret.
+            # So take from `fields` only what the refresh has changed.
+            dropped = old.fields.keys() - fields.keys()
+            kept = {k: v for k, v in current.fields.items() if k not in dropped}
+            new = {k: v for k, v in fields.items() if old.fields.get(k) != v}
+            entries[old.id] = replace(current, fields=kept | new)
+            return True
 
-def _save_or_hold(
-    save: Callable[[], RefreshFailed | None],
-    entry_id: str,
-    closing: threading.Event,
-    on_unsaved: Callable[[RefreshFailed], object],
-) -> None:
-    if failure := save():
-        advice = "it is held in memory, so repair this before stopping the host"
-        log.error('credential "%s": %s; %s', entry_id, failure, advice)
-        on_unsaved(failure)
-    while failure:
-        # Python waits for this thread at exit, so stop trying then, even if nobody called `close`.
-        last_try = closing.wait(_SAVE_RETRY_SECONDS) or not threading.main_thread().is_alive()
-        failure = save()
-        if failure and last_try:
-            log.error('credential "%s": the new token is lost; authorize it again', entry_id)
-            raise failure
-
-
-def _save(
-    mirror: Mirror, file: disk.LockedFile, old: Entry, fields: dict[str, object]
-) -> RefreshFailed | None:
-    try:
-        # Read the file again: `git pull` and `cp` ignore the lock, and may have replaced it.
-        contents = mirror.load(file.read())
-        current = contents.entries.get(old.id)
-        tokens = (old.fields["refresh_token"], fields["refresh_token"])
-        if current and current.fields.get("refresh_token") in tokens:
-            mirror.save(file, contents.with_entry(replace(current, fields=fields)))
-        else:
+        if not await self._writer.apply(change, vital=True):
             log.warning('credential "%s" was replaced or removed during its refresh', old.id)
-    except UserError as error:
-        cause = error.message
-    except Exception as error:  # No error may make us drop the new token.
-        cause = f"an unexpected {type(error).__name__}"
-    else:
-        return None
-    return RefreshFailed("unsaved", f"the new token could not be saved: {cause}")

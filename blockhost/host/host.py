@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from blockhost.host import admission
 from blockhost.host.batch import Batch
 from blockhost.host.catalog_limits import with_limits
+from blockhost.host.credential_writes import CredentialWrites
 from blockhost.host.credentials import Keeper
 from blockhost.host.identities import Identities
 from blockhost.host.lazy_files import LazyFiles
@@ -60,6 +61,9 @@ class Host:
         """A transport asks this who makes each call."""
         self.secrets = secrets
         self.telemetry = telemetry
+        self.credential_writes = CredentialWrites(
+            secrets, telemetry.log, self.log_denial, lambda: self.draining
+        )
         self.files = LazyFiles(settings.files, lambda: self.draining)
         """A transport calls this to get the way to stored files."""
         self.slots = admission.Slots(settings.max_runs)

@@ -51,6 +51,7 @@ class RefusalReason(enum.Enum):
     RESOURCE_EXHAUSTED = enum.auto()
     INVALID_ARGUMENT = enum.auto()
     DATA_LOSS = enum.auto()
+    FAILED_PRECONDITION = enum.auto()
 
 
 class Refusal(NamedTuple):

@@ -14,6 +14,12 @@ from blockhost.cli.vault.options import open_live_vault, open_vault_file
 from blockhost.model.credentials import Entry
 
 SAMPLE = Path(__file__).parent / "v1"
+BLOCKS = Path(__file__).parent / "blocks"
+CALLERS = {
+    "admin": "manage_credentials = true",
+    "billing": 'manage_credentials = true\ncredentials = ["billing-*"]',
+    "reader": "",
+}
 
 
 @dataclass
@@ -77,6 +83,20 @@ class Vault:
 
 def api_key(entry_id, secret="secret"):
     return Entry(entry_id, "acme", "api_key", {"api_key": secret})
+
+
+def write_callers(folder):
+    """Writes a configuration file that defines CALLERS, and returns its path."""
+    tables = []
+    for name, rights in CALLERS.items():
+        (folder / f"{name}.token").write_text(f"the-long-token-of-{name}")
+        tables.append(f'[callers.{name}]\ntoken_file = "{name}.token"\n{rights}\n')
+    (folder / "blockhost.toml").write_text("".join(tables))
+    return folder / "blockhost.toml"
+
+
+def bearer(caller):
+    return [("authorization", f"Bearer the-long-token-of-{caller}")]
 
 
 def swap_data_link(mount, files):

@@ -3,15 +3,12 @@
 import signal
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from tests.support.host import Host, Result, cli, frames_of, wait_for
 from tests.vault.issuer import CLIENT_SECRET
-from tests.vault.kit import SAMPLE, Vault, api_key, swap_data_link
-
-BLOCKS = Path(__file__).parent / "blocks"
+from tests.vault.kit import BLOCKS, SAMPLE, Vault, api_key, swap_data_link
 
 
 def serve(*flags, env=None):

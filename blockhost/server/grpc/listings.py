@@ -35,12 +35,12 @@ def _block_messages(registry: Registry) -> dict[str, pb.Block]:
 def list_credentials(
     entries: list[Entry], request: pb.ListCredentialsRequest
 ) -> pb.ListCredentialsResponse:
-    infos = ((entry.id, _credential_info(entry)) for entry in entries)
+    infos = ((entry.id, credential_info(entry)) for entry in entries)
     chosen, token = page("credentials", infos, request.page_size, request.page_token)
     return pb.ListCredentialsResponse(credentials=chosen, next_page_token=token)
 
 
-def _credential_info(entry: Entry) -> pb.CredentialInfo:
+def credential_info(entry: Entry) -> pb.CredentialInfo:
     return pb.CredentialInfo(
         id=entry.id,
         provider=entry.provider,

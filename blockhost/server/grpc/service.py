@@ -15,7 +15,7 @@ from blockhost.host.sink import RunHandle
 from blockhost.model.callers import Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL
 from blockhost.model.run import Refusal
-from blockhost.server.grpc import listings
+from blockhost.server.grpc import credentials, listings
 from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
@@ -46,6 +46,8 @@ class Service:
             "ListBlocks": self._answer(pb.ListBlocksRequest, self._list_blocks),
             "GetBlock": self._answer(pb.GetBlockRequest, self._get_block),
             "ListCredentials": self._answer(pb.ListCredentialsRequest, self._list_credentials),
+            "PutCredential": self._answer_later(pb.PutCredentialRequest, credentials.put),
+            "DeleteCredential": self._answer_later(pb.DeleteCredentialRequest, credentials.delete),
             "Run": self._run,
             "RunBatch": self._run_batch,
             **{name: self._file_call(name) for name in ("PutFile", "GetFile", "DeleteFile")},
@@ -137,10 +139,18 @@ class Service:
         return {key: value for key, value in metadata if isinstance(value, str)}
 
     def _answer(self, kind: type[M], respond: Callable[[M], Message | Refusal]) -> Handler:
+        async def at_once(_: Host, request: M, __: Context) -> Message | Refusal:
+            return respond(request)
+
+        return self._answer_later(kind, at_once)
+
+    def _answer_later(
+        self, kind: type[M], respond: Callable[[Host, M, Context], Awaitable[Message | Refusal]]
+    ) -> Handler:
         async def handle(_: object, context: Context) -> bytes:
             body = await self._receive(context, lambda: None)
             try:
-                answer = respond(parse(kind, body.take(), self._limit))
+                answer = await respond(self._host, parse(kind, body.take(), self._limit), context)
             except BadRequest as error:
                 answer = error.refusal
             if isinstance(answer, Refusal):

@@ -14,6 +14,7 @@ from blockhost.process.streams import fill_closed_streams
 # Commands are imported on use, so that none pays for another's dependencies.
 _COMMANDS = {
     "serve": "serve:serve",
+    "dev": "dev:dev",
     "list": "browse:list_blocks",
     "show": "browse:show",
     "run": "run.command:run",

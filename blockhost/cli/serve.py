@@ -11,6 +11,7 @@ import click
 
 from blockhost._errors import ConfigError
 from blockhost.cli.file_options import file_options, take_file_settings
+from blockhost.cli.http_options import http_options, take_http_settings
 from blockhost.cli.parameters import (
     DURATION,
     FILE,
@@ -111,6 +112,7 @@ _lifecycle = combine(
     "paths", nargs=-1, metavar="[PATH]...", envvar="BLOCKHOST_BLOCKS", type=click.Path()
 )
 @_listening
+@http_options
 @vault_options
 @_workers
 @block_options
@@ -118,7 +120,7 @@ _lifecycle = combine(
 @file_options
 @_lifecycle
 def serve(**flags: Any) -> None:
-    """Serve blocks over gRPC.
+    """Serve blocks over gRPC, and if asked over HTTP.
 
     PATH names a folder or one .py file, and defaults to the starter blocks. When the host is
     ready it prints one line of JSON. Each flag has a variable: --key-file is BLOCKHOST_KEY_FILE.
@@ -148,6 +150,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     admin = flags["admin_listen"]
     renamed = {
         "files": take_file_settings(flags),
+        "http": take_http_settings(flags),
         "file": _config_file(flags.pop("config"), flags.pop("private"), flags["listen"]),
         "require_approval": not flags.pop("no_require_approval"),
         "eager": not flags.pop("no_eager"),

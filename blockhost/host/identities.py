@@ -21,7 +21,7 @@ def _unknown(message: str) -> Refusal:
     return Refusal(RefusalReason.UNAUTHENTICATED, message)
 
 
-_NO_TOKEN = _unknown('the token is missing or wrong; send the metadata "authorization: Bearer ..."')
+_NO_TOKEN = _unknown('the token is missing or wrong; send the header "authorization: Bearer ..."')
 _SHARED_TOKEN = _unknown("the token is in two of the host's token files, so it identifies nobody")
 _NO_NAME = _unknown("no name in the client certificate is that of a caller, and no token was sent")
 _TWO_NAMES = _unknown("the client certificate has the names of several callers")

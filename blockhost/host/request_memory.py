@@ -33,6 +33,11 @@ class Body:
     def __init__(self, data: bytes, counted: int, give_back: Callable[[int], None]) -> None:
         self._data, self.counted, self._give_back = data, counted, give_back
 
+    @classmethod
+    def uncounted(cls, data: bytes) -> "Body":
+        """Returns a request that was known to be small before it was read."""
+        return cls(data, 0, _nothing)
+
     def take(self) -> bytes:
         """Returns the bytes, and keeps no reference to them."""
         data, self._data = self._data, b""
@@ -47,6 +52,10 @@ class Body:
         if self.counted:
             counted, self.counted = self.counted, 0
             self._give_back(counted)
+
+
+def _nothing(size: int) -> None:
+    """Stands for giving room back where none was taken."""
 
 
 class _Upload:

@@ -11,6 +11,7 @@ from blockhost.host.settings import FileSettings, HostSettings
 from blockhost.model.config_file import ConfigFile
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
+from blockhost.server.http_settings import HttpSettings
 from blockhost.supervisor.scheduling.settings import PoolSettings
 
 _RATE_NAMES = (*TOKEN_KINDS, "flat")
@@ -23,6 +24,7 @@ class Config:
     env_dir: Path | None
     listen: tuple[Address, ...]
     admin_listen: Address | None
+    http: HttpSettings | None
     socket_mode: int
     max_connection_age: float | None
     token_file: Path | None
@@ -79,7 +81,7 @@ class Config:
                     "add --tls-client-ca, with --tls-cert and --tls-key",
                 )
         if not (self.authenticates or self.allow_unauthenticated):
-            for address in self.listen:
+            for address in (*self.listen, *([self.http.listen] if self.http else [])):
                 if not address.is_local():
                     raise ConfigError(
                         f"anyone who can reach {address} could run blocks with your credentials",

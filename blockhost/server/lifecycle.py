@@ -53,6 +53,8 @@ class Lifecycle:
             print(json.dumps(ready_line), flush=True)
             addresses = ", ".join(ready_line["listen"])
             log.info("serving on %s; blocks: %d", addresses, ready_line["blocks"])
+            if "ui" in ready_line:
+                log.info("open %s in a browser", ready_line["ui"])
             await drain.when_ordered()
 
     def _make_host(self) -> Host:
@@ -94,8 +96,10 @@ class Lifecycle:
         """Binds and starts every transport, and returns the ready line."""
         config, host = self._config, self._host
         over_grpc = GrpcTransport(host, config)
-        bound = over_grpc.bind(self._certificates(), self._cleanup)
+        certificates = self._certificates()
+        bound = over_grpc.bind(certificates, self._cleanup)
         self._transports.append(over_grpc)
+        about_http = self._bind_http(certificates)
         await self._wait_for_workers()
         if config.eager:
             await host.load_eager_resources()
@@ -105,6 +109,7 @@ class Lifecycle:
             "listen": [str(address) for address in bound],
             "blocks": len(host.registry.catalog.blocks),
             "pid": os.getpid(),
+            **about_http,
         }
         if config.admin_listen:
             from blockhost.server.http.admin import Admin
@@ -115,6 +120,19 @@ class Lifecycle:
         for transport in self._transports:
             await transport.start()
         return ready_line
+
+    def _bind_http(self, certificates: "Certificates | None") -> dict[str, str]:
+        """Binds the port of `--http-listen`, and returns what the ready line says about it."""
+        settings = self._config.http
+        if settings is None:
+            return {}
+        from blockhost.server.http.transport import HttpTransport, page_address
+
+        transport = HttpTransport(self._host, self._config, settings)
+        address = transport.bind(certificates, self._cleanup)
+        self._transports.append(transport)
+        page = {"ui": page_address(address, bool(certificates))} if settings.ui else {}
+        return {"http": str(address), **page}
 
     async def _wait_for_workers(self) -> None:
         supervisor = self._host.supervisor

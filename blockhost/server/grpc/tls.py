@@ -16,37 +16,38 @@ log = logging.getLogger("blockhost.server")
 
 class Certificates:
     def __init__(self, cert: Path, key: Path, client_ca: Path | None) -> None:
-        self._cert, self._key, self._client_ca = cert, key, client_ca
-        self._files = self._read()
+        self.cert, self.key, self.client_ca = cert, key, client_ca
+        self.files = self._read()
+        """Their contents. It becomes another list when they have been renewed."""
         self._problem = ""
-        self._configure(self._files)
+        self._configure(self.files)
 
     def credentials(self) -> grpc.ServerCredentials:
         """For one port: gRPC uses up a configuration when it takes it."""
-        served = self._files
+        served = self.files
 
         def renewed() -> grpc.ServerCertificateConfiguration | None:
             """Called before each handshake. None keeps the configuration in use."""
             nonlocal served
-            if served is self._files:
+            if served is self.files:
                 return None
-            served = self._files
+            served = self.files
             return self._configure(served)
 
         return grpc.dynamic_ssl_server_credentials(
             self._configure(served),
             renewed,  # type: ignore[arg-type]
-            require_client_authentication=self._client_ca is not None,
+            require_client_authentication=self.client_ca is not None,
         )
 
     def reload(self) -> None:
         """Renewal writes two files. Until they match, the old pair goes on serving."""
         try:
             files = self._read()
-            if files != self._files:
+            if files != self.files:
                 self._configure(files)
-                self._files = files
-                log.info("reloaded TLS certificate %s", self._cert)
+                self.files = files
+                log.info("reloaded TLS certificate %s", self.cert)
             self._problem = ""
         except ConfigError as error:
             if error.message != self._problem:
@@ -54,7 +55,7 @@ class Certificates:
             self._problem = error.message
 
     def _read(self) -> list[bytes]:
-        paths = filter(None, (self._cert, self._key, self._client_ca))
+        paths = filter(None, (self.cert, self.key, self.client_ca))
         try:
             return [path.read_bytes().removeprefix(codecs.BOM_UTF8) for path in paths]
         except OSError as error:
@@ -64,18 +65,18 @@ class Certificates:
     def _configure(self, files: list[bytes]) -> grpc.ServerCertificateConfiguration:
         """Checks the files first: given bad ones, gRPC only fails every handshake."""
         cert, key, *authorities = files
-        leaf = _certificates(cert, self._cert)[0]
+        leaf = _certificates(cert, self.cert)[0]
         for bundle in authorities:
-            _certificates(bundle, self._client_ca)
+            _certificates(bundle, self.client_ca)
         try:
             public = load_pem_private_key(key, password=None).public_key()
         except (ValueError, TypeError, UnsupportedAlgorithm):
             raise ConfigError(
-                f"{self._key} is not a private key", "give an unencrypted key in PEM form"
+                f"{self.key} is not a private key", "give an unencrypted key in PEM form"
             ) from None
         if public != leaf.public_key():
             raise ConfigError(
-                f"{self._key} is not the key of {self._cert}",
+                f"{self.key} is not the key of {self.cert}",
                 "the server's own certificate comes first in its file",
             )
         return grpc.ssl_server_certificate_configuration([(key, cert)], *authorities)

@@ -1,1 +1,1 @@
-"""Serves the host's probes and metrics over HTTP."""
+"""Serves the host over HTTP: its API and page on one port, and probes and metrics on another."""

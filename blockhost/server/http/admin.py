@@ -10,11 +10,9 @@ starts on 2 cores, with Python 3.11 and aiohttp 3.14.
 
 import asyncio
 import contextlib
-import os
 from dataclasses import replace
 from http import HTTPStatus
 
-from blockhost._errors import ConfigError
 from blockhost.host.host import Host
 from blockhost.host.metrics import Metrics
 from blockhost.server.addresses import Address
@@ -33,13 +31,7 @@ class Admin:
 
     async def start(self, address: Address, cleanup: contextlib.AsyncExitStack) -> Address:
         """Starts to serve, and returns the address with its real port."""
-        try:
-            listeners = sockets.listen(address)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else error
-            raise ConfigError(
-                f"cannot listen on {address}: {reason}", "choose another --admin-listen"
-            ) from None
+        listeners = sockets.listen(address, "--admin-listen")
         for each in listeners:
             server = await asyncio.start_server(self._serve, sock=each, limit=_MAX_REQUEST_BYTES)
             cleanup.callback(server.close)

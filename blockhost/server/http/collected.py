@@ -1,0 +1,100 @@
+"""Collects a run's outputs into one JSON answer."""
+
+import asyncio
+from time import monotonic
+
+from aiohttp import web
+
+from blockhost.host.sink import RunHandle
+from blockhost.ipc import frames as wire
+from blockhost.model.outcome import ErrorCode, Failure, Usage
+from blockhost.model.run import Refusal
+from blockhost.server.http.call import Answer, Call, encode
+from blockhost.server.http.frames import error_object, output_piece, parsed, usage_object
+
+# An answer up to this size fits in the connection's buffer, so sending it never waits.
+_SENT_AT_ONCE_BYTES = 64 * 1024
+
+
+class Collected:
+    """The `Sink` of a call that wants one answer."""
+
+    _run_id = ""
+    _count = _whole = 0
+    """How many whole outputs the body has, and where the last of them ends."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._body = bytearray()
+        self._began = monotonic()
+        self._end: asyncio.Future[bytes | Refusal] = asyncio.Future()
+
+    def on_started(self, run: RunHandle, frame: bytes) -> None:
+        self._run_id = parsed(frame).started.run_id
+        self._body += b'{"run_id":%b,"outputs":[' % encode(self._run_id)
+        self._whole = len(self._body)
+
+    def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
+        if self._end.done():
+            return
+        body, size = self._body, 0
+        for frame in frames:
+            size += len(frame) + 1
+            if piece := output_piece(frame):
+                before, value, after = piece
+                if len(body) == self._whole:
+                    body += b"," + before if self._count else before
+                body += value
+                body += after
+                if len(body) > self._limit:
+                    return self._finish(self._too_large())
+                if after:
+                    self._count += 1
+                    self._whole = len(body)
+        run.acknowledge(size)
+
+    def on_final(self, run: RunHandle, frame: bytes) -> None:
+        self._finish(frame)
+
+    def on_interrupted(self, run: RunHandle, reason: Refusal) -> None:
+        self._finish(reason)
+
+    def backlog(self, run: RunHandle) -> int:
+        return 0
+
+    def _finish(self, ending: bytes | Refusal) -> None:
+        if not self._end.done():
+            self._end.set_result(ending)
+
+    def _too_large(self) -> bytes:
+        message = (
+            f"the outputs are larger than --max-answer-size ({self._limit:,} bytes); send "
+            '"Accept: text/event-stream" to get them as an event stream, which has no such limit'
+        )
+        usage = wire.usage(Usage(monotonic() - self._began, self._count))
+        return wire.error(Failure(ErrorCode.RESOURCE_LIMIT, message), True, usage)
+
+    async def answer(self, call: Call, run: RunHandle) -> Answer:
+        """Waits for the run's end and answers the call. It closes the handle, even if cancelled."""
+        try:
+            ending = await self._end
+            if isinstance(ending, Refusal):
+                return ending
+            response = self._response(call, ending)
+            if len(self._body) > _SENT_AT_ONCE_BYTES:
+                # Keeping the slot meanwhile bounds the answers that wait for slow readers.
+                await response.prepare(call.request)
+                await response.write_eof()
+            return response
+        finally:
+            run.close()
+
+    def _response(self, call: Call, ending: bytes) -> web.Response:
+        body, final = self._body, parsed(ending)
+        del body[self._whole :]
+        if final.HasField("done"):
+            body += b'],"error":null,"usage":%b}' % encode(usage_object(final.done.usage))
+            return call.answer(body)
+        error = error_object(final.error, self._run_id)
+        body += b'],"error":%b,"usage":%b}' % (encode(error), encode(error["usage"]))
+        return call.answer(body, 500 if final.error.block_started else 422)

@@ -1710,13 +1710,28 @@ class PutCredentialRequest(google.protobuf.message.Message):
     OWNER_FIELD_NUMBER: builtins.int
     ALLOWED_BLOCKS_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """The value to use in RunRequest.credentials."""
+    """The value to use in RunRequest.credentials. Like the provider, title, owner and
+    each block, it has at most 256 printable characters and no space at either end.
+    """
     provider: builtins.str
     """Such as "github"."""
     type: builtins.str
     """"api_key", "oauth2", "user_password" or "host_scoped"."""
     fields_json: builtins.str
-    """A JSON object of the type's fields, such as {"api_key": "..."}."""
+    """A JSON object of the type's fields, of at most 1 MiB. Those in brackets are
+    optional, and times are Unix seconds:
+
+      api_key        api_key [expires_at]
+      user_password  username password
+      host_scoped    host [headers]
+      oauth2         access_token [scopes username access_token_expires_at
+                     refresh_token refresh_token_expires_at token_url client_id
+                     client_secret token_endpoint_auth_method access_token_lifetime]
+
+    Every type also takes "metadata" (an object) and "is_managed". The host
+    refreshes a token that has refresh_token, token_url, client_id and an expiry
+    or a lifetime (in seconds).
+    """
     title: builtins.str
     """For a person. May be empty."""
     owner: builtins.str

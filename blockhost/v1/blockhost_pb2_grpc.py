@@ -217,17 +217,31 @@ class BlockServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PutCredential(self, request, context):
-        """Adds a credential, or replaces the one with this id. It returns once the change
-        is durable and in effect on this host. The caller needs the right
-        manage_credentials.
+        """Adds a credential, or replaces the whole of the one with this id: an empty
+        title, owner or allowed_blocks removes the old one. It returns once the change
+        is durable and in effect on this host. Runs that have begun keep what they have.
+
+        Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+
+        PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+        outside its credentials, or the call came from another
+        machine over unencrypted TCP
+        INVALID_ARGUMENT     a field is missing, unknown or malformed
+        FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+        is absent, read-only, damaged or full
+        UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+
+        After any other status, the change may or may not have been made. Repeating it
+        is safe, unless the host has since spent the refresh token that it holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteCredential(self, request, context):
-        """Removes a credential, under the same terms as PutCredential. An unknown id is
-        refused with NOT_FOUND.
+        """Removes a credential, under the same terms as PutCredential, except that it
+        needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+        call gets that status if the first one worked.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

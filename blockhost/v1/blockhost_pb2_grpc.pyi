@@ -169,17 +169,31 @@ class BlockServiceStub:
         blockhost.v1.blockhost_pb2.PutCredentialRequest,
         blockhost.v1.blockhost_pb2.PutCredentialResponse,
     ]
-    """Adds a credential, or replaces the one with this id. It returns once the change
-    is durable and in effect on this host. The caller needs the right
-    manage_credentials.
+    """Adds a credential, or replaces the whole of the one with this id: an empty
+    title, owner or allowed_blocks removes the old one. It returns once the change
+    is durable and in effect on this host. Runs that have begun keep what they have.
+
+    Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+
+      PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+                           outside its credentials, or the call came from another
+                           machine over unencrypted TCP
+      INVALID_ARGUMENT     a field is missing, unknown or malformed
+      FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+                           is absent, read-only, damaged or full
+      UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+
+    After any other status, the change may or may not have been made. Repeating it
+    is safe, unless the host has since spent the refresh token that it holds.
     """
 
     DeleteCredential: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
         blockhost.v1.blockhost_pb2.DeleteCredentialResponse,
     ]
-    """Removes a credential, under the same terms as PutCredential. An unknown id is
-    refused with NOT_FOUND.
+    """Removes a credential, under the same terms as PutCredential, except that it
+    needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+    call gets that status if the first one worked.
     """
 
     PutFile: grpc.StreamUnaryMultiCallable[
@@ -334,17 +348,31 @@ class BlockServiceAsyncStub:
         blockhost.v1.blockhost_pb2.PutCredentialRequest,
         blockhost.v1.blockhost_pb2.PutCredentialResponse,
     ]
-    """Adds a credential, or replaces the one with this id. It returns once the change
-    is durable and in effect on this host. The caller needs the right
-    manage_credentials.
+    """Adds a credential, or replaces the whole of the one with this id: an empty
+    title, owner or allowed_blocks removes the old one. It returns once the change
+    is durable and in effect on this host. Runs that have begun keep what they have.
+
+    Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+
+      PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+                           outside its credentials, or the call came from another
+                           machine over unencrypted TCP
+      INVALID_ARGUMENT     a field is missing, unknown or malformed
+      FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+                           is absent, read-only, damaged or full
+      UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+
+    After any other status, the change may or may not have been made. Repeating it
+    is safe, unless the host has since spent the refresh token that it holds.
     """
 
     DeleteCredential: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
         blockhost.v1.blockhost_pb2.DeleteCredentialResponse,
     ]
-    """Removes a credential, under the same terms as PutCredential. An unknown id is
-    refused with NOT_FOUND.
+    """Removes a credential, under the same terms as PutCredential, except that it
+    needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+    call gets that status if the first one worked.
     """
 
     PutFile: grpc.aio.StreamUnaryMultiCallable[
@@ -519,9 +547,22 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.PutCredentialRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.PutCredentialResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.PutCredentialResponse]]:
-        """Adds a credential, or replaces the one with this id. It returns once the change
-        is durable and in effect on this host. The caller needs the right
-        manage_credentials.
+        """Adds a credential, or replaces the whole of the one with this id: an empty
+        title, owner or allowed_blocks removes the old one. It returns once the change
+        is durable and in effect on this host. Runs that have begun keep what they have.
+
+        Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+
+          PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+                               outside its credentials, or the call came from another
+                               machine over unencrypted TCP
+          INVALID_ARGUMENT     a field is missing, unknown or malformed
+          FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+                               is absent, read-only, damaged or full
+          UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+
+        After any other status, the change may or may not have been made. Repeating it
+        is safe, unless the host has since spent the refresh token that it holds.
         """
 
     @abc.abstractmethod
@@ -530,8 +571,9 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.DeleteCredentialRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.DeleteCredentialResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.DeleteCredentialResponse]]:
-        """Removes a credential, under the same terms as PutCredential. An unknown id is
-        refused with NOT_FOUND.
+        """Removes a credential, under the same terms as PutCredential, except that it
+        needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+        call gets that status if the first one worked.
         """
 
     @abc.abstractmethod

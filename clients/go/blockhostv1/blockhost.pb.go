@@ -3369,13 +3369,26 @@ func (x *CredentialInfo) GetOwner() string {
 // A credential to store.
 type PutCredentialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The value to use in RunRequest.credentials.
+	// The value to use in RunRequest.credentials. Like the provider, title, owner and
+	// each block, it has at most 256 printable characters and no space at either end.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Such as "github".
 	Provider string `protobuf:"bytes,2,opt,name=provider,proto3" json:"provider,omitempty"`
 	// "api_key", "oauth2", "user_password" or "host_scoped".
 	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
-	// A JSON object of the type's fields, such as {"api_key": "..."}.
+	// A JSON object of the type's fields, of at most 1 MiB. Those in brackets are
+	// optional, and times are Unix seconds:
+	//
+	//	api_key        api_key [expires_at]
+	//	user_password  username password
+	//	host_scoped    host [headers]
+	//	oauth2         access_token [scopes username access_token_expires_at
+	//	               refresh_token refresh_token_expires_at token_url client_id
+	//	               client_secret token_endpoint_auth_method access_token_lifetime]
+	//
+	// Every type also takes "metadata" (an object) and "is_managed". The host
+	// refreshes a token that has refresh_token, token_url, client_id and an expiry
+	// or a lifetime (in seconds).
 	FieldsJson string `protobuf:"bytes,4,opt,name=fields_json,json=fieldsJson,proto3" json:"fields_json,omitempty"`
 	// For a person. May be empty.
 	Title string `protobuf:"bytes,5,opt,name=title,proto3" json:"title,omitempty"`

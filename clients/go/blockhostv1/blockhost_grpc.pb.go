@@ -143,12 +143,26 @@ type BlockServiceClient interface {
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
-	// Adds a credential, or replaces the one with this id. It returns once the change
-	// is durable and in effect on this host. The caller needs the right
-	// manage_credentials.
+	// Adds a credential, or replaces the whole of the one with this id: an empty
+	// title, owner or allowed_blocks removes the old one. It returns once the change
+	// is durable and in effect on this host. Runs that have begun keep what they have.
+	//
+	// Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+	//
+	//	PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+	//	                     outside its credentials, or the call came from another
+	//	                     machine over unencrypted TCP
+	//	INVALID_ARGUMENT     a field is missing, unknown or malformed
+	//	FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+	//	                     is absent, read-only, damaged or full
+	//	UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+	//
+	// After any other status, the change may or may not have been made. Repeating it
+	// is safe, unless the host has since spent the refresh token that it holds.
 	PutCredential(ctx context.Context, in *PutCredentialRequest, opts ...grpc.CallOption) (*PutCredentialResponse, error)
-	// Removes a credential, under the same terms as PutCredential. An unknown id is
-	// refused with NOT_FOUND.
+	// Removes a credential, under the same terms as PutCredential, except that it
+	// needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+	// call gets that status if the first one worked.
 	DeleteCredential(ctx context.Context, in *DeleteCredentialRequest, opts ...grpc.CallOption) (*DeleteCredentialResponse, error)
 	// Stores a file and returns its reference. Send one message or more, then close
 	// the stream. If you cannot read your file to its end, cancel the call instead,
@@ -435,12 +449,26 @@ type BlockServiceServer interface {
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
 	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
-	// Adds a credential, or replaces the one with this id. It returns once the change
-	// is durable and in effect on this host. The caller needs the right
-	// manage_credentials.
+	// Adds a credential, or replaces the whole of the one with this id: an empty
+	// title, owner or allowed_blocks removes the old one. It returns once the change
+	// is durable and in effect on this host. Runs that have begun keep what they have.
+	//
+	// Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+	//
+	//	PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+	//	                     outside its credentials, or the call came from another
+	//	                     machine over unencrypted TCP
+	//	INVALID_ARGUMENT     a field is missing, unknown or malformed
+	//	FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+	//	                     is absent, read-only, damaged or full
+	//	UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+	//
+	// After any other status, the change may or may not have been made. Repeating it
+	// is safe, unless the host has since spent the refresh token that it holds.
 	PutCredential(context.Context, *PutCredentialRequest) (*PutCredentialResponse, error)
-	// Removes a credential, under the same terms as PutCredential. An unknown id is
-	// refused with NOT_FOUND.
+	// Removes a credential, under the same terms as PutCredential, except that it
+	// needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+	// call gets that status if the first one worked.
 	DeleteCredential(context.Context, *DeleteCredentialRequest) (*DeleteCredentialResponse, error)
 	// Stores a file and returns its reference. Send one message or more, then close
 	// the stream. If you cannot read your file to its end, cancel the call instead,

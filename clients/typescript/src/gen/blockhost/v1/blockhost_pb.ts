@@ -1816,7 +1816,8 @@ export const CredentialInfoSchema: GenMessage<CredentialInfo> = /*@__PURE__*/
  */
 export type PutCredentialRequest = Message<"blockhost.v1.PutCredentialRequest"> & {
   /**
-   * The value to use in RunRequest.credentials.
+   * The value to use in RunRequest.credentials. Like the provider, title, owner and
+   * each block, it has at most 256 printable characters and no space at either end.
    *
    * @generated from field: string id = 1;
    */
@@ -1837,7 +1838,19 @@ export type PutCredentialRequest = Message<"blockhost.v1.PutCredentialRequest"> 
   type: string;
 
   /**
-   * A JSON object of the type's fields, such as {"api_key": "..."}.
+   * A JSON object of the type's fields, of at most 1 MiB. Those in brackets are
+   * optional, and times are Unix seconds:
+   *
+   *   api_key        api_key [expires_at]
+   *   user_password  username password
+   *   host_scoped    host [headers]
+   *   oauth2         access_token [scopes username access_token_expires_at
+   *                  refresh_token refresh_token_expires_at token_url client_id
+   *                  client_secret token_endpoint_auth_method access_token_lifetime]
+   *
+   * Every type also takes "metadata" (an object) and "is_managed". The host
+   * refreshes a token that has refresh_token, token_url, client_id and an expiry
+   * or a lifetime (in seconds).
    *
    * @generated from field: string fields_json = 4;
    */
@@ -2522,9 +2535,22 @@ export const BlockService: GenService<{
     output: typeof ListCredentialsResponseSchema;
   },
   /**
-   * Adds a credential, or replaces the one with this id. It returns once the change
-   * is durable and in effect on this host. The caller needs the right
-   * manage_credentials.
+   * Adds a credential, or replaces the whole of the one with this id: an empty
+   * title, owner or allowed_blocks removes the old one. It returns once the change
+   * is durable and in effect on this host. Runs that have begun keep what they have.
+   *
+   * Its refusals carry the trailer "blockhost-accepted: false" and quote no secret:
+   *
+   *   PERMISSION_DENIED    the caller lacks the right manage_credentials, the id is
+   *                        outside its credentials, or the call came from another
+   *                        machine over unencrypted TCP
+   *   INVALID_ARGUMENT     a field is missing, unknown or malformed
+   *   FAILED_PRECONDITION  the host has nowhere to write this id, as when its vault
+   *                        is absent, read-only, damaged or full
+   *   UNAVAILABLE          draining, or the secret store is busy; retry with backoff
+   *
+   * After any other status, the change may or may not have been made. Repeating it
+   * is safe, unless the host has since spent the refresh token that it holds.
    *
    * @generated from rpc blockhost.v1.BlockService.PutCredential
    */
@@ -2534,8 +2560,9 @@ export const BlockService: GenService<{
     output: typeof PutCredentialResponseSchema;
   },
   /**
-   * Removes a credential, under the same terms as PutCredential. An unknown id is
-   * refused with NOT_FOUND.
+   * Removes a credential, under the same terms as PutCredential, except that it
+   * needs no encryption. An unknown id is refused with NOT_FOUND, so a repeated
+   * call gets that status if the first one worked.
    *
    * @generated from rpc blockhost.v1.BlockService.DeleteCredential
    */

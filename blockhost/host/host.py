@@ -74,6 +74,8 @@ class Host:
         """Called when `ready` may have changed."""
         self.draining = False
         self.calls_seen = 0
+        self.sessions = 0
+        """How many are open. Their transport keeps the count."""
         self._settings = settings
         loop = asyncio.get_running_loop()
         self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop, self.files)

@@ -43,6 +43,7 @@ class Metrics(Collector):
         for name, count in host.runs_waiting_on_limits().items():
             waiting.add_metric([name], count)
         yield waiting
+        yield _gauge("sessions", "Sessions that are open.", host.sessions)
         yield _gauge("run_slots", "The value of --max-runs.", host.slots.total)
         yield _gauge("request_bytes", "Bytes of large requests held.", host.requests.held)
         yield _gauge("tasks", "asyncio tasks in the front process.", len(asyncio.all_tasks()))

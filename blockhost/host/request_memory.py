@@ -113,6 +113,18 @@ class RequestMemory:
             if self._waiting:
                 self._share_out()
 
+    def admit(self, data: memoryview) -> Body | Refusal:
+        """Counts a request that a session has already read, or refuses it for lack of room.
+
+        A session cannot reserve room before it reads, since it would hold that while it is idle.
+        The request may therefore use the spare.
+        """
+        size = len(data) if len(data) > SMALL_REQUEST_BYTES else 0
+        if size and size > self._free + (0 if self._spare else self._largest):
+            return self._full
+        self.held += size
+        return Body(bytes(data), size, self._give_back)
+
     @property
     def _free(self) -> int:
         return self._room - self.held - self._largest * len(self._uploads)

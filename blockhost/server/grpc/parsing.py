@@ -1,7 +1,8 @@
 """Turns a request's bytes into a message, without letting a small request cost much memory."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -59,7 +60,7 @@ def parse(kind: type[M], data: bytes, limit: int) -> M:
 
 def _parse(kind: type[M], data: bytes, limit: int) -> tuple[M, list[_Field]]:
     """Returns the message and, if it is large, where its fields lie."""
-    _check_size(data, limit)
+    check_size(data, limit)
     fields = []
     if len(data) > _SMALL_BYTES:
         batch = kind is pb.RunBatchRequest
@@ -70,13 +71,13 @@ def _parse(kind: type[M], data: bytes, limit: int) -> tuple[M, list[_Field]]:
     try:
         return kind.FromString(data), fields
     except DecodeError:
-        raise _malformed() from None
+        raise malformed() from None
 
 
 def parse_run(data: bytes, limit: int) -> tuple[pb.RunRequest, Input]:
     """Returns the request and its input. A large input stays in `data`, saving four copies."""
     if len(data) > _SMALL_BYTES:
-        _check_size(data, limit)
+        check_size(data, limit)
         for field in reversed(_fields(data, batch=False)):
             if field.number == pb.RunRequest.INPUT_JSON_FIELD_NUMBER:
                 rest = parse(pb.RunRequest, data[: field.tag_at] + data[field.end :], limit)
@@ -94,12 +95,12 @@ def parse_batch(data: bytes, limit: int) -> tuple[pb.RunBatchRequest, Sequence[I
     return message, _Inputs(data, [field for field in fields if field.number == number])
 
 
-def _malformed() -> BadRequest:
+def malformed() -> BadRequest:
     problem = "the request is not the message that this call takes, or its text is not UTF-8"
     return BadRequest(admission.invalid(problem))
 
 
-def _check_size(data: bytes, limit: int) -> None:
+def check_size(data: Sized, limit: int) -> None:
     if len(data) > limit:
         message = f"the request has {len(data):,} bytes; --max-request-size is {limit:,}"
         raise BadRequest(Refusal(RefusalReason.RESOURCE_EXHAUSTED, message))
@@ -111,30 +112,36 @@ def _fields(data: bytes, batch: bool) -> list[_Field]:
     An empty list item is two bytes on the wire and forty once parsed.
     """
     most = admission.MAX_BATCH_INPUTS if batch else admission.MAX_CREDENTIALS
+    found = list(islice(each_field(data), _OTHER_FIELDS + most))
+    if len(found) == _OTHER_FIELDS + most:
+        raise BadRequest(admission.TOO_MANY_INPUTS if batch else admission.TOO_MANY_CREDENTIALS)
+    return [field for field in found if field.number]
+
+
+def each_field(data: bytes | memoryview) -> Iterator[_Field]:
+    """Locates the fields of a message. Those that are no string or message get the number 0."""
     position = 0
-    found: list[_Field] = []
-    for _ in range(_OTHER_FIELDS + most):
-        if position == len(data):
-            return found
-        tag_at = position
-        tag, position = _varint(data, position)
+    while position < len(data):
+        tag_at, number = position, 0
+        tag, start = _varint(data, position)
         if tag & 7 in _FIXED_SIZES:
-            position += _FIXED_SIZES[tag & 7]
+            position = start + _FIXED_SIZES[tag & 7]
         elif tag & 7 == _VARINT:
-            _, position = _varint(data, position)
+            _, position = _varint(data, start)
         elif tag & 7 == _SIZED:
-            size, start = _varint(data, position)
-            position = start + size
-            found.append(_Field(tag >> 3, tag_at, start, position))
+            size, start = _varint(data, start)
+            number, position = tag >> 3, start + size
         else:
-            raise _malformed()
-    raise BadRequest(admission.TOO_MANY_INPUTS if batch else admission.TOO_MANY_CREDENTIALS)
+            raise malformed()
+        if position > len(data):
+            raise malformed()
+        yield _Field(number, tag_at, start, position)
 
 
-def _varint(data: bytes, position: int) -> tuple[int, int]:
+def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     value = 0
     for count, byte in enumerate(data[position : position + 10]):
         value |= (byte & 127) << 7 * count
         if byte < 128:
             return value, position + count + 1
-    raise _malformed()
+    raise malformed()

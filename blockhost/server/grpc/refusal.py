@@ -12,7 +12,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 # Status text travels percent-encoded in a trailer. A client that finds the trailers larger than
 # 8 KB drops the status code and reports RESOURCE_EXHAUSTED instead.
-_MAX_STATUS_BYTES = 2048
+MAX_STATUS_BYTES = 2048
 _NOT_ACCEPTED = (("blockhost-accepted", "false"),)
 
 
@@ -24,4 +24,4 @@ async def refuse(host: Host, refusal: Refusal, context: Context) -> NoReturn:
     """
     host.count_refusal(refusal)
     status = grpc.StatusCode[refusal.reason.name]
-    await context.abort(status, bounded(refusal.message, _MAX_STATUS_BYTES), _NOT_ACCEPTED)
+    await context.abort(status, bounded(refusal.message, MAX_STATUS_BYTES), _NOT_ACCEPTED)

@@ -1,7 +1,7 @@
 """The RPCs of BlockService. Requests come in and responses go out as bytes."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from google.protobuf.message import Message
@@ -24,14 +24,19 @@ from blockhost.server.grpc.router import caller_of_call
 from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
 
+if TYPE_CHECKING:
+    from blockhost.server.grpc.session import Session
+
 NAME = "blockhost.v1.BlockService"
 Handler = Callable[[object, Context], Awaitable[bytes]]
 
 
 class Service:
-    def __init__(self, host: Host, max_request_size: int) -> None:
+    def __init__(self, host: Host, max_request_size: int, max_age: float | None) -> None:
         self._host = host
         self._limit = max_request_size
+        self._max_age = max_age
+        self.sessions: set[Session] = set()
 
     def handlers(self) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
         """Returns the handlers by method, each registered with a request stream and one response.
@@ -52,7 +57,16 @@ class Service:
             "RunBatch": self._run_batch,
             **{name: self._file_call(name) for name in ("PutFile", "GetFile", "DeleteFile")},
         }
-        return {name: grpc.stream_unary_rpc_method_handler(call) for name, call in methods.items()}
+        return {
+            **{name: grpc.stream_unary_rpc_method_handler(call) for name, call in methods.items()},
+            "Session": grpc.stream_stream_rpc_method_handler(self._session),
+        }
+
+    async def _session(self, _: object, context: Context) -> None:
+        from blockhost.server.grpc.session import Session
+
+        session = Session(self._host, context, self._limit, self._headers(context))
+        await session.serve(self.sessions, self._max_age)
 
     def _file_call(self, method: str) -> Handler:
         async def handle(_: object, context: Context) -> bytes:

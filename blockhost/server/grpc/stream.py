@@ -12,11 +12,11 @@ from itertools import accumulate, takewhile
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames
 
-_RESPONSE_BYTES = 4 * 1024 * 1024 - 64
+RESPONSE_BYTES = 4 * 1024 * 1024 - 64
 # The started frame waits longest, so that a quick run is one message in all.
-_STARTED_WAIT_SECONDS, _WAIT_SECONDS = 0.005, 0.001
+STARTED_WAIT_SECONDS, WAIT_SECONDS = 0.005, 0.001
 # From this much on, waiting gains nothing and would keep the block paused.
-_PLENTY_BYTES = 64 * 1024
+PLENTY_BYTES = 64 * 1024
 # The tags of RunResponse.frames and RunBatchResponse.items, and of BatchItem's two fields.
 _FIRST_FIELD, _ITEM_INDEX, _ITEM_FRAMES = b"\x0a", b"\x08", b"\x12"
 
@@ -46,10 +46,10 @@ class Stream:
         self._due = False
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        self._add(run, [frame], _STARTED_WAIT_SECONDS)
+        self._add(run, [frame], STARTED_WAIT_SECONDS)
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
-        self._add(run, frames, _WAIT_SECONDS)
+        self._add(run, frames, WAIT_SECONDS)
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._add(run, [frame], 0).has_final = True
@@ -65,7 +65,7 @@ class Stream:
         unsent.frames += new
         unsent.size += sum(map(len, new)) + len(new)
         if not self._due:
-            if not wait or unsent.size >= _PLENTY_BYTES:
+            if not wait or unsent.size >= PLENTY_BYTES:
                 self._wake()
             elif self._timer is None:
                 self._timer = self._loop.call_later(wait, self._wake)
@@ -83,7 +83,7 @@ class Stream:
             await self._waiter
         self._stop_timer()
         parts: list[bytes] = []
-        room = _RESPONSE_BYTES
+        room = RESPONSE_BYTES
         while self._unsent and (used := self._take(room, parts)):
             room -= used
         self._due = bool(self._unsent)
@@ -108,7 +108,7 @@ class Stream:
             index = _ITEM_INDEX + frames.varint(run.index)
             parts += (tag, frames.varint(len(index) + size), index)
             tag = _ITEM_FRAMES
-        if size > _PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
+        if size > PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
             parts += [part for frame in taken for part in (tag, frame)]
         else:
             parts += (tag, tag.join(taken))

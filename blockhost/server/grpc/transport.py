@@ -26,7 +26,8 @@ class GrpcTransport:
         self._config = config
         self._health = health.Health()
         router: Any = Router(host)
-        blocks = service.Service(host, config.max_request_size)
+        blocks = service.Service(host, config.max_request_size, config.max_connection_age)
+        self._host, self._sessions = host, blocks.sessions
         router.add_registered_method_handlers(service.NAME, blocks.handlers())
         health_pb2_grpc.add_HealthServicer_to_server(self._health, router)
         reflection.add_reflection(router, [service.NAME, health.NAME])
@@ -48,6 +49,9 @@ class GrpcTransport:
         return self._health.watchers > 0
 
     async def announce(self, ready: bool) -> None:
+        if self._host.draining:
+            for session in self._sessions:
+                session.finish()
         await self._health.publish(ready)
 
     async def stop(self, grace: float) -> None:

@@ -10,6 +10,7 @@ import grpc
 from blockhost.host import admission
 from blockhost.host.host import Host
 from blockhost.model.run import Input, Refusal, RefusalReason
+from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, check_size, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
 from blockhost.server.grpc.requests import run_spec
@@ -45,6 +46,7 @@ class Session:
         self._limit = limit
         self._caller = caller_of_call(host)
         self._proof = proof_of(context, host.identities.uses_certificates)
+        self._channel = channel_of(context)
         self._headers = headers
         self._outbox = Outbox()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -170,7 +172,7 @@ class Session:
         headers = self._headers
         if self._host.telemetry.tracing and command.traceparent:
             headers = {"traceparent": command.traceparent}
-        spec = run_spec(request, input, headers, self._caller)
+        spec = run_spec(request, input, headers, self._caller, self._channel)
         if isinstance(refusal := self._host.start(spec, run), Refusal):
             self._refuse(run, refusal)
 

@@ -186,6 +186,7 @@ class Run:
             spec.log_level,
             self._traceparent,
         )
+        start.caller = spec.caller.name
         block, secrets = call.pool.blocks[call.block.name], grant.secrets if grant else ()
         self._supervised = supervised = SupervisedRun(block, start, raw, secrets, self)
         if self._passage:
@@ -204,7 +205,7 @@ class Run:
         return await block_state.answer(self._shared.state, self._call.spec, request)
 
     async def on_file(self, question: bytes) -> bytes:
-        self._files = self._files or self._shared.files().for_run()
+        self._files = self._files or self._shared.files().for_run(self._call.spec.caller)
         return await self._files.answer(question)
 
     # Stopping.

@@ -19,7 +19,7 @@ from blockhost.model.outcome import Failure
 from blockhost.model.policy import Policy
 from blockhost.model.state import Action
 
-VERSION: Final = 1
+VERSION: Final = 2
 
 # A run is paused while the caller has not yet taken this many bytes of its output.
 WINDOW_BYTES: Final = 256 * 1024
@@ -104,6 +104,8 @@ class StartRun(Message):
     traceparent: str
     place: int = 0
     """Its place on the board, which is known only once a worker has been chosen."""
+    caller: str = ""
+    """The name of its caller, if that has one."""
 
 
 class CancelRun(Message):

@@ -86,12 +86,17 @@ def _default_name() -> str:
     return f"blockhost-{os.geteuid()}"
 
 
-def exec_folder(graph_exec_id: str) -> Path:
-    """Creates the id's private folder and keeps it from the sweeper until this task ends."""
+def exec_folder(graph_exec_id: str, caller: str = "") -> Path:
+    """Creates the id's private folder and keeps it from the sweeper until this task ends.
+
+    Each named caller has folders of its own.
+    """
     if not graph_exec_id:
         raise ValueError("Files need a graph_exec_id, which says whose folder they belong to")
     # The id is the caller's text. A digest cannot name another folder, however it is spelt.
-    digest = hashlib.sha256(str(graph_exec_id).encode(errors="surrogatepass")).hexdigest()
+    # No UTF-8 text has the byte 0xFF, so no id can pass for a caller's name.
+    whose = caller.encode() + b"\xff" if caller else b""
+    digest = hashlib.sha256(whose + str(graph_exec_id).encode(errors="surrogatepass")).hexdigest()
     root = scratch_root()
     try:
         folder = _make_root(root) / f"blockhost-exec-{digest[:32]}"

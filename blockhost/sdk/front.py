@@ -7,3 +7,6 @@ ask_about_file: Callable[[bytes], Awaitable[bytes]] | None = None
 
 A worker sets this. In any other process there is no front, and it stays None.
 """
+
+caller_name: Callable[[], str] = str
+"""Returns the name of the run's caller, or "" if it has none. A worker sets this too."""

@@ -29,6 +29,8 @@ class Owner:
 
     block = ""
     """The name of its block."""
+    caller = ""
+    """The name of its caller, if that has one."""
     hold_to_report = SHORTEST_HOLD_SECONDS
     children: tuple[int, ...] = ()
     """The ids of the last processes that it started."""

@@ -190,6 +190,8 @@ class _Worker:
         run = self._runs[ticket] = WorkerRun(
             ticket, start.place, self._board, self._uplink, self._setup
         )
+        if start.caller:
+            run.owner.caller = start.caller
         run.had_large_value = len(text) >= LARGE_BYTES
         if start.lane == BATCH_LANE:
             self._batch_turns.add((run, start, text))

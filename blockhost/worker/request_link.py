@@ -30,6 +30,7 @@ class RequestLink:
         self._file_answers: dict[int, Answer] = {}
         """These are small and may take minutes, so they do not count as unanswered."""
         front.ask_about_file = self._ask_about_file
+        front.caller_name = _caller_name
 
     def enter(self, ticket: int, secrets: tuple[str, ...]) -> None:
         """Gives the current task, and the tasks that it creates, the state of this run."""
@@ -71,3 +72,8 @@ class RequestLink:
     def _send_next(self) -> None:
         if self._unsent and len(self._answers) - len(self._unsent) < _MAX_UNANSWERED:
             self._uplink.send(*self._unsent.popleft())
+
+
+def _caller_name() -> str:
+    owner = attribution.current.get()
+    return owner.caller if owner else ""

@@ -13,6 +13,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from blockhost.client import Client
 from blockhost.storage.files import s3
 from blockhost.storage.files.errors import BadFile, FileError
 from tests.support.files import UNKNOWN, failed, on_disk, read, refused, serving
@@ -187,3 +188,23 @@ def test_without_the_extra_the_host_names_it(tmp_path):
     (tmp_path / "boto3.py").write_text("raise ImportError(name='boto3')")
     done = cli("serve", "--file-store=s3://files", env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 2 and "blockhost[s3]" in done.stderr
+
+
+def test_a_file_belongs_to_its_caller_on_every_replica(server, prefix, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"token-{name}")
+    (tmp_path / "host.toml").write_text('callers = {a.token_file = "a", b.token_file = "b"}')
+    flags = (f"--file-store=s3://files/{prefix}", f"--config={tmp_path}/host.toml")
+    with (
+        serving(tmp_path / "one", *flags) as one,
+        serving(tmp_path / "two", *flags) as two,
+        Client(one.address, token="token-a") as uploader,
+        Client(two.address, token="token-a") as owner,
+        Client(two.address, token="token-b") as other,
+    ):
+        info = uploader.put_file(b"mine")
+        for ref in (info, owner.run("Inspect", {"file": info, "do": "pass"}).pins["file"][0]):
+            refused("NOT_FOUND", read, other, ref)
+            refused("NOT_FOUND", other.delete_file, ref)
+            assert read(owner, ref) == b"mine"
+            owner.delete_file(ref)

@@ -27,7 +27,7 @@ def store(tmp_path):
 
 
 def test_format_1_opens(store):
-    info = store.find(SAMPLE)
+    info = store.find(SAMPLE, "")
     with store.open(info) as reader:
         assert (info.name, reader.read(), info.sha256) == ("é.txt", b"hello", sha256(b"hello"))
 
@@ -37,7 +37,7 @@ def test_a_sweep_removes_only_what_is_ours_and_old(store, tmp_path):
         (tmp_path / name).touch()
     for path in tmp_path.iterdir():
         os.utime(path, (0, 0))
-    store.find(SAMPLE)
+    store.find(SAMPLE, "")
     store.sweep()
     assert on_disk(tmp_path) == [SAMPLE, SAMPLE + ".json", "notes.txt"]
     os.utime(tmp_path / f"{SAMPLE}.json", (0, 0))
@@ -94,3 +94,15 @@ def test_files_are_found_by_the_schema():
 def test_a_disk_that_has_become_read_only_has_no_room():
     with pytest.raises(NoRoom, match="Read-only"), explained():
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+
+def test_format_2_has_an_owner(store, tmp_path):
+    record = tmp_path / f"{SAMPLE}.json"
+    text = record.read_text().replace('"format":1', '"owner":"billing","format":2')
+    record.unlink()
+    record.write_text(text)
+    assert store.find(SAMPLE, "billing").name == "é.txt"
+    for other in ("", "staff"):
+        for call in (store.find, store.delete):
+            with pytest.raises(NoSuchFile):
+                call(SAMPLE, other)

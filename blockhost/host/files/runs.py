@@ -29,8 +29,11 @@ _BACKDATED_NS = 10 * 10**9
 class RunFiles:
     """The run gets a copy of each input, so nothing that its block does can harm the original."""
 
-    def __init__(self, store: FileStore, roots: Sequence[Path], threads: Executor) -> None:
+    def __init__(
+        self, store: FileStore, roots: Sequence[Path], threads: Executor, owner: str
+    ) -> None:
         self._store, self._roots, self._threads = store, roots, threads
+        self._owner = owner
         self._held: list[str] = []
         self._folders: list[Path] = []
         self._copies: dict[tuple[int, ...], FileInfo] = {}
@@ -70,7 +73,7 @@ class RunFiles:
 
     def _copy_stored(self, ref: str) -> Fetched:
         self._hold(ref)
-        info = self._store.find(ref)
+        info = self._store.find(ref, self._owner)
         copy = self._new_folder() / files.safe_name(info.name)
         self._store.copy_out(info, copy, self._check_wanted)
         earlier = copy.stat().st_mtime_ns - _BACKDATED_NS
@@ -98,12 +101,12 @@ class RunFiles:
             # An input that is passed on unchanged need not be read again.
             if same := self._copies.get(_signature(status)):
                 info = FileInfo(output.ref, output.name, output.media_type, same.size, same.sha256)
-                if self._store.duplicate(same.ref, info):
+                if self._store.duplicate(same.ref, info, self._owner):
                     return info
-            file, keep = (
-                NewFile(self._store, output.ref, output.name, output.media_type, None),
-                False,
+            file = NewFile(
+                self._store, output.ref, output.name, output.media_type, None, self._owner
             )
+            keep = False
             try:
                 self._store.reserve(output.ref, status.st_size)
                 while piece := source.read(PIECE_BYTES):

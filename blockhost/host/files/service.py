@@ -12,6 +12,7 @@ from blockhost.host.files.runs import RunFiles
 from blockhost.host.files.transfers import Download, Refused, Upload, refusing
 from blockhost.host.files.waiting import WaitingInputs
 from blockhost.host.settings import FileSettings
+from blockhost.model.callers import Caller
 from blockhost.model.files import new_reference
 from blockhost.model.run import RefusalReason
 from blockhost.process import scratch
@@ -55,12 +56,14 @@ class Files:
         return scratch.private_folder(self._folder.path() / "stored")
 
     @contextlib.contextmanager
-    def upload(self, name: str, media_type: str, size: int | None) -> Iterator[Upload]:
+    def upload(
+        self, name: str, media_type: str, size: int | None, caller: Caller
+    ) -> Iterator[Upload]:
         """Begins a new file. It is kept only if the `with` ends without error, after `finish`."""
         if self._is_draining():
             raise Refused(RefusalReason.UNAVAILABLE, "the host is shutting down")
         with self._transfer():
-            file = NewFile(self._store, new_reference(), name, media_type, size)
+            file = NewFile(self._store, new_reference(), name, media_type, size, caller.name)
             upload, succeeded = Upload(file, self._threads), False
             try:
                 yield upload
@@ -69,17 +72,19 @@ class Files:
                 upload.close(succeeded)
 
     @contextlib.contextmanager
-    def download(self, ref: str) -> Iterator[Download]:
+    def download(self, ref: str, caller: Caller) -> Iterator[Download]:
         """Holds a file for reading. It works during a drain, when runs still make outputs."""
-        with self._transfer(), contextlib.closing(Download(self._store, ref, self._threads)) as it:
-            yield it
+        with self._transfer():
+            download = Download(self._store, ref, caller.name, self._threads)
+            with contextlib.closing(download):
+                yield download
 
-    async def delete(self, ref: str) -> None:
+    async def delete(self, ref: str, caller: Caller) -> None:
         with refusing():
-            await asyncio.wrap_future(self._threads.submit(self._store.delete, ref))
+            await asyncio.wrap_future(self._threads.submit(self._store.delete, ref, caller.name))
 
-    def for_run(self) -> RunFiles:
-        return RunFiles(self._store, self._settings.roots, self._threads)
+    def for_run(self, caller: Caller) -> RunFiles:
+        return RunFiles(self._store, self._settings.roots, self._threads, caller.name)
 
     @contextlib.contextmanager
     def _transfer(self) -> Iterator[None]:

@@ -107,11 +107,11 @@ class Upload(_Transfer):
 
 
 class Download(_Transfer):
-    def __init__(self, store: FileStore, ref: str, threads: Executor) -> None:
+    def __init__(self, store: FileStore, ref: str, owner: str, threads: Executor) -> None:
         super().__init__(threads)
         require_reference(ref)
         store.ledger.hold(ref)
-        self._store, self._ref = store, ref
+        self._store, self._ref, self._owner = store, ref, owner
         self._reader: Reader | None = None
         self._left = 0
 
@@ -130,7 +130,7 @@ class Download(_Transfer):
         return piece
 
     def _open(self) -> FileInfo:
-        info = self._store.find(self._ref)
+        info = self._store.find(self._ref, self._owner)
         self._reader, self._left = self._store.open(info), info.size
         return info
 

@@ -19,6 +19,7 @@ from blockhost.model.media_types import (
 )
 from blockhost.model.outcome import ErrorCode, RunFailed
 from blockhost.process import scratch
+from blockhost.sdk import front
 from blockhost.sdk.fields import MediaFileType
 from blockhost.sdk.host_work import host_work
 from blockhost.sdk.http.client import Requests
@@ -45,7 +46,7 @@ _PLATFORM_SCHEMES = ("workspace://", "gcs://", "gs://", "s3://")
 
 def get_exec_file_path(graph_exec_id: str, path: str) -> str:
     """Returns the absolute path of `path` in the id's folder, or raises ValueError if outside."""
-    return str(_inside(scratch.exec_folder(graph_exec_id), path))
+    return str(_inside(scratch.exec_folder(graph_exec_id, front.caller_name()), path))
 
 
 async def store_media_file(
@@ -64,7 +65,7 @@ async def store_media_file(
             f"{file.partition(':')[0]}:// references need the AutoGPT platform. "
             "Pass a data URI or an http(s) URL instead"
         )
-    folder = scratch.exec_folder(execution_context.graph_exec_id)
+    folder = scratch.exec_folder(execution_context.graph_exec_id, front.caller_name())
     if is_data_uri(file):
         name = await asyncio.to_thread(_store_data_uri, folder, file)
     elif is_web_url(file):

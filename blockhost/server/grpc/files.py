@@ -9,6 +9,7 @@ from blockhost.ipc.frames import varint
 from blockhost.model.run import Refusal, RefusalReason
 from blockhost.server.grpc.parsing import BadRequest, parse
 from blockhost.server.grpc.refusal import Context, refuse
+from blockhost.server.grpc.router import caller_of_call
 from blockhost.v1 import blockhost_pb2 as pb
 
 # The first byte of a field that has a length.
@@ -31,7 +32,7 @@ async def serve(method: str, host: Host, context: Context, max_request_size: int
 async def _put(host: Host, context: Context, limit: int) -> bytes:
     first = parse(pb.PutFileRequest, await _first_message(context), limit)
     size = first.size if first.HasField("size") else None
-    with host.files().upload(first.name, first.media_type, size) as upload:
+    with host.files().upload(first.name, first.media_type, size, caller_of_call(host)) as upload:
         await upload.write(first.data)
         unfinished = first.unfinished
         del first
@@ -61,7 +62,7 @@ async def _get(host: Host, context: Context) -> bytes:
     failure: Refusal | None = None
     has_begun = False
     try:
-        with host.files().download(request.ref) as download:
+        with host.files().download(request.ref, caller_of_call(host)) as download:
             info = await download.open()
             head = pb.GetFileResponse(file=pb.FileInfo(**asdict(info))).SerializeToString()
             piece = await download.read()
@@ -81,7 +82,7 @@ async def _get(host: Host, context: Context) -> bytes:
 
 async def _delete(host: Host, context: Context) -> bytes:
     request = parse(pb.DeleteFileRequest, await _first_message(context), _MAX_NAMING_REQUEST)
-    await host.files().delete(request.ref)
+    await host.files().delete(request.ref, caller_of_call(host))
     return b""
 
 

@@ -26,7 +26,8 @@ class Files:
         if request.content_type == _NO_TYPE:
             media_type = ""
         try:
-            with self._host.files().upload(name, media_type, request.content_length) as upload:
+            size = request.content_length
+            with self._host.files().upload(name, media_type, size, call.caller) as upload:
                 await call.ask_for_body()
                 while piece := await request.content.readany():
                     await upload.write(piece)
@@ -36,14 +37,14 @@ class Files:
 
     async def get(self, call: Call) -> Answer:
         try:
-            with self._host.files().download(call.name) as download:
+            with self._host.files().download(call.name, call.caller) as download:
                 return await _send(call, download)
         except Refused as error:
             return error.refusal
 
     async def delete(self, call: Call) -> Answer:
         try:
-            await self._host.files().delete(call.name)
+            await self._host.files().delete(call.name, call.caller)
         except Refused as error:
             return error.refusal
         return call.answer(b"{}")

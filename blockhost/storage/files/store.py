@@ -23,14 +23,16 @@ from blockhost.storage.files.errors import (
 from blockhost.storage.files.ledger import Ledger
 
 _RECORD = ".json"
-_FORMAT = 1
+# A file with an owner has a format of its own, so that a host that would ignore owners refuses it.
+_FORMAT, _FORMAT_WITH_OWNER = 1, 2
 # Bytes without a record may be a file that another host is storing, so they get this long.
 _ORPHAN_SECONDS = 3600.0
 
 
-class _Record(msgspec.Struct):
+class _Record(msgspec.Struct, omit_defaults=True):
     format: int
     file: FileInfo
+    owner: str = ""
 
 
 @contextlib.contextmanager
@@ -54,7 +56,11 @@ def require_reference(text: str) -> None:
 
 
 class FileStore:
-    """Its methods raise FileError. Hold a file in `ledger` for as long as it is in use."""
+    """Its methods raise FileError. Hold a file in `ledger` for as long as it is in use.
+
+    `owner` is the name of the caller who stores or asks for a file. For any other, the file does
+    not exist.
+    """
 
     def __init__(
         self,
@@ -89,29 +95,36 @@ class FileStore:
                     self._count()
         self.ledger.reserve(ref, size)
 
-    def write_record(self, info: FileInfo) -> None:
+    def write_record(self, info: FileInfo, owner: str) -> None:
         """Makes the file exist. Its bytes must be in the backend already."""
+        record = _Record(_FORMAT_WITH_OWNER if owner else _FORMAT, info, owner)
         staged = self.staging() / (info.ref + _RECORD)
         try:
-            staged.write_bytes(msgspec.json.encode(_Record(_FORMAT, info)))
+            staged.write_bytes(msgspec.json.encode(record))
             self.backend.put(staged.name, staged, lambda: None)
         finally:
             staged.unlink(missing_ok=True)
 
     @explained()
-    def find(self, ref: str) -> FileInfo:
+    def find(self, ref: str, owner: str) -> FileInfo:
         """Describes the file, which counts as a use."""
         with self._existing(ref):
-            with contextlib.closing(self.backend.open(ref + _RECORD)) as reader:
-                text = b"".join(iter(lambda: reader.read(65536), b""))
+            info = self._read_record(ref, owner)
             # This comes second, since not every S3 server says that a touched object is missing.
             self.backend.touch(ref + _RECORD)
+        return info
+
+    def _read_record(self, ref: str, owner: str) -> FileInfo:
+        with contextlib.closing(self.backend.open(ref + _RECORD)) as reader:
+            text = b"".join(iter(lambda: reader.read(65536), b""))
         try:
             record = msgspec.json.decode(text, type=_Record)
         except msgspec.DecodeError:
             raise DamagedFile(ref) from None
-        if record.format != _FORMAT:
+        if record.format not in (_FORMAT, _FORMAT_WITH_OWNER):
             raise StoreUnreachable(f"the file {ref!r} was stored by a later version of blockhost")
+        if record.owner != owner:
+            raise NoSuchFile(ref)
         return record.file
 
     @explained()
@@ -127,12 +140,12 @@ class FileStore:
             raise DamagedFile(info.ref)
 
     @explained()
-    def duplicate(self, original: str, info: FileInfo) -> bool:
+    def duplicate(self, original: str, info: FileInfo, owner: str) -> bool:
         """Stores a file with the bytes of another, and returns whether that was possible."""
         try:
             self.reserve(info.ref, info.size)
             self.backend.duplicate(original, info.ref)
-            self.write_record(info)
+            self.write_record(info, owner)
         except BaseException as error:
             self.discard(info.ref)
             # The original may be gone, or the backend may be unable to copy it.
@@ -147,9 +160,10 @@ class FileStore:
             self.backend.touch(ref + _RECORD)
 
     @explained()
-    def delete(self, ref: str) -> None:
-        with self._existing(ref):
-            self.backend.idle_seconds(ref + _RECORD)
+    def delete(self, ref: str, owner: str) -> None:
+        # A damaged record has no known owner, and its file is of no use to anybody.
+        with self._existing(ref), contextlib.suppress(DamagedFile):
+            self._read_record(ref, owner)
         self.ledger.hold(ref)  # A listing that is being made must not bring it back.
         try:
             self._remove(ref)
@@ -209,7 +223,7 @@ class NewFile:
     """A file on its way into the store. Call its methods one at a time, and `close` in the end."""
 
     def __init__(
-        self, store: FileStore, ref: str, name: str, media_type: str, size: int | None
+        self, store: FileStore, ref: str, name: str, media_type: str, size: int | None, owner: str
     ) -> None:
         """Does no I/O. `size` is the length that the file has to reach, if that is known."""
         if problem := label_problem(name, media_type):
@@ -219,6 +233,7 @@ class NewFile:
         store.check_size(size or 0)
         self._store, self._ref, self._expected = store, ref, size
         self._name, self._media_type = name or "file", media_type
+        self._owner = owner
         self._size, self._hash = 0, hashlib.sha256()
         self._staged: BufferedWriter | None = None
         self._may_be_stored = False
@@ -247,7 +262,7 @@ class NewFile:
         info = FileInfo(self._ref, self._name, media_type, self._size, self._hash.hexdigest())
         self._may_be_stored = True
         self._store.backend.put(self._ref, Path(self._staged.name), check)
-        self._store.write_record(info)
+        self._store.write_record(info, self._owner)
         return info
 
     def close(self, keep: bool) -> None:

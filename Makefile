@@ -6,6 +6,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # It holds protobuf below 6, so it has an environment of its own.
 GENERATOR := grpcio-tools==1.71.2 mypy-protobuf==3.6.0
 PROTOC := .tools/protoc
+# They judge /openapi.json, and have dependencies of their own.
+OPENAPI_TOOLS := openapi-python-client openapi-spec-validator schemathesis
 UV := .tools/uv/bin/uv
 # The versions that go into $(VENV).
 VERSIONS := requirements.lock
@@ -41,7 +43,7 @@ test-all: test test-slow test-toolchains test-newest test-oldest ## Run every te
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test $(UV) .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
+test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -119,6 +121,11 @@ $(UV):
 .tools/seaweedfs/bin/weed:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/seaweedfs)" --override-channels \
 		--channel conda-forge seaweedfs
+
+.tools/openapi/.ready:
+	$(PYTHON) -m venv --clear .tools/openapi
+	.tools/openapi/bin/python -m pip install --quiet --disable-pip-version-check $(OPENAPI_TOOLS)
+	@touch $@
 
 $(PROTOC)/.ready:
 	$(PYTHON) -m venv $(PROTOC)

@@ -46,6 +46,7 @@ def _routes(host: Host, config: Config, settings: HttpSettings) -> dict[str, Met
         "/v1/blocks/{}": {"GET": catalog.get_block},
         "/v1/blocks": {"GET": catalog.list_blocks},
         "/v1/credentials": {"GET": catalog.list_credentials},
+        "/openapi.json": {"GET": catalog.openapi},
         "/v1/files": {"POST": files.put},
         "/v1/files/{}": {"GET": files.get, "DELETE": files.delete},
     }

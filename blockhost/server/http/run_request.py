@@ -9,6 +9,7 @@ import msgspec
 
 from blockhost.host.admission import invalid
 from blockhost.host.request_memory import SMALL_REQUEST_BYTES
+from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
 from blockhost.model.context import RunContext
 from blockhost.model.run import NO_CONTEXT, Input, Refusal, RefusalReason, RunSpec
 from blockhost.server.http.call import Call
@@ -105,7 +106,14 @@ def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:
         skip_outputs=body.skip_outputs,
         inline_credentials={name: str(inline[name], "utf-8") for name in inline} if inline else {},
         caller=call.caller,
+        channel=_channel(call) if inline else UNKNOWN_CHANNEL,
     )
+
+
+def _channel(call: Call) -> Channel:
+    # `request.secure` would believe a request line that begins with https://.
+    is_encrypted = call.request.get_extra_info("ssl_object") is not None
+    return Channel(is_encrypted, call.request.remote or "")
 
 
 def _seconds(field: str, given: float | str) -> float:

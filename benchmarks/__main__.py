@@ -53,14 +53,14 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--rows", type=_some_of(ROWS), default=list(ROWS), help=", ".join(ROWS))
     add("--servers", type=_some_of(NAMES), default=list(NAMES), help=", ".join(NAMES))
-    add("--rounds", type=int, help="samples of each case (default 15)")
+    add("--rounds", type=int, help="samples of each case (default 11)")
     add("--seconds", type=float, help="the length of a sample (default 0.5)")
     add("--quick", action="store_true", help="3 rounds of 0.3 s")
     add("--serve-args", default="", metavar="FLAGS", help="as in --serve-args='--workers 1'")
     add("--json", type=Path, metavar="FILE", help="write the samples here")
     add("--save", action="store_true", help="rewrite results.json, the docs and the README")
     options = parser.parse_args(arguments)
-    rounds, seconds = (3, 0.3) if options.quick else (15, 0.5)
+    rounds, seconds = (3, 0.3) if options.quick else (11, 0.5)
     options.rounds = rounds if options.rounds is None else options.rounds
     options.seconds = seconds if options.seconds is None else options.seconds
     if options.rounds < 1 or not options.seconds > 0:

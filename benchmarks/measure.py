@@ -1,6 +1,7 @@
 """Takes the samples: one for each case in each round."""
 
 import json
+import os
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -79,10 +80,12 @@ def _start(case: Case, settings: Settings) -> Sample:
     port = free_port()
     with _generator(case, port, 0, settings) as generator:
         generator.release()
-        began = time.perf_counter()
-        with launch(case.server, port, settings.serve_args):
+        with launch(case.server, port, settings.serve_args) as server:
             generator.report()
-            return {"start_us": (time.perf_counter() - began) * 1e6}
+            seconds = time.perf_counter() - server.launched_at
+            cores = usage.cpu_seconds(server.process.pid) / seconds
+            busy = 100 * cores / len(os.sched_getaffinity(0))
+            return {"start_us": seconds * 1e6, "busy_percent": busy}
 
 
 def _idle(case: Case, settings: Settings) -> Sample:
@@ -114,7 +117,7 @@ class _Generator:
 def _generator(case: Case, port: int, seconds: float, settings: Settings) -> Iterator[_Generator]:
     """Starts the load generator, and yields it once it is warm and waits for the signal to go."""
     flags = {
-        "server": case.server.kind,
+        "server": case.protocol,
         "address": f"127.0.0.1:{port}",
         "work": case.work,
         "size": case.size,

@@ -11,11 +11,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import many_blocks
+
 HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parent / ".tools" / "bench"
 PEER_PYTHON = TOOLS / "peers" / "bin" / "python"
 BLOCKS = str(HERE / "blocks")
-NAMES = {"blockhost": "blockhost", "floor": "bare gRPC", "fastapi": "FastAPI", "mcp": "MCP"}
+NAMES = {
+    "blockhost": "blockhost",
+    "floor": "bare gRPC",
+    "fastapi": "FastAPI",
+    "mcp": "MCP",
+    "release": "the last release",
+}
+# The commit of the last release, whose start and memory are measured beside today's.
+RELEASE = "3618555"
 
 _BLOCKHOST = [sys.executable, "-m", "blockhost"]
 _UVICORN = ["--loop", "uvloop", "--http", "httptools", "--ws", "none", "--no-access-log"]
@@ -38,12 +48,15 @@ class Server:
     args: tuple[str, ...] = ()
     """More arguments for `blockhost serve`."""
     vault: bool = False
+    more_blocks: int = 0
+    """How many generated block files it serves as well."""
 
 
 @dataclass(frozen=True)
 class Running:
     process: subprocess.Popen
     port: int
+    launched_at: float
 
     def await_listener(self) -> None:
         deadline = time.monotonic() + 60
@@ -67,11 +80,18 @@ def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterato
         command = _command(server, port, serve_args)
         if server.vault:
             command += _make_vault(folder)
+        imports = [_release()] if server.kind == "release" else []
+        if server.more_blocks:
+            count = server.more_blocks
+            blocks, libraries = many_blocks.write(TOOLS / f"blocks-{count}", count)
+            command += [str(blocks), "--strict"]
+            imports.append(libraries)
+        env = _ENVIRONMENT | ({"PYTHONPATH": os.pathsep.join(map(str, imports))} if imports else {})
         process = subprocess.Popen(
-            command, env=_ENVIRONMENT, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
         try:
-            yield Running(process, port)
+            yield Running(process, port, time.perf_counter())
         except BenchError as error:
             if process.poll() is not None:
                 tail = Path(log.name).read_text(errors="replace")[-2000:]
@@ -87,12 +107,26 @@ def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterato
 
 
 def _command(server: Server, port: int, serve_args: Sequence[str]) -> list[str]:
-    if server.kind == "blockhost":
+    if server.kind in ("blockhost", "release"):
         return [*_BLOCKHOST, "serve", "--listen", f"127.0.0.1:{port}", *serve_args, *server.args]
     if server.kind == "floor":
         return [sys.executable, str(HERE / "peers" / "floor.py"), str(port)]
     app = [f"{server.kind}_app:app", "--app-dir", str(HERE / "peers"), "--port", str(port)]
     return [str(PEER_PYTHON), "-m", "uvicorn", *app, *_UVICORN]
+
+
+def _release() -> Path:
+    """Returns a folder that has the last release's package, taken from git the first time."""
+    folder = TOOLS / f"release-{RELEASE}"
+    if not (folder / "blockhost").exists():
+        archive = subprocess.run(
+            ["git", "archive", RELEASE, "blockhost"], cwd=HERE.parent, capture_output=True
+        )
+        if archive.returncode:
+            raise BenchError(f"git lacks commit {RELEASE}; leave `release` out of --servers")
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
 
 
 def _make_vault(folder: str) -> list[str]:

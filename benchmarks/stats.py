@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchmarks.rows import TARGETS, Target
+from benchmarks.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class Spread:
     def of(cls, values: Sequence[float]) -> "Spread":
         return cls(statistics.median(values), min(values), max(values))
 
+    def inverse(self) -> "Spread":
+        return Spread(1 / self.median, 1 / self.high, 1 / self.low)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -25,6 +28,11 @@ class Verdict:
     theirs: Spread | None
     figure: Spread
     """What the target's bound applies to."""
+
+    @property
+    def ratio(self) -> Spread:
+        """Our figure over theirs."""
+        return self.figure.inverse() if self.target.rule == "cheaper" else self.figure
 
     @property
     def met(self) -> bool | None:
@@ -38,15 +46,17 @@ class Verdict:
 def judge(target: Target, row: dict) -> Verdict:
     """Judges a row against a target.
 
-    Ratios are taken within each round, so that both sides ran under the same conditions.
+    The ratio is that of the two medians, which a reader can check. Its range is that of the ratios
+    within each round, where both sides ran under the same conditions.
     """
     ours = [sample[target.metric] for sample in row[target.ours]]
     if target.theirs is None:
         return Verdict(target, Spread.of(ours), None, Spread.of(ours))
     theirs = [sample[target.metric] for sample in row[target.theirs]]
-    pairs = zip(ours, theirs, strict=True)
-    ratios = [b / a if target.rule == "cheaper" else a / b for a, b in pairs]
-    return Verdict(target, Spread.of(ours), Spread.of(theirs), Spread.of(ratios))
+    above, below = (theirs, ours) if target.rule == "cheaper" else (ours, theirs)
+    rounds = [a / b for a, b in zip(above, below, strict=True)]
+    ratio = Spread(statistics.median(above) / statistics.median(below), min(rounds), max(rounds))
+    return Verdict(target, Spread.of(ours), Spread.of(theirs), ratio)
 
 
 def verdicts(rows: dict) -> dict[str, Verdict]:

@@ -6,9 +6,24 @@ from collections.abc import Iterable, Sequence
 
 from benchmarks.servers import NAMES
 from benchmarks.stats import Spread, Verdict, verdicts
+from benchmarks.targets import Target
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _TO = "\N{EN DASH}"
+_UNITS = {"per_second": "/s", "pss_mb": " MB", "busy_percent": "%", "generator_cores": ""}
+_LABELS = {"session": "blockhost session", "fastapi unstreamed": "plain FastAPI"}
+# The targets that the README shows, wins and losses alike.
+_HEADLINE = {
+    "session-plain": "A tiny run on a session, 32 at once",
+    "session-crowd": "A tiny run on a session, 256 at once",
+    "session-latency": "A tiny run on a session, alone (latency)",
+    "tiny-unstreamed": "A tiny run as a call of its own",
+    "batch": "A run in a batch of 5,000",
+    "paced-session": "A value of 200 streams paced like a language model's, on a session",
+    "paced": "A value of 200 paced streams, each a call of its own",
+    "stream": "A value in a tight stream of 50,000",
+    "large-16": "A 16 MB value, in and out",
+}
 
 
 def number(value: float) -> str:
@@ -17,48 +32,72 @@ def number(value: float) -> str:
     return f"{value:,.{max(0, min(digits, 2))}f}"
 
 
-def amount(metric: str, spread: Spread, *, with_range: bool = True) -> str:
-    units = {"per_second": "/s", "pss_mb": " MB", "generator_cores": "", "ratio": TIMES}
-    scale, unit = (1000, " ms") if spread.median >= 3000 else (1, " µs")
-    if metric in units:
-        scale, unit = 1, units[metric]
+def amount(
+    metric: str, spread: Spread, *, with_range: bool = True, like: Spread | None = None
+) -> str:
+    """Formats a figure. A time has the unit that suits `like`, so that the two can be compared."""
+    scale, unit = (1000, " ms") if (like or spread).median >= 3000 else (1, " µs")
+    if metric in _UNITS:
+        scale, unit = 1, _UNITS[metric]
     median, low, high = (number(x / scale) for x in (spread.median, spread.low, spread.high))
     return f"{median}{unit} ({low}{_TO}{high})" if with_range else f"{median}{unit}"
 
 
 def label(case: str) -> str:
     first, space, rest = case.partition(" ")
-    return NAMES.get(first, first) + space + rest
+    return _LABELS.get(case) or NAMES.get(first, first) + space + rest
 
 
 def targets(results: dict) -> str:
-    head = ("Work", "blockhost", "Against", "Ratio", "Target", "Result")
+    head = ("Work", "blockhost", "Against", "blockhost is", "In single rounds", "Target", "Result")
     return _table(head, map(_target_row, verdicts(results["rows"]).values()))
 
 
 def _target_row(verdict: Verdict) -> Sequence[str]:
-    target = verdict.target
-    against = ratio = goal = ""
-    if verdict.theirs:
-        against = (
-            f"{label(target.theirs)}: {amount(target.metric, verdict.theirs, with_range=False)}"
-        )
-        ratio = amount("ratio", verdict.figure)
-    if target.rule == "cheaper":
-        ratio = _saving(verdict.figure)
-        goal = f"at least {target.bound:g}{TIMES} cheaper"
-    elif target.rule:
-        goal = f"{target.rule} {target.bound:g}{TIMES if verdict.theirs else ' MB'}"
-    ours = amount(target.metric, verdict.ours, with_range=not verdict.theirs)
+    target, metric = verdict.target, verdict.target.metric
     result = {True: "met", False: "**missed**", None: ""}[verdict.met]
-    return target.title, ours, against, ratio, goal, result
+    if not verdict.theirs:
+        goal = f"{target.rule} {target.bound:g}{_UNITS[metric]}"
+        return target.title, amount(metric, verdict.ours), "", "", "", goal, result
+    smaller = min(verdict.ours, verdict.theirs, key=lambda spread: spread.median)
+    ours, theirs = (
+        amount(metric, spread, with_range=False, like=smaller)
+        for spread in (verdict.ours, verdict.theirs)
+    )
+    ratio, word = _comparison(verdict)
+    return (
+        target.title,
+        ours,
+        f"{label(target.theirs)}: {theirs}",
+        f"{number(ratio.median)}{TIMES} {word}",
+        f"{number(ratio.low)}{_TO}{number(ratio.high)}",
+        _goal(target),
+        result,
+    )
 
 
-def _saving(ratio: Spread) -> str:
-    """Formats a ratio as a saving, or as a cost if it is below 1."""
-    if ratio.median >= 1:
-        return amount("ratio", ratio).replace(TIMES, f"{TIMES} cheaper")
-    return amount("ratio", Spread(1 / ratio.median, 1 / ratio.high, 1 / ratio.low))
+def _comparison(verdict: Verdict) -> tuple[Spread, str]:
+    """Returns the larger figure over the smaller, and the word for which of them is ours."""
+    ratio = verdict.ratio
+    if _is_own_baseline(verdict.target):
+        return ratio, "as much"
+    is_better = (ratio.median > 1) == (verdict.target.metric == "per_second")
+    return ratio if ratio.median >= 1 else ratio.inverse(), "better" if is_better else "worse"
+
+
+def _goal(target: Target) -> str:
+    if target.rule is None:
+        return ""
+    if _is_own_baseline(target):
+        return f"{target.rule} {target.bound:g}{TIMES}"
+    if target.rule == "at most":
+        return f"at most {target.bound:g}{TIMES} worse" if target.bound > 1 else "no worse"
+    return f"at least {target.bound:g}{TIMES} better"
+
+
+def _is_own_baseline(target: Target) -> bool:
+    """Returns whether the target compares blockhost with itself, doing less."""
+    return target.theirs.startswith(("blockhost", "no "))
 
 
 def details(results: dict) -> str:
@@ -93,31 +132,19 @@ def setup(results: dict) -> str:
 
 def headline(results: dict) -> str:
     found = verdicts(results["rows"])
-
-    def compared(name: str) -> str:
-        verdict = found[name]
-        ratio = verdict.figure.median
-        if verdict.target.rule == "cheaper":
-            ratio = 1 / ratio
-        if round(ratio, 1) == 1:
-            return "the same cost"
-        return f"{1 / ratio:.1f}{TIMES} cheaper" if ratio < 1 else f"{ratio:.1f}{TIMES} the cost"
-
-    rows = [
-        ("A run in a batch of 5,000", "FastAPI, streaming each", compared("batch")),
-        ("A value in a stream of 50,000", "FastAPI", compared("stream")),
-        ("A tiny run", "the MCP Python SDK", compared("tiny-mcp")),
-        ("A tiny run", "FastAPI, streaming", compared("tiny-fastapi")),
-        ("A tiny run", "FastAPI, not streaming", compared("tiny-unstreamed")),
-        ("A 16 MB value, in and out", "FastAPI", compared("large-16")),
-    ]
+    rows = [_headline_row(work, found[name]) for name, work in _HEADLINE.items() if name in found]
     judged = [verdict.met for verdict in found.values() if verdict.met is not None]
     note = (
         f"That is the CPU of the whole server on {results['machine']['cores']} cores, with "
-        f"validation, isolation and logging on. blockhost meets {sum(judged)} of its "
+        "validation, isolation and logging on. FastAPI streams its answer, unless it is called "
+        f"plain. blockhost meets {sum(judged)} of its "
         f"{len(judged)} [targets](docs/performance.md)."
     )
-    return _table(("Work", "Against", "blockhost"), rows) + "\n\n" + _wrap(note)
+    return _table(("Work", "blockhost", "Against", "blockhost is"), rows) + "\n\n" + _wrap(note)
+
+
+def _headline_row(work: str, verdict: Verdict) -> Sequence[str]:
+    return work, *_target_row(verdict)[1:4]
 
 
 def _wrap(text: str) -> str:

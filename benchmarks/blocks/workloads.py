@@ -1,5 +1,6 @@
 """The blocks that are measured. The peers do the same work under the same names."""
 
+import asyncio
 import time
 from typing import Literal
 
@@ -40,7 +41,7 @@ class TinyBlock(Block):
         yield "next", input_data.number + 1
 
 
-class KeyedBlock(Block):
+class CredentialBlock(Block):
     class Input(TinyInput):
         credentials: CredentialsMetaInput[Literal["bench"], Literal["api_key"]] = CredentialsField()
 
@@ -101,6 +102,28 @@ class StampBlock(Block):
         for _ in range(input_data.count):
             yield "item", time.time_ns()
         time.sleep(input_data.hold)
+
+
+class PacedBlock(Block):
+    class Input(BlockSchemaInput):
+        count: int = SchemaField(description="How many values.")
+        pause: float = SchemaField(description="Seconds to wait before each.")
+
+    class Output(BlockSchemaOutput):
+        item: int = SchemaField(description="The time of the yield, in nanoseconds.")
+
+    def __init__(self):
+        super().__init__(
+            id="0b0c5a52-6f0e-4a53-9d57-6f1b1c7a0007",
+            description="Streams at a steady pace, as a language model does.",
+            input_schema=self.Input,
+            output_schema=self.Output,
+        )
+
+    async def run(self, input_data, **kwargs):
+        for _ in range(input_data.count):
+            await asyncio.sleep(input_data.pause)
+            yield "item", time.time_ns()
 
 
 class EchoBlock(Block):

@@ -21,10 +21,10 @@ import (
 )
 
 var (
-	kind        = flag.String("server", "blockhost", "what answers: blockhost, floor, fastapi or mcp")
+	kind        = flag.String("server", "blockhost", "what answers: blockhost, session (blockhost over one Session), floor, fastapi or mcp")
 	address     = flag.String("address", "127.0.0.1:50051", "host:port, or unix:PATH for blockhost")
-	workName    = flag.String("work", "tiny", "tiny, keyed, count, stamp, batch, echo, file, spin, starter, or whole (fastapi)")
-	size        = flag.Int("size", 1, "values (count, stamp), runs (batch), bytes (echo, file) or squares (spin)")
+	workName    = flag.String("work", "tiny", "tiny, credential, keyed, count, stamp, paced, batch, echo, file, spin, starter, or whole (fastapi)")
+	size        = flag.Int("size", 1, "values (count, stamp, paced), runs (batch), bytes (echo, file) or squares (spin)")
 	concurrency = flag.Int("concurrency", 1, "calls at once")
 	seconds     = flag.Float64("seconds", 1, "how long to start calls for; each caller makes at least one")
 	warmUp      = flag.Float64("warm-up", 0.25, "seconds of calls that are checked but not counted")
@@ -68,7 +68,11 @@ func run() error {
 		return err
 	}
 	if *warmUp > 0 {
-		if _, err := measure(job, *warmUp); err != nil {
+		warm := job
+		if job.warm != nil {
+			warm = *job.warm
+		}
+		if _, err := measure(warm, *warmUp); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 type call struct {
 	block, input string
+	key          string // The idempotency key, if any.
 	credentials  map[string]string
 }
 
@@ -34,10 +35,13 @@ func connect(kind, address string, callers int) (server, error) {
 	// Each caller keeps its connection.
 	web := httpServer{&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}, "http://" + address}
 	switch kind {
-	case "blockhost", "floor":
+	case "blockhost", "session", "floor":
 		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 		if err != nil {
 			return nil, err
+		}
+		if kind == "session" {
+			return &sessionServer{stub: blockhostv1.NewBlockServiceClient(conn)}, nil
 		}
 		client, err := blockhost.Connect(address, blockhost.WithRetries(0))
 		return grpcServer{client, blockhostv1.NewBlockServiceClient(conn)}, err
@@ -56,6 +60,9 @@ type grpcServer struct {
 }
 
 func (s grpcServer) run(ctx context.Context, request call, emit func(output) error) error {
+	if request.key != "" {
+		return s.runKeyed(ctx, request, emit)
+	}
 	message := blockhost.Request{Block: request.block, Input: request.input, Credentials: request.credentials}
 	for got, err := range s.client.Stream(ctx, message) {
 		if err == nil {

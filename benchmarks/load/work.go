@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"blockhost"
@@ -17,6 +19,7 @@ type work struct {
 	units int // Runs or values in one call.
 	// call makes the nth call and returns its latency, or that of each value.
 	call func(ctx context.Context, n int) ([]time.Duration, error)
+	warm *work // A shorter form for the warm-up, if a call takes long.
 }
 
 type output struct {
@@ -26,6 +29,9 @@ type output struct {
 
 // How long the stamp block stalls its event loop after its last value.
 const hold = 500 * time.Millisecond
+
+// The time between two values of the paced block, which is that of a language model's tokens.
+const pace = 20 * time.Millisecond
 
 func newWork(name string, size int, target server) (work, error) {
 	fixed := func(block, input string, want ...output) work {
@@ -39,7 +45,9 @@ func newWork(name string, size int, target server) (work, error) {
 	case "whole":
 		return tiny(target, call{block: "TinyBlock/whole"}), nil
 	case "keyed":
-		return tiny(target, call{block: "KeyedBlock", credentials: map[string]string{"credentials": "bench"}}), nil
+		return tiny(target, call{block: "TinyBlock", key: rand.Text()}), nil
+	case "credential":
+		return tiny(target, call{block: "CredentialBlock", credentials: map[string]string{"credentials": "bench"}}), nil
 	case "count":
 		want := make([]output, size)
 		for i := range want {
@@ -50,6 +58,10 @@ func newWork(name string, size int, target server) (work, error) {
 		return job, nil
 	case "stamp":
 		return stamp(target, size), nil
+	case "paced":
+		job, short := paced(target, size), paced(target, 2)
+		job.warm = &short
+		return job, nil
 	case "batch":
 		host, ok := target.(grpcServer)
 		if !ok {
@@ -74,7 +86,7 @@ func newWork(name string, size int, target server) (work, error) {
 }
 
 func timed(units int, do func(ctx context.Context, n int) error) work {
-	return work{units, func(ctx context.Context, n int) ([]time.Duration, error) {
+	return work{units: units, call: func(ctx context.Context, n int) ([]time.Duration, error) {
 		began := time.Now()
 		err := do(ctx, n)
 		return []time.Duration{time.Since(began)}, err
@@ -88,12 +100,18 @@ func tinyCase(n int) (input string, want []output) {
 }
 
 func tiny(target server, base call) work {
+	var keys atomic.Int64 // Unlike n, it does not start again after the warm-up.
 	return timed(1, func(ctx context.Context, n int) error {
 		if *kind == "floor" { // The bare gRPC server always gives the answer for 0.
 			n = 0
 		}
 		input, want := tinyCase(n)
-		return expect(ctx, target, call{base.block, input, base.credentials}, want)
+		request := base
+		request.input = input
+		if base.key != "" {
+			request.key += strconv.FormatInt(keys.Add(1), 10)
+		}
+		return expect(ctx, target, request, want)
 	})
 }
 
@@ -130,26 +148,40 @@ func batch(client *blockhost.Client, size int) work {
 // one, so a server that saves CPU by keeping values in a buffer delivers that one late.
 func stamp(target server, size int) work {
 	input := fmt.Sprintf(`{"count":%d,"hold":%g}`, size, hold.Seconds())
-	return work{size, func(ctx context.Context, _ int) ([]time.Duration, error) {
-		delays := make([]time.Duration, 0, size)
-		err := target.run(ctx, call{block: "StampBlock", input: input}, func(got output) error {
-			yielded, err := strconv.ParseInt(string(got.json), 10, 64)
-			if err != nil || got.name != "item" {
-				return fmt.Errorf("wrong answer: %s = %.60s is not a time", got.name, got.json)
-			}
-			delays = append(delays, time.Since(time.Unix(0, yielded)))
-			return nil
-		})
-		switch {
-		case err != nil:
-			return nil, err
-		case len(delays) != size:
-			return nil, fmt.Errorf("wrong answer: %d outputs, not %d", len(delays), size)
-		case delays[size-1] >= hold:
+	return work{units: size, call: func(ctx context.Context, _ int) ([]time.Duration, error) {
+		delays, err := delaysOf(ctx, target, call{block: "StampBlock", input: input}, size)
+		if err == nil && delays[size-1] >= hold {
 			return nil, fmt.Errorf("values are held back: the last came after %v", delays[size-1])
 		}
-		return delays, nil
+		return delays, err
 	}}
+}
+
+// paced times the values of a run that yields them at a steady pace.
+func paced(target server, size int) work {
+	input := fmt.Sprintf(`{"count":%d,"pause":%g}`, size, pace.Seconds())
+	return work{units: size, call: func(ctx context.Context, n int) ([]time.Duration, error) {
+		// Runs that began together would yield together, and be cheaper to join than real ones.
+		time.Sleep(pace * time.Duration(n%*concurrency) / time.Duration(*concurrency))
+		return delaysOf(ctx, target, call{block: "PacedBlock", input: input}, size)
+	}}
+}
+
+// delaysOf runs a block that yields the time, and returns how long each value took to arrive.
+func delaysOf(ctx context.Context, target server, request call, size int) ([]time.Duration, error) {
+	delays := make([]time.Duration, 0, size)
+	err := target.run(ctx, request, func(got output) error {
+		yielded, err := strconv.ParseInt(string(got.json), 10, 64)
+		if err != nil || got.name != "item" {
+			return fmt.Errorf("wrong answer: %s = %.60s is not a time", got.name, got.json)
+		}
+		delays = append(delays, time.Since(time.Unix(0, yielded)))
+		return nil
+	})
+	if err == nil && len(delays) != size {
+		err = fmt.Errorf("wrong answer: %d outputs, not %d", len(delays), size)
+	}
+	return delays, err
 }
 
 // prose is a JSON string of the given size, quotes aside, with the escapes that text has.

@@ -4,6 +4,7 @@ It builds its own StreamingResponse, which costs less than FastAPI's generator e
 encodes with pydantic's Rust encoder. It does not check its outputs.
 """
 
+import asyncio
 import hashlib
 import os
 import time
@@ -70,6 +71,20 @@ async def stamp(data: Stamp):
         for _ in range(data.count):
             yield line("item", time.time_ns())
         time.sleep(data.hold)
+
+    return ndjson(lines())
+
+
+class Paced(Count):
+    pause: float
+
+
+@app.post("/PacedBlock")
+async def paced(data: Paced):
+    async def lines():
+        for _ in range(data.count):
+            await asyncio.sleep(data.pause)
+            yield line("item", time.time_ns())
 
     return ndjson(lines())
 

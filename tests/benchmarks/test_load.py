@@ -32,9 +32,12 @@ def load(generator, address, *flags):
 
 def test_every_work_is_answered_and_sampled(generator):
     host = Server("blockhost", (BLOCKS, "--workers", "1"), vault=True)
-    works = ("tiny", "keyed", "count", "batch", "echo", "file", "spin")
+    works = ("tiny", "credential", "count", "batch", "echo", "file", "spin")
     cases = {work: Case(host, work, size=200, concurrency=2) for work in works}
     cases["stamp"] = Case(host, "stamp", size=5, method="once")
+    cases["paced"] = Case(host, "paced", size=2, concurrency=2)
+    cases["tiny on a session"] = replace(cases["tiny"], session=True)
+    cases["count on a session"] = Case(host, "count", size=30_000, method="once", session=True)
     cases["floor"] = ROWS["latency"]["floor"]
     samples = measure_row(cases, Settings(1, 0.02, generator=generator))
     assert samples.keys() == cases.keys()
@@ -65,6 +68,8 @@ def test_a_wrong_block_fails_the_run(generator, tmp_path):
             done = load(generator, host.address, "-work", work, "-size=500")
             assert (done.returncode, done.stdout) == (1, "")
             assert f"{work} on blockhost: wrong answer" in done.stderr
+        done = load(generator, host.address, "-server=session", "-work=count", "-size=500")
+        assert done.returncode == 1 and "count on session: wrong answer" in done.stderr
     case = Case(Server("blockhost", (str(tmp_path), "--workers", "1")), "tiny", concurrency=2)
     with pytest.raises(BenchError, match="wrong answer: output 1 is next = 2"):
         measure_row({"host": case}, Settings(1, 0.02, generator=generator))

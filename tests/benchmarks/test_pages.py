@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks import chart, publish, tables
 from benchmarks.__main__ import parse_options
-from benchmarks.rows import ROWS, TARGETS, rounds_of
+from benchmarks.rows import ROWS
 from benchmarks.servers import HERE
 from benchmarks.stats import verdicts
+from benchmarks.targets import TARGETS
 
 MANUAL = HERE.parent / "docs" / "performance.md"
 
@@ -24,30 +25,44 @@ def test_the_pages_agree_with_the_results():
         assert path.read_text(encoding="utf-8") == text, "run `make -C benchmarks report`"
 
 
-def test_the_results_cover_every_case_and_target(results):
-    assert verdicts(results["rows"]).keys() == TARGETS.keys()
-    for row, cases in ROWS.items():
-        counts = {case: len(samples) for case, samples in results["rows"][row].items()}
-        assert counts == dict.fromkeys(cases, rounds_of(row, results["rounds"]))
+def test_each_recorded_row_is_whole_and_judged(results):
+    judged = {verdict.target.row for verdict in verdicts(results["rows"]).values()}
+    assert judged == results["rows"].keys() <= ROWS.keys()
+    for cases in results["rows"].values():
+        assert len({len(samples) for samples in cases.values()}) == 1
 
 
-@pytest.mark.parametrize(("ours", "words"), [(25, "4.0{} cheaper"), (150, "1.5{} the cost")])
+def made_up(results, ours):
+    """Results with every case, in which each figure of a peer is 100."""
+    metrics = {"p99_us", "generator_cores", *(target.metric for target in TARGETS.values())}
+    results["rows"] = {
+        row: {
+            name: [dict.fromkeys(metrics, ours if case.server.kind == "blockhost" else 100)]
+            for name, case in cases.items()
+        }
+        for row, cases in ROWS.items()
+    }
+    return results
+
+
+@pytest.mark.parametrize(("ours", "words"), [(25, "4.00{} better"), (150, "1.50{} worse")])
 def test_the_headline_tells_a_win_from_a_loss(results, ours, words):
-    for row in ("batch", "tiny"):
-        for case, samples in results["rows"][row].items():
-            for sample in samples:
-                sample["cpu_us"] = ours if case == "blockhost" else 100
-    lines = [
-        line for line in tables.headline(results).splitlines() if re.search("batch|tiny", line)
-    ]
-    assert lines and all(words.format(tables.TIMES) in line for line in lines)
+    lines = re.findall(r"^\| A .*", tables.headline(made_up(results, ours)), re.MULTILINE)
+    assert all(words.format(tables.TIMES) in line for line in lines)
+    assert any("paced" in line for line in lines)
+
+
+def test_a_whole_run_has_a_line_for_every_target_and_case(results):
+    results = made_up(results, 50)
+    assert len(tables.targets(results).splitlines()) == 2 + len(TARGETS)
+    assert len(tables.details(results).splitlines()) == 2 + sum(map(len, ROWS.values()))
 
 
 def test_the_charts_bars_are_in_proportion(results):
-    for case, value in {"blockhost": 100, "floor": 50, "fastapi": 200, "mcp": 400}.items():
-        results["rows"]["tiny"][case] = [{"cpu_us": value}]
+    costs = {"blockhost": 100, "floor": 50, "fastapi": 200, "mcp": 400}
+    results["rows"] = {"tiny": {case: [{"cpu_us": value}] for case, value in costs.items()}}
     boxes = ElementTree.fromstring(chart.draw(results)).iterfind("{*}rect[@height='15']")
-    widths = [float(box.get("width")) for box in boxes][:4]
+    widths = [float(box.get("width")) for box in boxes]
     assert [width / widths[0] for width in widths] == [1, 0.5, 2, 4]
 
 

@@ -2,8 +2,9 @@ import pytest
 
 from benchmarks import tables
 from benchmarks.measure import turns
-from benchmarks.rows import ROWS, TARGETS, Target
+from benchmarks.rows import ROWS
 from benchmarks.stats import Spread, judge, verdicts
+from benchmarks.targets import TARGETS, Target
 
 
 def row(**cases):
@@ -14,10 +15,10 @@ def test_an_outlier_widens_the_spread_and_leaves_the_median():
     assert Spread.of([5, 900, 4, 6, 5]) == Spread(median=5, low=4, high=900)
 
 
-def test_a_ratio_is_taken_within_each_round():
+def test_a_ratio_is_that_of_the_medians_and_its_range_that_of_the_rounds():
     target = Target("", "", "cpu_us", "peer", "at most", 2)
     verdict = judge(target, row(blockhost=[10, 40, 90], peer=[5, 40, 30]))
-    assert verdict.figure == Spread(median=2, low=1, high=3)
+    assert verdict.figure == Spread(median=40 / 30, low=1, high=3)
     assert (verdict.ours.median, verdict.theirs.median) == (40, 30)
 
 
@@ -54,8 +55,13 @@ def test_the_table_shows_a_loss_as_a_cost_and_a_miss():
     results = {"rows": {"tiny": row(blockhost=[200, 300, 400], mcp=[200, 200, 200])}}
     cells = [cell.strip() for cell in tables.targets(results).splitlines()[-1].split("|")]
     assert cells[2:4] == ["300 µs", "MCP: 200 µs"]
-    assert cells[4] == f"1.50{tables.TIMES} (1.00\N{EN DASH}2.00)"
-    assert cells[6] == "**missed**"
+    assert cells[4:6] == [f"1.50{tables.TIMES} worse", "1.00\N{EN DASH}2.00"]
+    assert cells[7] == "**missed**"
+
+
+def test_a_higher_rate_is_better():
+    rates = {"2 workers": [{"per_second": 109}], "1 worker": [{"per_second": 75.6}]}
+    assert f"1.44{tables.TIMES} better" in tables.targets({"rows": {"cpu": rates}})
 
 
 def test_rounds_are_interleaved_and_alternate():

@@ -197,7 +197,7 @@ the deadline cancels the run:
 
 a vault credential reaches the block and is redacted:
   request: {op: stream, block: KeyBlock, options: {credentials: {credentials: example-key}}}
-  outputs: [[value, '"87654321-hgfedcba"'], [value, '"[REDACTED]"', redacted]]
+  outputs: &key_outputs [[value, '"87654321-hgfedcba"'], [value, '"[REDACTED]"', redacted]]
 
 a missing credential is INVALID_INPUT:
   request: {op: run, block: KeyBlock}
@@ -225,7 +225,7 @@ blocks are listed through all pages:
   request: {op: list_blocks, page_size: 2}
   end:
     blocks:
-      [ContextBlock, CopyBlock, CountBlock, DisabledBlock, DivideBlock, EchoBlock, FailBlock, KeyBlock, LogBlock, RepeatBlock, SensitiveBlock, WaitBlock]
+      [ContextBlock, CopyBlock, CountBlock, DisabledBlock, DivideBlock, EchoBlock, FailBlock, KeyBlock, LogBlock, RepeatBlock, SensitiveBlock, StepBlock, WaitBlock]
     load_failures: [{matches: broken.py}]
 
 a category holds on every page:
@@ -275,7 +275,7 @@ TLS works with a token:
 TLS does not trust a stranger:
   host: tls
   request: {op: run, block: EchoBlock, connect: {tls: {ca: "${shared}/stranger.pem"}}}
-  error: &unreachable {kind: status, status: UNAVAILABLE, refused: false}
+  error: &not_sent {kind: status, status: UNAVAILABLE, refused: false, not_sent: true}
 
 mutual TLS works:
   host: mutual
@@ -297,11 +297,11 @@ PEM files may have a byte order mark and CRLF:
 mutual TLS needs a certificate:
   host: mutual
   request: {op: run, block: EchoBlock, connect: {tls: {ca: "${shared}/ca.pem"}}}
-  error: *unreachable
+  error: &unreachable {kind: status, status: UNAVAILABLE, refused: false}
 
 an absent host is an error:
-  request: {op: run, block: EchoBlock, connect: {address: "unix:${folder}/nobody.sock"}}
-  error: *unreachable
+  request: {op: run, block: EchoBlock, connect: &absent {address: "unix:${folder}/nobody.sock"}}
+  error: *not_sent
 
 # Refusals and retries
 
@@ -356,13 +356,13 @@ retries can be turned off:
 UNAVAILABLE without the trailer is not repeated:
   request: {op: run, block: Any}
   script: [{status: UNAVAILABLE}]
-  error: *unreachable
+  error: &unknown {kind: status, status: UNAVAILABLE, refused: false, not_sent: false}
 
 a run that breaks off is not repeated:
   request: {op: stream, block: Any}
-  script: [{frames: [*started, *one], status: UNAVAILABLE}]
+  script: [&breaks_off {frames: [*started, *one], status: UNAVAILABLE}]
   outputs: [[value, "1"]]
-  error: *unreachable
+  error: *unknown
 
 a lasting refusal is not repeated:
   request: {op: run, block: Any}
@@ -394,7 +394,9 @@ a stream with no final frame is an error:
   outputs: [[value, "1"]]
   error: {kind: incomplete}
 
+# In a session, this means that the start was never carried out.
 an empty stream is an error:
+  only: calls
   request: {op: run, block: Any}
   script: [{}]
   error: {kind: incomplete}
@@ -469,9 +471,9 @@ leaving a batch cancels the rest:
 
 split values are joined for each item:
   request: {op: batch, block: Any, concurrency: 7, inputs_json: ["{}", "{}"]}
-  received: {concurrency: 7}
   script:
-    - items:
+    - received: {concurrency: 7}
+      items:
         - {index: 1, frames: [*started, *piece]}
         - {index: 0, frames: [*started, unknown, *piece]}
         - {index: 1, frames: [{output: {name: value, value_json: "3]"}}, *done]}
@@ -586,8 +588,8 @@ an upload needs the token:
   error: *unauthenticated
 
 an upload to an absent host is an error:
-  request: {<<: *put_large, connect: {address: "unix:${folder}/nobody.sock"}}
-  error: *unreachable
+  request: {<<: *put_large, connect: *absent}
+  error: *not_sent
 
 a source that fails stores nothing:
   request: {<<: *stream_large, then_fail: true}
@@ -648,3 +650,452 @@ a download that breaks off is not repeated:
   script: [{file: *abc, pieces: [a], status: UNAVAILABLE}]
   error: *unreachable
   saved: null
+
+# Keyed runs
+
+a keyed run is not attached at first:
+  request: &steps {op: stream, block: StepBlock, input_json: '{"folder": "${folder}"}', options: &keyed {idempotency_key: "${key}"}}
+  outputs: &four [[value, '"0"'], [value, '"1"'], [value, '"2"'], [value, '"3"']]
+  end: {attached: false}
+
+the same key attaches and replays:
+  first: [*steps]
+  request: {<<: *steps, op: run}
+  end: {attached: true, pins: {value: ['"0"', '"1"', '"2"', '"3"']}}
+  began: 1
+
+a keyed request can skip outputs:
+  first: [*steps]
+  request: {<<: *steps, options: {<<: *keyed, skip_outputs: 3}}
+  outputs: [[value, '"3"']]
+
+a key with another input is refused:
+  first: [*steps]
+  request: {op: run, block: EchoBlock, options: *keyed}
+  error: {kind: status, status: ALREADY_EXISTS, refused: true}
+
+a keyed run goes on after the loop is left, and can be attached to:
+  first: [&leave_gated {<<: *steps, input_json: &gated '{"folder": "${folder}", "gate_before": 2}', leave_after: 2}]
+  request: {op: attach, key: "${key}", options: {skip_outputs: 1}}
+  when: {output: open_gate}
+  outputs: [[value, '"1"'], [value, '"2"'], [value, '"3"']]
+  end: {attached: true, run_id: {matches: .+}}
+  began: 1
+
+an attached reader gets heartbeats:
+  first: [*leave_gated]
+  request: {op: attach, key: "${key}", options: {heartbeat_ms: 20}}
+  when: {heartbeat: open_gate}
+  outputs: *four
+
+a finished run is described:
+  first: [*steps]
+  request: &get_run {op: get_run, key: "${key}"}
+  end: {run_id: {matches: .+}, block_id: c0f0c0f0-0000-4000-8000-000000000013, state: DONE, output_count: 4, code: null}
+
+CANCELLED:
+  first: [*leave_gated, &cancel_run {op: cancel_run, key: "${key}"}]
+  request: &attach {op: attach, key: "${key}"}
+  outputs: [[value, '"0"'], [value, '"1"']]
+  error: {kind: run, code: CANCELLED, block_started: true}
+
+a failed run is described:
+  request: *cancel_run
+  script:
+    - call: CancelRun
+      received: *keyed
+      run: {run_id: r1, state: RUN_STATE_FAILED, output_count: 2, error: {code: ERROR_CODE_HOST_LOST}}
+  end: {run_id: r1, state: FAILED, output_count: 2, code: HOST_LOST}
+
+an unknown key cannot be attached to:
+  request: *attach
+  error: &no_key {kind: status, status: NOT_FOUND, refused: true}
+
+an unknown key cannot be described:
+  request: *get_run
+  error: *no_key
+
+an unknown key cannot be cancelled:
+  request: *cancel_run
+  error: *no_key
+
+a repeated batch attaches:
+  first: [&step_batch {op: batch, block: StepBlock, inputs_json: [&short '{"folder": "${folder}", "steps": 1}', *short], options: *keyed}]
+  request: *step_batch
+  items: [&attached_item {attached: true, pins: {value: ['"0"']}}, *attached_item]
+  began: 2
+
+# Resuming
+
+a keyed run resumes after its connection is cut:
+  relay: {}
+  request: &gated_steps {<<: *steps, input_json: *gated}
+  when: {output: [cut, open_gate]}
+  outputs: *four
+  end: {attached: false, usage: {output_count: 4}}
+  began: 1
+
+a run without a key does not resume:
+  relay: {}
+  request: {op: stream, block: WaitBlock, input_json: *wait}
+  when: {output: cut}
+  error: *unknown
+  block_was: cancelled
+
+a long keyed stream is cut three times and loses nothing:
+  relay: {cut_after: [50000, 70000, 90000]}
+  request: {<<: *steps, op: run, input_json: '{"folder": "${folder}", "steps": 2000, "width": 200}'}
+  end: {pins: {value: {counts_to: 2000}}}
+  began: 1
+
+a value that is cut between its pieces arrives whole:
+  relay: {cut_after: [6000000]}
+  request: {op: stream, block: RepeatBlock, input_json: '{"text": "aé€🧱", "times": 1000000}', options: *keyed}
+  outputs: [[value, '"${ten_mb}"'], [value, '"end"']]
+
+a keyed batch resumes after its connection is cut:
+  relay: {}
+  request: {<<: *step_batch, inputs_json: [*gated, *short, *gated], concurrency: 3}
+  when: {item: [cut, open_gate]}
+  items: [&whole_item {pins: {value: ['"0"', '"1"', '"2"', '"3"']}}, {pins: {value: ['"0"']}}, *whole_item]
+  began: 3
+
+resuming ends when its time has passed:
+  relay: {}
+  request: {<<: *steps, input_json: &gated_early '{"folder": "${folder}", "gate_before": 1}', connect: {resume_for_ms: 300}}
+  when: {output: [vanish, open_gate]}
+  error: *unknown
+
+HOST_LOST:
+  slow: true
+  host: durable
+  relay: {}
+  request: {<<: *steps, input_json: *gated_early}
+  when: {output: restart_host}
+  outputs: [[value, '"0"']]
+  error: {kind: run, code: HOST_LOST, block_started: true}
+  began: 1
+
+a host that has forgotten the key is not asked to run it again:
+  slow: true
+  host: forgetful
+  relay: {}
+  request: {<<: *steps, input_json: *gated_early}
+  when: {output: restart_host}
+  outputs: [[value, '"0"']]
+  error: &forgotten {kind: status, status: DATA_LOSS, refused: false, not_sent: false}
+  began: 1
+
+a resumed run skips whole outputs and drops pieces:
+  request: {op: stream, block: Any, options: {<<: *keyed, skip_outputs: 5}}
+  script:
+    - {call: Run, received: {skip_outputs: 5}, frames: [*started, *one, *piece], status: UNAVAILABLE}
+    - {call: AttachRun, received: {<<: *keyed, skip_outputs: 6}, frames: [&again {started: {run_id: r1, attached: true}}, *piece]}
+    - {call: AttachRun, received: {skip_outputs: 6}, frames: [*again, *piece, {output: {name: value, value_json: "2]"}}, *done]}
+  outputs: [[value, "1"], [value, "[1,2]"]]
+  end: {run_id: r1, attached: false}
+
+an attach resumes too:
+  request: *attach
+  script: [*breaks_off, {call: AttachRun, received: {skip_outputs: 1}, frames: [*again, *done]}]
+  outputs: [[value, "1"]]
+
+a resume that is refused as unavailable is tried again:
+  request: &keyed_any {op: stream, block: Any, options: *keyed, connect: {retries: 0}}
+  script: [*breaks_off, *busy, {call: AttachRun, frames: [*again, *done]}]
+  outputs: [[value, "1"]]
+
+a resume that is refused for good leaves the outcome unknown:
+  request: *keyed_any
+  script: [*breaks_off, {status: UNAUTHENTICATED, refused: true}]
+  error: {kind: status, status: UNAUTHENTICATED, refused: false}
+
+resuming can be turned off:
+  request: {<<: *keyed_any, connect: {resume_for_ms: 0}}
+  script: [*breaks_off]
+  error: *unknown
+
+a key that was forgotten ends the run:
+  request: *keyed_any
+  script: [*breaks_off, &nothing {status: NOT_FOUND, refused: true}]
+  error: *forgotten
+
+another run under the key is not spliced on:
+  request: *keyed_any
+  script: [*breaks_off, {frames: [&other {started: {run_id: r2}}, *one, *done]}]
+  outputs: [[value, "1"]]
+  error: *forgotten
+
+a request that was lost before its start is sent again:
+  request: *keyed_any
+  script: [{status: UNAVAILABLE}, {<<: *nothing, call: GetRun}, {<<: *fine, call: Run, received: *keyed}]
+  outputs: [[value, "1"]]
+
+a host that knows no keys is not sent the request again:
+  request: *keyed_any
+  script: [{status: UNAVAILABLE}, {call: GetRun, status: UNIMPLEMENTED}]
+  error: {kind: status, status: UNIMPLEMENTED, refused: false}
+
+a keyed run does not wait for a host that it never reached:
+  request: {<<: *keyed_any, connect: *absent}
+  error: *not_sent
+
+a resumed batch reports each item once, and runs no item that it has reported:
+  request: &keyed_batch {op: batch, block: Any, inputs_json: ["{}", "{}", "{}"], options: *keyed}
+  script:
+    - &broken_batch
+      items:
+        - {index: 1, frames: [*started, *one, *done]}
+        - {index: 0, frames: [{started: {run_id: r0}}, {error: {code: ERROR_CODE_TIMEOUT}}]}
+        - {index: 2, frames: [*other, *one, *piece]}
+      status: UNAVAILABLE
+    - &still_there {call: GetRun, received: {idempotency_key: "${key}/2"}, run: {run_id: r2}}
+    - call: RunBatch
+      received: {inputs_json: ["!", "{}", "{}"]}
+      items:
+        - {index: 0, frames: [{started: {run_id: r9}}, {error: {code: ERROR_CODE_INVALID_INPUT}}]}
+        - {index: 1, frames: [*again, *one, *done]}
+        - {index: 2, frames: [*other, *one, *one, *done]}
+  items: [{error: {code: TIMEOUT}}, {pins: {value: ["1"]}}, {pins: {value: ["1", "1"]}}]
+
+a batch that was forgotten is not sent again:
+  request: *keyed_batch
+  script: [*broken_batch, {<<: *nothing, call: GetRun}]
+  error: *forgotten
+
+a batch whose item has another run is not spliced:
+  request: *keyed_batch
+  script: [*broken_batch, *still_there, {items: [{index: 2, frames: [*started, *done]}]}]
+  error: *forgotten
+
+# Inline credentials, writes and callers
+
+an inline credential reaches the block and never shows:
+  request:
+    op: stream
+    block: KeyBlock
+    show: true
+    options: &inline {inline_credentials: {credentials: {provider: example, type: api_key, api_key: abcdefgh-12345678}}}
+  outputs: *key_outputs
+  end: {shown: {matches: .+}}
+  hides: abcdefgh-12345678
+
+an inline credential is in no error:
+  request: {op: run, block: KeyBlock, show: true, options: *inline, connect: *absent}
+  error: *not_sent
+  hides: abcdefgh-12345678
+
+a batch takes an inline credential:
+  request: {op: batch, block: KeyBlock, inputs_json: ["{}"], options: *inline}
+  items: [*key]
+
+a credential is stored and never shows:
+  host: callers
+  request: &put_credential
+    op: put_credential
+    id: ${key}
+    provider: example
+    type: api_key
+    fields: {api_key: abcdefgh-12345678}
+    title: Größe 🧱
+    owner: ${key}-user
+    show: true
+  end: {id: "${key}", provider: example, type: api_key, title: Größe 🧱, owner: "${key}-user"}
+  hides: abcdefgh-12345678
+
+a stored credential serves its owner at once:
+  host: callers
+  first: [*put_credential]
+  request: &owners_run {op: stream, block: KeyBlock, options: {credentials: &own {credentials: "${key}"}, context: {user_id: "${key}-user"}}}
+  outputs: *key_outputs
+
+a credential serves no other user:
+  host: callers
+  first: [*put_credential]
+  request: {op: run, block: KeyBlock, options: {credentials: *own, context: {user_id: another}}}
+  error: {kind: run, code: CREDENTIAL_REJECTED}
+
+a credential serves only its allowed blocks:
+  host: callers
+  first: [{<<: *put_credential, allowed_blocks: [EchoBlock]}]
+  request: *owners_run
+  error: {kind: run, code: CREDENTIAL_REJECTED}
+
+credentials are narrowed to a user:
+  host: callers
+  first: [*put_credential, {<<: *put_credential, id: "${key}-2", owner: another}]
+  request: {op: list_credentials, user_id: "${key}-user"}
+  end: {credentials: ["${key}"]}
+
+a deleted credential is not found:
+  host: callers
+  first: [*put_credential, &delete_credential {op: delete_credential, id: "${key}"}]
+  request: *owners_run
+  error: {kind: run, code: CREDENTIAL_NOT_FOUND}
+
+an unknown credential cannot be deleted:
+  host: callers
+  request: *delete_credential
+  error: {kind: status, status: NOT_FOUND, refused: true}
+
+a caller without the right cannot store a credential:
+  host: callers
+  request: {<<: *put_credential, connect: &limited {token: limited-token-0123456789}}
+  error: &denied {kind: status, status: PERMISSION_DENIED, refused: true}
+  hides: abcdefgh-12345678
+
+a block outside a caller's rights is refused:
+  host: callers
+  request: {op: run, block: LogBlock, connect: *limited}
+  error: *denied
+
+a caller's listing has only its blocks:
+  host: callers
+  request: {op: list_blocks, connect: *limited}
+  end: {blocks: [EchoBlock]}
+
+# Runs side by side, and sessions
+
+runs share one session:
+  request: {op: repeat, block: Any, times: 3}
+  script: [*fine, *fine, *fine]
+  sessions: 1
+
+the trace context reaches the host:
+  request: {op: run, block: Any, options: &trace {traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01}}
+  script: [{<<: *fine, received: *trace}]
+  sessions: 1
+
+quick runs pass a slow reader:
+  request: &slow_reader
+    op: stream
+    block: StepBlock
+    input_json: '{"folder": "${folder}", "steps": 60, "width": 30000}'
+    beside: [&echo {block: EchoBlock, input_json: '{"value": 1}'}, *echo, {block: CountBlock, input_json: '{"limit": 3}'}]
+  items: [&echoed {pins: {value: ["1"]}}, *echoed, {pins: {even: ["0", "2"], odd: ["1"]}}]
+  end: {usage: {output_count: 60}}
+
+a slow reader pauses its block:
+  only: multiplex
+  request: {<<: *slow_reader, beside: [{block: CountBlock, input_json: '{"limit": 5000}'}]}
+  when: {item: check_paused}
+  block_was: finished
+
+a refusal, a deadline and too large a request harm no other run:
+  request:
+    op: stream
+    block: WaitBlock
+    input_json: *wait
+    beside:
+      - {block: EkhoBlock}
+      - {block: WaitBlock, input_json: '{"folder": "${folder}", "after": "never"}', options: {deadline_ms: 50}}
+      - {block: EchoBlock, input_json: '{"value": "${seventeen_mb}"}'}
+      - *echo
+  when: {item: open_gate}
+  items: [{error: *not_found}, {error: {status: DEADLINE_EXCEEDED}}, {error: {status: RESOURCE_EXHAUSTED}}, *echoed]
+  outputs: [[value, '"before"'], [value, '"after"']]
+
+after closing, a run goes on and the next gets a new session:
+  request: {op: stream, block: Any, beside: [{block: Any}]}
+  script: [{<<: *fine, closing: true}, *fine]
+  items: [*echoed]
+  outputs: [[value, "1"]]
+  sessions: 2
+
+a draining host finishes its run and refuses the next:
+  slow: true
+  host: forgetful
+  request: {op: stream, block: WaitBlock, input_json: *wait, beside: [*echo], beside_after: "${folder}/signal", connect: {retries: 1}}
+  when: {output: [drain_host, signal], item: open_gate}
+  items: [{error: *full}]
+  outputs: [[value, '"before"'], [value, '"after"']]
+
+events for an unknown id are ignored:
+  only: multiplex
+  request: {op: stream, block: Any}
+  script: [{<<: *fine, stray: true}]
+  outputs: [[value, "1"]]
+
+# The scripted server fails any scenario in which a client repeats an id, steers an id that it never
+# started, or gives more credit than it was sent.
+credit is given for what was read:
+  request: {op: run, block: Any}
+  script: [{frames: [*started, &wide {output: {name: value, value_json: '"${hundred_kb}"'}}, *wide, *wide, *wide, *wide, *wide, *done]}]
+  end: {pins: {value: {length: 6}}}
+
+a start that an ending session did not answer is repeated:
+  only: multiplex
+  request: {op: stream, block: Any}
+  script: [{}, *fine]
+  outputs: [[value, "1"]]
+  sessions: 2
+
+a start on a session that ends with a refusal was refused:
+  request: {op: run, block: Any}
+  script: [{status: UNAUTHENTICATED, refused: true, ends_session: true}]
+  error: *unauthenticated
+
+a refusal after frames is an unknown outcome:
+  only: multiplex
+  request: {op: run, block: Any}
+  script: [{frames: [*started], status: UNAVAILABLE, refused: true}]
+  error: *unknown
+
+a host without sessions is called with Run:
+  no_session: true
+  request: {op: repeat, block: Any, times: 2}
+  script: [*fine, *fine]
+  end: {run_ids: [r1]}
+
+# Pools
+
+a dns address works:
+  network: one
+  request: {op: stream, block: EchoBlock, connect: &direct {proxy: none}}
+  outputs: [[value, "null"]]
+  proxied: false
+
+a dns address works with TLS:
+  host: tls
+  request: {op: stream, block: EchoBlock, connect: {address: "dns:///localhost:${port}", tls: {ca: "${shared}/ca.pem"}}}
+  outputs: [[value, "null"]]
+
+balancing reaches every replica:
+  network: replicas
+  request: {op: repeat, block: Any, times: 20000, until_distinct: 2, connect: {<<: *direct, balance: true}}
+  end: {run_ids: [127.0.0.1, 127.0.0.2]}
+
+a retry policy from DNS is ignored:
+  network: one
+  request: {op: run, block: Any, connect: *direct}
+  script: [{status: UNAVAILABLE}]
+  error: *unknown
+
+a given proxy is used:
+  network: one
+  request: {op: stream, block: EchoBlock, connect: {proxy: "${proxy}"}}
+  outputs: [[value, "null"]]
+  proxied: true
+
+the environment's proxy is used when asked for:
+  network: one
+  request: {op: stream, block: EchoBlock, connect: {proxy: environment}}
+  outputs: [[value, "null"]]
+  proxied: true
+
+a loopback address does not use the environment's proxy:
+  request: {op: run, block: EchoBlock, connect: {address: "dns:///localhost:${port}", proxy: environment}}
+  proxied: false
+
+# A session pings through the same connection, and Go and Java take 10 s over this.
+keepalive notices a frozen host:
+  slow: true
+  only: calls
+  relay: {}
+  request: {op: stream, block: WaitBlock, input_json: *wait, connect: {keepalive_ms: 500}}
+  when: {output: freeze}
+  error: *unreachable
+
+a listing that reached no host was not sent:
+  request: {op: list_blocks, connect: *absent}
+  error: *not_sent

@@ -24,6 +24,19 @@ hosts:
   small:
     - --max-runs=1
     - --drain-seconds=0
+  callers:
+    - --config=${shared}/callers.toml
+    - --vault=${shared}/writable/vault
+    - --key-file=${shared}/writable/key
+  durable:
+    - --state=sqlite:${shared}/runs.sqlite
+  forgetful:
+    - --drain-seconds=600
+
+# The callers of the host `callers`, whose vault starts empty.
+callers:
+  manager: {token: conformance-token-0123456789, manage_credentials: true}
+  limited: {token: limited-token-0123456789, blocks: [EchoBlock], approve: false}
 
 # ${issuer} is a server on loopback that answers 503.
 vault:
@@ -48,6 +61,8 @@ vault:
 texts:
   ten_mb: {repeat: "aé€🧱", times: 1000000}
   thirteen_mb: {repeat: "x", times: 13000000}
+  seventeen_mb: {repeat: "x", times: 17000000}
+  hundred_kb: {repeat: "x", times: 100000}
 
 # Files of random bytes in ${shared}, with their sizes. ${large_sha256} is the hash of large.bin.
 files:

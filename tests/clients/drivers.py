@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -46,10 +47,13 @@ def build(language):
 
 
 class Driver:
-    def __init__(self, language):
+    def __init__(self, language, proxy=None):
         if language in BUILDS and (failure := build(language)) is not None:
             pytest.fail(f"the {language} driver does not build:\n{failure}")
         self.language = language
+        self._env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        if proxy:
+            self._env |= {"https_proxy": proxy, "HTTPS_PROXY": proxy}
         self.process = None
 
     def ask(self, request, react=lambda event: None):
@@ -78,7 +82,7 @@ class Driver:
 
     def _start(self):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(COMMANDS[self.language], **pipes)
+        self.process = subprocess.Popen(COMMANDS[self.language], env=self._env, **pipes)
         self._lines = queue.SimpleQueue()
         threading.Thread(target=_pump, args=(self.process.stdout, self._lines), daemon=True).start()
 

@@ -1,7 +1,9 @@
 """Builds what clients/conformance/setup.yaml describes: a vault, certificates, files and hosts."""
 
 import json
+import os
 import random
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from string import Template
@@ -10,10 +12,11 @@ import yaml
 from click.testing import CliRunner
 
 from blockhost.cli.main import cli
-from blockhost.client import start_host
-from tests.clients.drivers import CLIENTS
+from blockhost.client import Client, start_host
+from tests.clients.drivers import CLIENTS, PATIENCE
 from tests.support.certificates import write_certificate
 from tests.support.files import sha256
+from tests.support.host import wait_for
 
 CONFORMANCE = CLIENTS / "conformance"
 BLOCKS = CONFORMANCE / "blocks"
@@ -31,6 +34,9 @@ class Stage:
         self.names = {"shared": folder, "issuer": f"http://127.0.0.1:{self._issuer.server_port}"}
         (folder / "token").write_text(self.token + "\n")
         write_vault(folder, fill(SETUP["vault"], self.names))
+        (folder / "writable").mkdir()
+        write_vault(folder / "writable", {})
+        _write_callers(folder)
         _write_certificates(folder)
         for name, size in SETUP["files"].items():
             (folder / name).write_bytes(data := random.Random(name).randbytes(size))
@@ -45,6 +51,21 @@ class Stage:
     def stop_host(self, name):
         if host := self._hosts.pop(name, None):
             host.stop(timeout=10)
+
+    def restart_host(self, name):
+        """Kills the host, and returns its successor."""
+        os.kill(self._hosts[name].pid, signal.SIGKILL)
+        self.stop_host(name)
+        return self.host(name)
+
+    def drain_host(self, name):
+        """Returns the host once it is draining. The caller must stop it."""
+        host = self._hosts.pop(name)
+        with Client(host.address) as client:
+            assert client.healthy(deadline=PATIENCE)
+            os.kill(host.pid, signal.SIGTERM)
+            wait_for(lambda: not client.healthy(deadline=PATIENCE), PATIENCE, "the drain")
+        return host
 
     def close(self):
         for name in list(self._hosts):
@@ -85,6 +106,15 @@ class _BrokenIssuer(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _write_callers(folder):
+    lines = []
+    for name, caller in SETUP["callers"].items():
+        (folder / f"{name}.token").write_text(caller["token"])
+        rights = [f"{key} = {json.dumps(value)}" for key, value in caller.items() if key != "token"]
+        lines += [f"[callers.{name}]", f'token_file = "{name}.token"', *rights]
+    (folder / "callers.toml").write_text("\n".join(lines))
 
 
 def _write_certificates(folder):

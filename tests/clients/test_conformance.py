@@ -7,7 +7,9 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -15,15 +17,19 @@ import yaml
 
 from blockhost.client import Client
 from blockhost.v1 import blockhost_pb2 as pb
-from tests.clients.drivers import LANGUAGES, PATIENCE
+from tests.clients.drivers import BUILDS, BUILT, COMMANDS, LANGUAGES, PATIENCE, Driver
+from tests.clients.network import Network
+from tests.clients.scene import Scene
 from tests.clients.stage import BLOCKS, CONFORMANCE, SETUP, fill
 from tests.support.files import on_disk, sha256
 from tests.support.host import wait_for
 
 SCENARIOS = yaml.safe_load((CONFORMANCE / "scenarios.yaml").read_text(encoding="utf-8"))
-SET_UP_KEYS = {"request", "first", "host", "script", "slot_taken", "when"}
-EXPECTATIONS = {"outputs", "logs", "items", "end", "error", "block_was", "received"}
-EXPECTATIONS |= {"saved", "stores_nothing"}
+SET_UP_KEYS = {"request", "first", "host", "script", "slot_taken", "when", "only", "slow"}
+SET_UP_KEYS |= {"no_session", "relay", "network"}
+EXPECTATIONS = {"outputs", "logs", "items", "end", "error", "block_was", "began"}
+EXPECTATIONS |= {"saved", "stores_nothing", "sessions", "proxied", "hides"}
+MODES = ("calls", "multiplex")
 BLOCKHOST = [sys.executable, "-m", "blockhost"]
 
 each_language = pytest.mark.parametrize("driver", LANGUAGES, indirect=True)
@@ -41,46 +47,89 @@ def folder():
         yield Path(folder)
 
 
-@each_language
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_scenario(name, driver, stage, scripted, folder):
-    scenario, names = dict(SCENARIOS[name]), Names(stage.names, folder=folder)
-    host = scenario.get("host", "main")
-    address = scripted.address if "script" in scenario else stage.host(host).address
-    connect = {"address": address, "token": stage.token}
-    for step in scenario.pop("first", []):
-        prepare(driver, fill(step, names) | {"connect": connect}, names)
-    scenario = fill(scenario, names)
-    scripted.play(scenario.get("script", []))
-    connect |= scenario["request"].get("connect", {})
-    request = scenario["request"] | {"connect": {k: v for k, v in connect.items() if v is not None}}
-    scratch = names["shared"] / "scratch"
-    stored = set(on_disk(scratch))
-    actions = {"open_gate": (folder / "gate").touch, "stop_host": lambda: stage.stop_host(host)}
+@pytest.fixture(scope="module")
+def network():
+    with Network() as network:
+        yield network
 
-    def react(event):
-        if action := scenario.get("when", {}).get(event["event"]):
-            actions[action]()
 
-    with slot_taken(scenario.get("slot_taken"), address, folder):
-        events = driver.ask(request, react)
-    while "block_was" in scenario and not (folder / "started").exists() and allow_longer(request):
-        events = driver.ask(request, react)
+@pytest.fixture(scope="module")
+def driver_for(network):
+    drivers = {}
 
-    judge(scenario, events)
-    if fate := scenario.get("block_was"):
-        wait_for((folder / fate).exists, PATIENCE, f"the block's clean-up to note '{fate}'")
-    assert len(scripted.requests) == len(scenario.get("script", []))
-    for field, value in scenario.get("received", {}).items():
-        assert getattr(scripted.requests[-1], field) == value
-    if "saved" in scenario:
-        wanted = {"saved": names["shared"] / scenario["saved"]} if scenario["saved"] else {}
-        assert hashes({path.name: path for path in folder.iterdir()}) == hashes(wanted)
+    def driver_for(language):
+        if language not in drivers:
+            drivers[language] = Driver(language, network.proxy.url)
+        return drivers[language]
+
+    yield driver_for
+    for driver in drivers.values():
+        driver.kill()
+
+
+def cases():
+    for language, mode, (name, scenario) in product(COMMANDS, MODES, SCENARIOS.items()):
+        if scenario.get("only", mode) == mode:
+            slow = [pytest.mark.slow] if mode == "multiplex" or scenario.get("slow") else []
+            marks = BUILT if language in BUILDS else slow
+            yield pytest.param(language, mode, name, marks=marks)
+
+
+@pytest.mark.parametrize(("language", "mode", "name"), list(cases()))
+def test_scenario(language, mode, name, driver_for, stage, scripted, network, folder):
+    driver, scenario = driver_for(language), dict(SCENARIOS[name])
+    with Scene(scenario, stage, scripted, network, folder) as scene:
+        names = Names(stage.names, folder=folder, key=uuid4().hex, **scene.names)
+
+        def addressed(request):
+            connect = {"address": scene.address, "token": stage.token}
+            connect |= {"multiplex": mode == "multiplex" or None} | request.get("connect", {})
+            connect = {key: value for key, value in connect.items() if value is not None}
+            return request | scene.request_keys | {"connect": connect}
+
+        for step in scenario.pop("first", []):
+            prepare(driver, addressed(fill(step, names)), names)
+        scenario = fill(scenario, names)
+        scripted.play(scenario.get("script", []), has_session=not scenario.get("no_session"))
+        request = addressed(scenario["request"])
+        scratch = names["shared"] / "scratch"
+        stored = set(on_disk(scratch))
+        with slot_taken(scenario.get("slot_taken"), scene.address, folder):
+            events = driver.ask(request, scene.react)
+        while (
+            "block_was" in scenario and not (folder / "started").exists() and allow_longer(request)
+        ):
+            events = driver.ask(request, scene.react)
+
+        judge(scenario, events)
+        judge_script(scenario, scripted, mode)
+        judge_folder(scenario, folder, names["shared"])
+        scene.check()
     if scenario.get("stores_nothing"):
         # This round trip gives the host time to store an upload that the client wrongly finished.
-        with Client(address, token=stage.token) as client:
+        with Client(scene.address, token=stage.token) as client:
             client.delete_file(client.put_file(b""))
         wait_for(lambda: set(on_disk(scratch)) <= stored, what="the upload to be removed")
+
+
+def judge_script(scenario, scripted, mode):
+    script = scenario.get("script", [])
+    wanted = [{key: step[key] for key in step.keys() & {"call", "received"}} for step in script]
+    assert len(scripted.calls) == len(wanted), [call["call"] for call in scripted.calls]
+    expect(scripted.calls, wanted, "calls")
+    assert scripted.faults == []
+    if "sessions" in scenario:
+        assert scripted.sessions == (scenario["sessions"] if mode == "multiplex" else 0)
+
+
+def judge_folder(scenario, folder, shared):
+    if fate := scenario.get("block_was"):
+        wait_for((folder / fate).exists, PATIENCE, f"the block's clean-up to note '{fate}'")
+    if "began" in scenario:
+        assert len((folder / "journal").read_text().splitlines()) == scenario["began"]
+    if "saved" in scenario:
+        wanted = {"saved": shared / scenario["saved"]} if scenario["saved"] else {}
+        assert hashes({path.name: path for path in folder.iterdir()}) == hashes(wanted)
 
 
 def prepare(driver, request, names):
@@ -126,6 +175,8 @@ def slot_taken(how_long, address, folder):
 
 
 def judge(scenario, events):
+    if "hides" in scenario:
+        assert scenario["hides"] not in json.dumps(events)
     *events, end = events
     outputs, logs, items = (
         [e for e in events if e["event"] == k] for k in ("output", "log", "item")
@@ -154,6 +205,8 @@ def expect(got, wanted, where, as_json=False):
             fits = isinstance(got, str) and re.search(pattern, got)
         case {"length": length}:
             fits = len(got) == length
+        case {"counts_to": limit}:
+            fits = [int(json.loads(text).lstrip(".")) for text in got] == list(range(limit))
         case dict() if isinstance(got, dict):
             fits = not as_json or got.keys() == wanted.keys()
             for key, value in wanted.items():

@@ -236,3 +236,26 @@ class CopyBlock(Block):
 
     async def run(self, input_data, **_):
         yield "file", File.from_path(input_data.file.path, name=f"copy of {input_data.file.name}")
+
+
+class StepBlock(Block):
+    """Yields numbered texts, and may wait for a file named gate. It notes each start in a file."""
+
+    class Input(BlockSchemaInput):
+        folder: str = SchemaField(description="Where the files are")
+        steps: int = SchemaField(description="How many texts to yield", default=4)
+        width: int = SchemaField(description="The length of each text", default=1)
+        gate_before: int = SchemaField(description="The step that waits for the gate", default=-1)
+
+    def __init__(self):
+        describe(self, 13)
+
+    async def run(self, input_data, **_):
+        folder = Path(input_data.folder)
+        with open(folder / "journal", "a") as journal:
+            journal.write("began\n")
+        for step in range(input_data.steps):
+            if step == input_data.gate_before:
+                await until_exists(folder / "gate")
+            yield "value", str(step).rjust(input_data.width, ".")
+        (folder / "finished").touch()

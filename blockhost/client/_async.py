@@ -3,48 +3,50 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Generic, Self, Unpack
+from typing import Any, Generic, NamedTuple, Self, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from blockhost.client import _connection as connection
 from blockhost.client import _files as files
-from blockhost.client._connection import TLS, Attempts, outcome_of
-from blockhost.client._errors import ClientError, call_error
+from blockhost.client._attempts import Attempts, StreamAttempts
+from blockhost.client._base import BaseClient
+from blockhost.client._connection import outcome_of
+from blockhost.client._errors import CallError, ClientError, call_error, closed
 from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
 from blockhost.client._local_files import Destination, Source, Upload
 from blockhost.client._output import Output
-from blockhost.client._requests import Input, RunOptions, batch_request, run_request
-from blockhost.client._results import BatchResult, Catalog, Result
+from blockhost.client._requests import (
+    Input,
+    RunOptions,
+    attach_request,
+    batch_request,
+    credential_request,
+    run_request,
+)
+from blockhost.client._results import BatchResult, Catalog, Heartbeat, Result
+from blockhost.client._session import NotCarried, SessionRun, Sessions
+from blockhost.client._session_calls import TaskSignal, next_event, serve_in_task
 from blockhost.v1 import blockhost_pb2 as pb
-from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
 
 
-class AsyncClient:
+class AsyncClient(BaseClient):
     """The asyncio form of `Client`.
 
-    Create it inside the event loop. Cancelling a task cancels the run that it is reading.
+    Create it inside the event loop. Cancelling a task cancels the run that it is reading, unless
+    that has an idempotency key.
     """
 
-    def __init__(
-        self,
-        address: str = connection.DEFAULT_ADDRESS,
-        *,
-        token: str | None = None,
-        tls: TLS | None = None,
-        retries: int = connection.DEFAULT_RETRIES,
-        channel_options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self._metadata = connection.metadata_for(token)
-        self._retries = retries
-        options = connection.options_for(address, tls, channel_options)
-        self._channel = (
-            grpc.aio.secure_channel(address, connection.channel_credentials(tls), options)
-            if tls
-            else grpc.aio.insecure_channel(address, options)
-        )
-        self._stub = BlockServiceStub(self._channel)
+    def _connect(
+        self, address: str, credentials: grpc.ChannelCredentials | None, options: dict[str, Any]
+    ) -> Any:
+        if credentials:
+            return grpc.aio.secure_channel(address, credentials, list(options.items()))
+        return grpc.aio.insecure_channel(address, list(options.items()))
+
+    def _new_sessions(self, balance: bool) -> Sessions[Any]:
+        rpc = partial(self._stub.Session, metadata=self._metadata)
+        return Sessions(partial(serve_in_task, rpc), TaskSignal, balance)
 
     async def __aenter__(self) -> Self:
         return self
@@ -53,7 +55,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Closes the connection and cancels its runs."""
+        """Closes the connection and cancels its runs that have no idempotency key."""
+        self._closed = True
         await self._channel.close(None)
 
     async def run(
@@ -69,14 +72,14 @@ class AsyncClient:
             error.outputs = tuple(outputs)
             raise
         assert stream.usage is not None
-        return Result(stream.run_id, tuple(outputs), stream.usage)
+        return Result(stream.run_id, tuple(outputs), stream.usage, attached=stream.attached)
 
     def stream(
         self, block: str, input: Input = None, /, **options: Unpack[RunOptions]
     ) -> "AsyncStream":
         """Returns a run that starts when it is iterated, and yields outputs as they come."""
         request = run_request(block, input, options)
-        return AsyncStream(self, self._stub.Run, request, RunReader(options))
+        return AsyncStream(self, RunReader(request, options))
 
     def batch(
         self,
@@ -92,8 +95,40 @@ class AsyncClient:
         An item that fails has its `error` set, and the other items go on.
         """
         request = batch_request(block, inputs, concurrency, options)
-        reader = BatchReader(options, len(request.inputs_json))
-        return AsyncBatch(self, self._stub.RunBatch, request, reader)
+        return AsyncBatch(self, BatchReader(request, options))
+
+    def attach(
+        self,
+        key: str,
+        /,
+        *,
+        skip_outputs: int = 0,
+        deadline: float | None = None,
+        on_heartbeat: Callable[[Heartbeat], object] | None = None,
+        heartbeat_interval: float | None = None,
+    ) -> "AsyncStream":
+        """Returns the outputs, past and to come, of the run that has this idempotency key."""
+        options = RunOptions(
+            skip_outputs=skip_outputs,
+            deadline=deadline,
+            on_heartbeat=on_heartbeat,
+            heartbeat_interval=heartbeat_interval,
+        )
+        return AsyncStream(self, RunReader(attach_request(key, options), options))
+
+    async def get_run(self, key: str, /, *, deadline: float | None = None) -> pb.RunStatus:
+        """Says what has become of the run that has this idempotency key."""
+        request = pb.GetRunRequest(idempotency_key=key)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.GetRunResponse = await self._unary(self._stub.GetRun, request, attempts)
+        return response.run
+
+    async def cancel_run(self, key: str, /, *, deadline: float | None = None) -> pb.RunStatus:
+        """Tells the run that has this idempotency key to stop. It may not have ended yet."""
+        request = pb.CancelRunRequest(idempotency_key=key)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.CancelRunResponse = await self._unary(self._stub.CancelRun, request, attempts)
+        return response.run
 
     async def list_blocks(
         self,
@@ -116,12 +151,43 @@ class AsyncClient:
         return response.block
 
     async def list_credentials(
-        self, *, block: str = "", page_size: int = 0, deadline: float | None = None
+        self,
+        *,
+        block: str = "",
+        user_id: str = "",
+        page_size: int = 0,
+        deadline: float | None = None,
     ) -> list[pb.CredentialInfo]:
-        """Lists the vault's entries, or those that `block` could be given, without secrets."""
-        request = pb.ListCredentialsRequest(block=block, page_size=page_size)
+        """Lists the credentials without secrets, or those that fit `block` and `user_id`."""
+        request = pb.ListCredentialsRequest(block=block, user_id=user_id, page_size=page_size)
         pages = await self._pages(self._stub.ListCredentials, request, deadline)
         return [credential for page in pages for credential in page.credentials]
+
+    async def put_credential(
+        self,
+        id: str,
+        /,
+        *,
+        provider: str,
+        type: str,
+        fields: Mapping[str, Any],
+        title: str = "",
+        owner: str = "",
+        allowed_blocks: Iterable[str] = (),
+        deadline: float | None = None,
+    ) -> pb.CredentialInfo:
+        """Adds or replaces a credential. The caller needs the right `manage_credentials`."""
+        request = credential_request(id, provider, type, fields, title, owner, allowed_blocks)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.PutCredentialResponse = await self._unary(
+            self._stub.PutCredential, request, attempts
+        )
+        return response.credential
+
+    async def delete_credential(self, id: str, /, *, deadline: float | None = None) -> None:
+        """Removes a credential. The caller needs the right `manage_credentials`."""
+        request = pb.DeleteCredentialRequest(id=id)
+        await self._unary(self._stub.DeleteCredential, request, Attempts(self._retries, deadline))
 
     async def put_file(
         self,
@@ -190,11 +256,8 @@ class AsyncClient:
 class _AsyncCall(Generic[T]):
     """One streaming call, with its retries."""
 
-    def __init__(
-        self, client: AsyncClient, rpc: Callable[..., Any], request: object, reader: Reader[T]
-    ) -> None:
+    def __init__(self, client: AsyncClient, reader: Reader[T]) -> None:
         self._client = client
-        self._start = partial(rpc, request, metadata=client._metadata)
         self._reader = reader
         self._iterated = False
 
@@ -207,27 +270,50 @@ class _AsyncCall(Generic[T]):
         return self._read()
 
     async def _read(self) -> AsyncIterator[T]:
-        reader = self._reader
-        attempts = Attempts(self._client._retries, reader.options.get("deadline"))
-        while True:
-            call = self._start(timeout=attempts.time_left())
+        client = self._client
+        attempts = StreamAttempts(self._reader, client._retries, client._resume_for)
+        pause: float | None = 0
+        while pause is not None:
+            call = client._attempt(attempts)
             try:
-                while (response := await outcome_of(call.read())) is not grpc.aio.EOF:
-                    for event in reader.read(response):
+                while not isinstance(response := await _next_response(call), _End):
+                    for event in attempts.read(response):
                         yield event
-                break
-            except grpc.RpcError as error:
-                if reader.finished:  # Every final frame has arrived, so the error is harmless.
-                    break
-                await asyncio.sleep(attempts.pause_after(call_error(error)))
             finally:
                 call.cancel()
-        reader.finish()
+            pause = 0 if response.again else attempts.after(response.error)
+            if pause and not client._closed:
+                await asyncio.sleep(pause)
+            if pause is not None and client._closed:
+                raise closed()
+        self._reader.finish()
+
+
+class _End(NamedTuple):
+    """How an attempt ended. With `again`, it does not count."""
+
+    error: CallError | None = None
+    again: bool = False
+
+
+async def _next_response(call: Any) -> object:
+    try:
+        step = next_event(call) if isinstance(call, SessionRun) else outcome_of(call.read())
+        return _End() if (response := await step) is grpc.aio.EOF else response
+    except NotCarried:
+        return _End(again=True)
+    except grpc.RpcError as error:
+        return _End(call_error(error))
+    except CallError as error:
+        return _End(error)
 
 
 class AsyncStream(_AsyncCall[Output], RunFacts):
-    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+    """The outputs of one run. Iterate it once. Leaving the loop cancels a run without a key."""
 
 
 class AsyncBatch(_AsyncCall[BatchResult]):
-    """The items of a batch, as they finish. Iterate it once; leaving the loop cancels the rest."""
+    """The items of a batch, as they finish. Iterate it once.
+
+    Leaving the loop cancels the rest, unless the batch has a key.
+    """

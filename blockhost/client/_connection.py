@@ -1,23 +1,33 @@
-"""How to reach a host, and when to call it again."""
+"""How to reach a host."""
 
 import asyncio
 import codecs
+import contextlib
+import json
+import math
 import os
-import random
-import time
-from collections.abc import Awaitable, Mapping
+import re
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import grpc
 
-from blockhost.client._errors import CallError
+from blockhost.client._errors import closed
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_RETRIES = 5
-FIRST_PAUSE_SECONDS = 0.1
-LONGEST_PAUSE_SECONDS = 2.0
+DEFAULT_KEEPALIVE_SECONDS = 60.0
+DEFAULT_RESUME_SECONDS = 60.0
+
+_LONGEST_PING_MS = 20_000
+_LOOPBACK = re.compile(r"(dns:(//[^/]*/)?)?(127\.|localhost:|\[::1\]:)")
+# The health check moves calls away from a replica that drains.
+_BALANCED = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "healthCheckConfig": {"serviceName": "blockhost.v1.BlockService"},
+}
 
 _Pem = str | os.PathLike[str] | bytes
 
@@ -56,22 +66,45 @@ def _read(pem: _Pem | None) -> bytes | None:
 
 
 def options_for(
-    address: str, tls: TLS | None, own: Mapping[str, Any] | None
-) -> list[tuple[str, Any]]:
+    address: str, tls: TLS | None, balance: bool, proxy: str, keepalive: float
+) -> dict[str, Any]:
     if address.startswith(("http://", "https://")):
         raise ValueError(f"{address} is a URL; an address is host:port or unix:PATH")
+    if not keepalive > 0:
+        raise ValueError("keepalive must be a positive number of seconds")
+    interval_ms = math.ceil(min(keepalive * 1000, 2**31 - 1))
     options: dict[str, Any] = {
         # A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
         "grpc.max_reconnect_backoff_ms": 2000,
         # Otherwise a new client would inherit the backoff of another client's failed connection.
         "grpc.use_local_subchannel_pool": 1,
+        # A retry policy from DNS could run a block twice.
+        "grpc.service_config_disable_resolution": 1,
+        "grpc.keepalive_time_ms": interval_ms,
+        # Which of these two bounds the wait for an answer depends on gRPC's version.
+        "grpc.keepalive_timeout_ms": min(interval_ms, _LONGEST_PING_MS),
+        "grpc.http2.ping_timeout_ms": min(interval_ms, _LONGEST_PING_MS),
+        # gRPC would stop pinging after two pings of a silent run.
+        "grpc.http2.max_pings_without_data": 0,
+        **_proxy_options(address, proxy),
     }
-    if address.startswith(("127.", "localhost:", "[::1]:")):
-        # gRPC would send even loopback traffic, token included, to $http_proxy.
-        options["grpc.enable_http_proxy"] = 0
+    if balance:
+        options["grpc.service_config"] = json.dumps(_BALANCED)
     if tls and tls.server_name:
         options["grpc.ssl_target_name_override"] = tls.server_name
-    return list({**options, **(own or {})}.items())
+    return options
+
+
+def _proxy_options(address: str, proxy: str) -> dict[str, Any]:
+    # gRPC would send even loopback traffic, token included, to $https_proxy.
+    if proxy == "none" or (proxy == "environment" and _LOOPBACK.match(address)):
+        return {"grpc.enable_http_proxy": 0}
+    if proxy == "environment":
+        return {}
+    # gRPC would only log another kind of URL, and connect directly. A URL may hold a password.
+    if not (isinstance(proxy, str) and re.fullmatch(r"http://[^/\s]+/?", proxy)):
+        raise ValueError('proxy must be "none", "environment" or a URL such as http://proxy:3128')
+    return {"grpc.http_proxy": proxy}
 
 
 def metadata_for(token: str | None) -> tuple[tuple[str, str], ...]:
@@ -80,32 +113,6 @@ def metadata_for(token: str | None) -> tuple[tuple[str, str], ...]:
     if not (token.isascii() and token.isprintable()):
         raise ValueError("a token must be one line of printable ASCII")
     return (("authorization", f"Bearer {token}"),) if token else ()
-
-
-class Attempts:
-    """Tracks how many retries and how much time one call has left."""
-
-    def __init__(self, retries: int, deadline: float | None) -> None:
-        self._retries = retries
-        self._pause = FIRST_PAUSE_SECONDS
-        self._end = None if deadline is None else time.monotonic() + deadline
-
-    def time_left(self) -> float | None:
-        return None if self._end is None else self._end - time.monotonic()
-
-    def pause_after(self, error: CallError) -> float:
-        """Returns the wait before the next attempt, or raises `error` if there is to be none."""
-        # Only a refusal guarantees that nothing ran. Of the refusals, only UNAVAILABLE is
-        # temporary.
-        transient = error.refused and error.status is grpc.StatusCode.UNAVAILABLE
-        # Use the system's generator, so that we do not advance a sequence that the caller seeded.
-        pause = self._pause * random.SystemRandom().uniform(0.5, 1)
-        left = self.time_left()
-        if not transient or self._retries <= 0 or (left is not None and left <= pause):
-            raise error from None
-        self._retries -= 1
-        self._pause = min(self._pause * 2, LONGEST_PAUSE_SECONDS)
-        return pause
 
 
 async def outcome_of(step: Awaitable[Any]) -> Any:
@@ -117,4 +124,16 @@ async def outcome_of(step: Awaitable[Any]) -> Any:
         # that for a cancellation of its task.
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        raise CallError(grpc.StatusCode.CANCELLED, "the client was closed") from None
+        raise closed() from None
+
+
+async def write_to(call: Any, messages: AsyncIterator[Any]) -> None:
+    """Sends the messages on a call of asyncio gRPC, or stops early once the host has ended it."""
+    await call.wait_for_connection()
+    with contextlib.suppress(grpc.aio.InternalError):
+        async for message in messages:
+            if call.done():
+                return
+            # If `call.write` fails, it replaces the host's status with INTERNAL.
+            await call._cython_call.send_serialized_message(message.SerializeToString())
+        await call.done_writing()

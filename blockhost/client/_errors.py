@@ -28,11 +28,22 @@ class ErrorCode(StrEnum):
     WORKER_LOST = "WORKER_LOST"
     SHUTTING_DOWN = "SHUTTING_DOWN"
     INTERNAL = "INTERNAL"
+    HOST_LOST = "HOST_LOST"
+    CANCELLED = "CANCELLED"
 
 
 _CODES: dict[int, ErrorCode] = {
     pb.ErrorCode.Value(f"ERROR_CODE_{code}"): code for code in ErrorCode
 }
+
+# How gRPC's message begins when a call found no connection. Nothing else tells that apart from a
+# connection that broke, and an unknown text errs on the safe side.
+_NO_CONNECTION = (
+    "failed to connect to all addresses",
+    "connections to all backends failing",
+    "DNS resolution failed",
+    "errors resolving",
+)
 
 
 class ClientError(Exception):
@@ -67,15 +78,18 @@ class RunError(ClientError):
 class CallError(ClientError):
     """The call ended with a gRPC status.
 
-    If `refused` is true the host did not accept the call, and nothing ran. Otherwise the outcome is
-    unknown.
+    If `refused` is true the host did not accept the call, and if `not_sent` is true no host was
+    reached. In both cases nothing ran. Otherwise the outcome is unknown.
     """
 
-    def __init__(self, status: grpc.StatusCode, message: str, refused: bool = False) -> None:
+    def __init__(
+        self, status: grpc.StatusCode, message: str, refused: bool = False, not_sent: bool = False
+    ) -> None:
         super().__init__(status, message, refused)
         self.status = status
         self.message = message
         self.refused = refused
+        self.not_sent = not_sent
 
     def __str__(self) -> str:
         return f"{self.status.name}: {self.message}"
@@ -95,4 +109,22 @@ def call_error(error: Any) -> CallError:
         (key, value) == ("blockhost-accepted", "false")
         for key, value in error.trailing_metadata() or ()
     )
-    return CallError(error.code(), error.details() or "", refused)
+    status, message = error.code(), error.details() or ""
+    not_sent = status is grpc.StatusCode.UNAVAILABLE and message.startswith(_NO_CONNECTION)
+    return CallError(status, message, refused, not_sent)
+
+
+def cancelled() -> CallError:
+    return CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the call")
+
+
+def closed() -> CallError:
+    return CallError(grpc.StatusCode.CANCELLED, "the client was closed")
+
+
+def forgotten() -> CallError:
+    return CallError(
+        grpc.StatusCode.DATA_LOSS,
+        "the connection was lost, and the host no longer has the run, so its outcome is unknown;"
+        " a host keeps its runs across restarts and replicas only with --state",
+    )

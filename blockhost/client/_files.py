@@ -1,7 +1,6 @@
 """The calls that send and read files, in their blocking and asyncio forms."""
 
 import asyncio
-import contextlib
 import hashlib
 import threading
 import time
@@ -10,8 +9,9 @@ from typing import Any, Self
 
 import grpc
 
-from blockhost.client._connection import Attempts, outcome_of
-from blockhost.client._errors import CallError, call_error
+from blockhost.client._attempts import Attempts
+from blockhost.client._connection import outcome_of, write_to
+from blockhost.client._errors import CallError, call_error, closed
 from blockhost.client._local_files import Destination, Upload, writing
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -48,8 +48,7 @@ def _put_once(rpc: Any, metadata: Metadata, upload: Upload, timeout: float | Non
         has_begun.set()
         response: pb.PutFileResponse = call.result()
     except grpc.FutureCancelledError:
-        closed = CallError(grpc.StatusCode.CANCELLED, "the client was closed")
-        raise failures[0] if failures else closed from None
+        raise failures[0] if failures else closed() from None
     finally:
         call.cancel()
     return upload.verified(response.file)
@@ -61,7 +60,7 @@ async def async_put(
     while True:
         call, messages = rpc(timeout=attempts.time_left(), metadata=metadata), upload.messages()
         try:
-            await outcome_of(_send(call, messages))
+            await outcome_of(write_to(call, _read_in_thread(messages)))
             response: pb.PutFileResponse = await outcome_of(call)
             return upload.verified(response.file)
         except grpc.RpcError as error:
@@ -70,16 +69,11 @@ async def async_put(
             call.cancel()
 
 
-async def _send(call: Any, messages: Iterator[pb.PutFileRequest]) -> None:
-    """Sends the messages, or stops early once the host has ended the call."""
-    await call.wait_for_connection()
-    with contextlib.suppress(grpc.aio.InternalError):
-        while (message := await asyncio.to_thread(next, messages, None)) is not None:
-            if call.done():
-                return
-            # If `call.write` fails, it replaces the host's status with INTERNAL.
-            await call._cython_call.send_serialized_message(message.SerializeToString())
-        await call.done_writing()
+async def _read_in_thread(
+    messages: Iterator[pb.PutFileRequest],
+) -> AsyncIterator[pb.PutFileRequest]:
+    while (message := await asyncio.to_thread(next, messages, None)) is not None:
+        yield message
 
 
 def _pause_to_repeat(upload: Upload, attempts: Attempts, error: grpc.RpcError) -> float:

@@ -31,6 +31,14 @@ class RunOptions(TypedDict, total=False):
 
     credentials: Mapping[str, str] | None
     """Maps the name of a credential field to a vault id."""
+    inline_credentials: Mapping[str, Mapping[str, Any]] | None
+    """Maps the name of a credential field to its `provider`, `type` and secret fields."""
+    idempotency_key: str | None
+    """Runs the block at most once for this key. The run outlives the call, which resumes."""
+    skip_outputs: int
+    """Leaves out this many outputs from the start of a run that has a key."""
+    traceparent: str | None
+    """The W3C trace context of the parent of the run's span."""
     context: Mapping[str, Any] | None
     """The fields of the proto's RunContext, such as `node_exec_id`."""
     timeout: float | None
@@ -62,17 +70,31 @@ def run_request(block: str, input: Input, options: RunOptions) -> pb.RunRequest:
         approved=options.get("approved", False),
         validate_only=options.get("validate_only", False),
         schema_digest=options.get("schema_digest") or "",
+        idempotency_key=options.get("idempotency_key") or "",
+        skip_outputs=options.get("skip_outputs", 0),
     )
+    for name, credential in (options.get("inline_credentials") or {}).items():
+        request.inline_credentials[name] = _input_json(credential)
     if context := options.get("context"):
         request.context.CopyFrom(pb.RunContext(**context))
     if timeout := options.get("timeout"):
         request.timeout.FromNanoseconds(round(timeout * 1e9))
     if options.get("on_log"):
         request.log_level = _wire_level(options.get("log_level"))
+    _ask_for_heartbeats(request, options)
+    return request
+
+
+def attach_request(key: str, options: RunOptions) -> pb.AttachRunRequest:
+    request = pb.AttachRunRequest(idempotency_key=key, skip_outputs=options.get("skip_outputs", 0))
+    _ask_for_heartbeats(request, options)
+    return request
+
+
+def _ask_for_heartbeats(request: pb.RunRequest | pb.AttachRunRequest, options: RunOptions) -> None:
     default_interval = DEFAULT_HEARTBEAT_SECONDS if options.get("on_heartbeat") else None
     if interval := options.get("heartbeat_interval") or default_interval:
         request.heartbeat_interval.FromNanoseconds(round(interval * 1e9))
-    return request
 
 
 def batch_request(
@@ -84,6 +106,28 @@ def batch_request(
         run=run_request(block, None, options),
         inputs_json=[_input_json(input) for input in inputs],
         concurrency=concurrency,
+    )
+
+
+def credential_request(
+    id: str,
+    provider: str,
+    type: str,
+    fields: Mapping[str, Any],
+    title: str,
+    owner: str,
+    allowed_blocks: Iterable[str],
+) -> pb.PutCredentialRequest:
+    if isinstance(allowed_blocks, str):
+        raise TypeError("allowed_blocks takes a list of names")
+    return pb.PutCredentialRequest(
+        id=id,
+        provider=provider,
+        type=type,
+        fields_json=_input_json(fields),
+        title=title,
+        owner=owner,
+        allowed_blocks=list(allowed_blocks),
     )
 
 

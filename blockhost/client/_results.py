@@ -1,6 +1,6 @@
 """What a call gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -12,11 +12,12 @@ from blockhost.v1 import blockhost_pb2 as pb
 
 @dataclass(frozen=True)
 class Result:
-    """A finished run."""
+    """A finished run. `attached` says that an earlier call with its idempotency key began it."""
 
     run_id: str
     outputs: tuple[Output, ...]
     usage: pb.Usage
+    attached: bool = field(default=False, kw_only=True)
 
     @cached_property
     def pins(self) -> dict[str, list[Any]]:

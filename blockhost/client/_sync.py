@@ -2,50 +2,60 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Generic, Self, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from blockhost.client import _connection as connection
 from blockhost.client import _files as files
-from blockhost.client._connection import TLS, Attempts
-from blockhost.client._errors import CallError, ClientError, call_error
+from blockhost.client._attempts import Attempts, StreamAttempts
+from blockhost.client._base import BaseClient
+from blockhost.client._errors import CallError, ClientError, call_error, cancelled, closed
 from blockhost.client._frames import ONLY_ONCE, BatchReader, Reader, RunFacts, RunReader, T
 from blockhost.client._local_files import Destination, Source, Upload
 from blockhost.client._output import Output
-from blockhost.client._requests import Input, RunOptions, batch_request, run_request
-from blockhost.client._results import BatchResult, Catalog, Result
+from blockhost.client._requests import (
+    Input,
+    RunOptions,
+    attach_request,
+    batch_request,
+    credential_request,
+    run_request,
+)
+from blockhost.client._results import BatchResult, Catalog, Heartbeat, Result
+from blockhost.client._session import NotCarried, SessionRun, Sessions
+from blockhost.client._session_calls import ThreadSignal, events_of, serve_in_thread
 from blockhost.v1 import blockhost_pb2 as pb
-from blockhost.v1.blockhost_pb2_grpc import BlockServiceStub
 
 
-class Client:
+class Client(BaseClient):
     """A connection to a host at `host:port` or `unix:PATH`. Threads may share it.
 
     It connects on the first call. If the host refuses a call because it is full or draining, the
-    client repeats it up to `retries` times. It never repeats any other call.
+    client repeats it up to `retries` times. It resumes a run that has an idempotency key for up to
+    `resume_for` seconds after a lost connection. It never repeats any other call.
+
+    `multiplex` carries runs on one shared call, which costs the host less. `balance` spreads calls
+    over the addresses of a name. `proxy` is "environment", "none" or the URL of an HTTP proxy.
+    `keepalive` is the seconds of silence after which the client pings the host.
     """
 
-    def __init__(
-        self,
-        address: str = connection.DEFAULT_ADDRESS,
-        *,
-        token: str | None = None,
-        tls: TLS | None = None,
-        retries: int = connection.DEFAULT_RETRIES,
-        channel_options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self._metadata = connection.metadata_for(token)
-        self._retries = retries
-        options = connection.options_for(address, tls, channel_options)
-        self._channel = (
-            grpc.secure_channel(address, connection.channel_credentials(tls), options)
-            if tls
-            else grpc.insecure_channel(address, options)
-        )
-        self._stub = BlockServiceStub(self._channel)
+    def _connect(
+        self, address: str, credentials: grpc.ChannelCredentials | None, options: dict[str, Any]
+    ) -> Any:
+        if credentials:
+            return grpc.secure_channel(address, credentials, list(options.items()))
+        return grpc.insecure_channel(address, list(options.items()))
+
+    def _new_sessions(self, balance: bool) -> Sessions[Any]:
+        rpc = partial(self._stub.Session, metadata=self._metadata)
+        sessions = Sessions(partial(serve_in_thread, rpc), ThreadSignal, balance)
+        # The threads of a session would otherwise outlive a client that was never closed.
+        weakref.finalize(self, sessions.retire)
+        return sessions
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +64,8 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Closes the connection and cancels its runs."""
+        """Closes the connection and cancels its runs that have no idempotency key."""
+        self._closed = True
         self._channel.close()
 
     def run(self, block: str, input: Input = None, /, **options: Unpack[RunOptions]) -> Result:
@@ -67,11 +78,11 @@ class Client:
             error.outputs = tuple(outputs)
             raise
         assert stream.usage is not None
-        return Result(stream.run_id, tuple(outputs), stream.usage)
+        return Result(stream.run_id, tuple(outputs), stream.usage, attached=stream.attached)
 
     def stream(self, block: str, input: Input = None, /, **options: Unpack[RunOptions]) -> "Stream":
         """Returns a run that starts when it is iterated, and yields outputs as they come."""
-        return Stream(self, self._stub.Run, run_request(block, input, options), RunReader(options))
+        return Stream(self, RunReader(run_request(block, input, options), options))
 
     def batch(
         self,
@@ -87,8 +98,40 @@ class Client:
         An item that fails has its `error` set, and the other items go on.
         """
         request = batch_request(block, inputs, concurrency, options)
-        reader = BatchReader(options, len(request.inputs_json))
-        return Batch(self, self._stub.RunBatch, request, reader)
+        return Batch(self, BatchReader(request, options))
+
+    def attach(
+        self,
+        key: str,
+        /,
+        *,
+        skip_outputs: int = 0,
+        deadline: float | None = None,
+        on_heartbeat: Callable[[Heartbeat], object] | None = None,
+        heartbeat_interval: float | None = None,
+    ) -> "Stream":
+        """Returns the outputs, past and to come, of the run that has this idempotency key."""
+        options = RunOptions(
+            skip_outputs=skip_outputs,
+            deadline=deadline,
+            on_heartbeat=on_heartbeat,
+            heartbeat_interval=heartbeat_interval,
+        )
+        return Stream(self, RunReader(attach_request(key, options), options))
+
+    def get_run(self, key: str, /, *, deadline: float | None = None) -> pb.RunStatus:
+        """Says what has become of the run that has this idempotency key."""
+        request = pb.GetRunRequest(idempotency_key=key)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.GetRunResponse = self._unary(self._stub.GetRun, request, attempts)
+        return response.run
+
+    def cancel_run(self, key: str, /, *, deadline: float | None = None) -> pb.RunStatus:
+        """Tells the run that has this idempotency key to stop. It may not have ended yet."""
+        request = pb.CancelRunRequest(idempotency_key=key)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.CancelRunResponse = self._unary(self._stub.CancelRun, request, attempts)
+        return response.run
 
     def list_blocks(
         self,
@@ -111,12 +154,43 @@ class Client:
         return response.block
 
     def list_credentials(
-        self, *, block: str = "", page_size: int = 0, deadline: float | None = None
+        self,
+        *,
+        block: str = "",
+        user_id: str = "",
+        page_size: int = 0,
+        deadline: float | None = None,
     ) -> list[pb.CredentialInfo]:
-        """Lists the vault's entries, or those that `block` could be given, without secrets."""
-        request = pb.ListCredentialsRequest(block=block, page_size=page_size)
+        """Lists the credentials without secrets, or those that fit `block` and `user_id`."""
+        request = pb.ListCredentialsRequest(block=block, user_id=user_id, page_size=page_size)
         pages = self._pages(self._stub.ListCredentials, request, deadline)
         return [credential for page in pages for credential in page.credentials]
+
+    def put_credential(
+        self,
+        id: str,
+        /,
+        *,
+        provider: str,
+        type: str,
+        fields: Mapping[str, Any],
+        title: str = "",
+        owner: str = "",
+        allowed_blocks: Iterable[str] = (),
+        deadline: float | None = None,
+    ) -> pb.CredentialInfo:
+        """Adds or replaces a credential. The caller needs the right `manage_credentials`."""
+        request = credential_request(id, provider, type, fields, title, owner, allowed_blocks)
+        attempts = Attempts(self._retries, deadline)
+        response: pb.PutCredentialResponse = self._unary(
+            self._stub.PutCredential, request, attempts
+        )
+        return response.credential
+
+    def delete_credential(self, id: str, /, *, deadline: float | None = None) -> None:
+        """Removes a credential. The caller needs the right `manage_credentials`."""
+        request = pb.DeleteCredentialRequest(id=id)
+        self._unary(self._stub.DeleteCredential, request, Attempts(self._retries, deadline))
 
     def put_file(
         self,
@@ -184,12 +258,8 @@ class Client:
 class _Call(Generic[T]):
     """One streaming call, with its retries."""
 
-    def __init__(
-        self, client: Client, rpc: Callable[..., Any], request: object, reader: Reader[T]
-    ) -> None:
+    def __init__(self, client: Client, reader: Reader[T]) -> None:
         self._client = client
-        self._rpc = rpc
-        self._request = request
         self._reader = reader
         self._iterated = False
         self._cancelled = threading.Event()
@@ -215,36 +285,45 @@ class _Call(Generic[T]):
             self._attempt.cancel()
 
     def _read(self) -> Iterator[T]:
+        attempts = StreamAttempts(self._reader, self._client._retries, self._client._resume_for)
         try:
-            for response in self._responses():
-                yield from self._reader.read(response)
+            for response in self._responses(attempts):
+                yield from attempts.read(response)
             self._reader.finish()
         finally:
             self.cancel()
 
-    def _responses(self) -> Iterator[Any]:
-        attempts = Attempts(self._client._retries, self._reader.options.get("deadline"))
+    def _responses(self, attempts: StreamAttempts[T]) -> Iterator[Any]:
         while not self._cancelled.is_set():
-            self._attempt = self._rpc(
-                self._request, timeout=attempts.time_left(), metadata=self._client._metadata
-            )
+            call = self._attempt = self._client._attempt(attempts)
             if self._cancelled.is_set():  # Another thread cancelled before `_attempt` was set.
                 break
+            pause: float | None = 0
             try:
-                yield from self._attempt
-                return
+                yield from events_of(call) if isinstance(call, SessionRun) else call
+            except NotCarried:
+                pass
             except grpc.RpcError as error:
-                if (
-                    self._reader.finished
-                ):  # Every final frame has arrived, so the error is harmless.
-                    return
-                self._cancelled.wait(attempts.pause_after(call_error(error)))
-        raise CallError(grpc.StatusCode.CANCELLED, "the caller cancelled the call")
+                pause = attempts.after(call_error(error))
+            except CallError as error:
+                pause = attempts.after(error)
+            else:
+                pause = attempts.after(None)
+            if pause is None:
+                return
+            if not self._client._closed:
+                self._cancelled.wait(pause)
+            if self._client._closed:
+                raise closed()
+        raise cancelled()
 
 
 class Stream(_Call[Output], RunFacts):
-    """The outputs of one run. Iterate it once; leaving the loop early cancels the run."""
+    """The outputs of one run. Iterate it once. Leaving the loop cancels a run without a key."""
 
 
 class Batch(_Call[BatchResult]):
-    """The items of a batch, as they finish. Iterate it once; leaving the loop cancels the rest."""
+    """The items of a batch, as they finish. Iterate it once.
+
+    Leaving the loop cancels the rest, unless the batch has a key.
+    """

@@ -7,14 +7,24 @@ import asyncio
 import io
 import json
 import logging
+import os
 import sys
 import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 from blockhost import client as api
+from blockhost.v1 import blockhost_pb2 as pb
+
+STREAMS = ("stream", "batch", "attach")
+OUTPUT_LOCK = threading.Lock()
 
 
 def emit(event, **keys):
-    print(json.dumps({"event": event, **keys}), flush=True)
+    with OUTPUT_LOCK:
+        print(json.dumps({"event": event, **keys}), flush=True)
 
 
 def describe(error):
@@ -26,7 +36,8 @@ def describe(error):
             facts = {key: vars(error)[key] for key in keys}
             return {"kind": "run", "violations": violations, "retry_after_ms": wait} | facts
         case api.CallError(status=status, message=message, refused=refused):
-            return {"kind": "status", "status": status.name, "message": message, "refused": refused}
+            facts = {"status": status.name, "message": message, "refused": refused}
+            return {"kind": "status", "not_sent": error.not_sent} | facts
         case api.IncompleteError():
             return {"kind": "incomplete"}
         case api.StartError():
@@ -53,6 +64,16 @@ def ending(result):
             parts = {"rate": result.limits.rate, "webhook_provider": result.webhook.provider}
             names = {key: getattr(result, key) for key in ("id", "name", "environment")}
             return {"schema_digest": digest} | names | parts
+        case object(output_count=_):
+            keys = ("run_id", "block_id", "output_count")
+            facts = {"state": pb.RunState.Name(result.state).removeprefix("RUN_STATE_")}
+            if result.HasField("error"):
+                facts["code"] = pb.ErrorCode.Name(result.error.code).removeprefix("ERROR_CODE_")
+            return {key: getattr(result, key) for key in keys} | facts
+        case object(owner=_):
+            return {
+                key: getattr(result, key) for key in ("id", "provider", "type", "title", "owner")
+            }
         case object(sha256=_):
             keys = ("ref", "name", "media_type", "size", "sha256")
             return {key: getattr(result, key) for key in keys}
@@ -61,7 +82,7 @@ def ending(result):
 
 def ended_run(run):
     usage = {"output_count": run.usage.output_count, "credits": run.usage.credits}
-    return {"run_id": run.run_id, "usage": usage}
+    return {"run_id": run.run_id, "attached": run.attached, "usage": usage}
 
 
 def report(item):
@@ -70,7 +91,7 @@ def report(item):
         emit("output", name=item.name, json=item.json, value=value, redacted=item.redacted)
     else:
         failure = {"error": describe(item.error)} if item.error else {}
-        emit("item", index=item.index, pins=pins(item), **failure)
+        emit("item", index=item.index, pins=pins(item), attached=item.attached, **failure)
 
 
 def on_log(log):
@@ -110,7 +131,8 @@ class Source(io.RawIOBase):
 def call(client, request):
     """Makes the request's call. Both clients have a method for each operation of the protocol."""
     method = getattr(client, request["op"])
-    keys = ("page_size", "category", "query", "concurrency", "name", "media_type")
+    keys = ("page_size", "category", "query", "concurrency", "name", "media_type", "user_id")
+    keys += ("provider", "type", "fields", "title", "owner", "allowed_blocks")
     keywords = {key: request[key] for key in keys if key in request} | run_options(request)
     read = json.loads if request.get("native") else str
     match request:
@@ -126,16 +148,66 @@ def call(client, request):
             return method(ref, io.FileIO(path, "w") if request.get("as_stream") else path)
         case {"op": "delete_file", "ref": ref}:
             return method(ref)
+        case {"key": name} | {"id": name}:
+            return method(name, **keywords)
         case {"block": block}:
             return method(block=block, **keywords)
     return method(**keywords)
 
 
-def answer_sync(client, request):
-    result = call(client, request)
-    if request["op"] in ("stream", "batch"):
+def report_beside(index, outcome):
+    if isinstance(outcome, api.ClientError):
+        emit("item", index=index, error=describe(outcome))
+    else:
+        emit("item", index=index, pins=pins(outcome))
+
+
+def wait_until_beside_may_run(request):
+    while "beside_after" in request and not os.path.exists(request["beside_after"]):
+        time.sleep(0.01)
+
+
+def beside_sync(client, request):
+    def run(index, other):
+        try:
+            report_beside(index, call(client, other | {"op": "run"}))
+        except api.ClientError as error:
+            report_beside(index, error)
+
+    wait_until_beside_may_run(request)
+    with ThreadPoolExecutor(len(others := request["beside"])) as threads:
+        list(threads.map(run, range(len(others)), others))
+
+
+async def beside_async(client, request):
+    async def run(index, other):
+        try:
+            report_beside(index, await call(client, other | {"op": "run"}))
+        except api.ClientError as error:
+            report_beside(index, error)
+
+    await asyncio.to_thread(wait_until_beside_may_run, request)
+    await asyncio.gather(*(run(*pair) for pair in enumerate(request["beside"])))
+
+
+def repeats(request, run_ids):
+    return takewhile(
+        lambda _: len(run_ids) != request.get("until_distinct"), range(request["times"])
+    )
+
+
+def answer_sync(client, request, held):
+    if request["op"] == "repeat":
+        run_ids = set()
+        for _ in repeats(request, run_ids):
+            run_ids.add(client.run(request["block"]).run_id)
+        return {"run_ids": sorted(run_ids)}
+    held.append(result := call(client, request))
+    if request["op"] in STREAMS:
         for count, item in enumerate(result, 1):
             report(item)
+            if count == 1 and "beside" in request:
+                beside_sync(client, request)
             if count == request.get("leave_after"):
                 break
             if count == request.get("abort_after"):
@@ -143,15 +215,22 @@ def answer_sync(client, request):
     return ending(result)
 
 
-async def answer_async(client, request):
-    result = call(client, request)
-    if request["op"] not in ("stream", "batch"):
+async def answer_async(client, request, held):
+    if request["op"] == "repeat":
+        run_ids = set()
+        for _ in repeats(request, run_ids):
+            run_ids.add((await client.run(request["block"])).run_id)
+        return {"run_ids": sorted(run_ids)}
+    held.append(result := call(client, request))
+    if request["op"] not in STREAMS:
         return ending(await result)
     count = 0
     try:
         async for item in result:
             report(item)
             count += 1
+            if count == 1 and "beside" in request:
+                await beside_async(client, request)
             if count == request.get("leave_after"):
                 break
             if count == request.get("abort_after"):
@@ -161,11 +240,23 @@ async def answer_async(client, request):
     return ending(result)
 
 
+def client_options(request):
+    connect = request["connect"]
+    if "tls" in connect:
+        connect["tls"] = api.TLS(**connect["tls"])
+    for name in ("keepalive", "resume_for"):
+        if f"{name}_ms" in connect:
+            connect[name] = connect.pop(f"{name}_ms") / 1000
+    if dns := request.get("dns"):
+        connect["address"] = connect["address"].replace("dns:///", f"dns://{dns['server']}/")
+    return connect
+
+
 async def main(flavour):
     client = host = None
     # Read in a thread, so that the event loop runs between requests, as it would in a real program.
     while line := await asyncio.to_thread(sys.stdin.buffer.readline):
-        request = json.loads(line)
+        request, held = json.loads(line), []
         if client and (closing := client.close()):
             await closing
         try:
@@ -177,17 +268,18 @@ async def main(flavour):
                 host.stop()
                 emit("end")
                 continue
-            connect = request["connect"]
-            if "tls" in connect:
-                connect["tls"] = api.TLS(**connect["tls"])
             if flavour == "sync":
-                client = api.Client(**connect)
-                emit("end", **answer_sync(client, request))
+                held.append(client := api.Client(**client_options(request)))
+                end = answer_sync(client, request, held)
             else:
-                client = api.AsyncClient(**connect)
-                emit("end", **await asyncio.create_task(answer_async(client, request)))
+                held.append(client := api.AsyncClient(**client_options(request)))
+                end = await asyncio.create_task(answer_async(client, request, held))
         except (api.ClientError, OSError) as error:
-            emit("end", error=describe(error))
+            held += [error, vars(error), traceback.format_exc()]
+            end = {"error": describe(error)}
+        if request.get("show"):
+            end["shown"] = " ".join(f"{each!s} {each!r}" for each in held)
+        emit("end", **end)
 
 
 if __name__ == "__main__":

@@ -116,11 +116,11 @@ def _command(server: Server, port: int, serve_args: Sequence[str]) -> list[str]:
 
 
 def _release() -> Path:
-    """Returns a folder that has the last release's package, taken from git the first time."""
+    """Returns a folder that has the last release's package and blocks, taken from git the first time."""
     folder = TOOLS / f"release-{RELEASE}"
     if not (folder / "blockhost").exists():
         archive = subprocess.run(
-            ["git", "archive", RELEASE, "blockhost"], cwd=HERE.parent, capture_output=True
+            ["git", "archive", RELEASE, "blockhost", "blocks"], cwd=HERE.parent, capture_output=True
         )
         if archive.returncode:
             raise BenchError(f"git lacks commit {RELEASE}; leave `release` out of --servers")

@@ -69,7 +69,7 @@ def _target_row(verdict: Verdict) -> Sequence[str]:
         target.title,
         ours,
         f"{label(target.theirs)}: {theirs}",
-        f"{number(ratio.median)}{TIMES} {word}",
+        "the same" if round(ratio.median, 2) == 1 else f"{number(ratio.median)}{TIMES} {word}",
         f"{number(ratio.low)}{_TO}{number(ratio.high)}",
         _goal(target),
         result,

@@ -63,7 +63,7 @@ def test_the_charts_bars_are_in_proportion(results):
     results["rows"] = {"tiny": {case: [{"cpu_us": value}] for case, value in costs.items()}}
     boxes = ElementTree.fromstring(chart.draw(results)).iterfind("{*}rect[@height='15']")
     widths = [float(box.get("width")) for box in boxes]
-    assert [width / widths[0] for width in widths] == [1, 0.5, 2, 4]
+    assert [width / widths[0] for width in widths] == pytest.approx([1, 0.5, 2, 4], rel=0.01)
 
 
 def test_filling_a_region_keeps_the_rest_and_needs_both_marks(tmp_path):

@@ -43,7 +43,7 @@ test-all: test test-slow test-toolchains test-newest test-oldest ## Run every te
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed ## Run the tests that need Go, Node, Java, Temporal and S3
+test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed .tools/postgresql/bin/postgres ## Run the tests that need Go, Node, Java, Temporal and S3
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -108,7 +108,7 @@ $(UV):
 .tools/oldest.txt: pyproject.toml | $(UV)
 	rm -f $@
 	$(UV) pip compile --quiet --python $(PYTHON) --resolution lowest-direct \
-		--extra otel --extra s3 --extra tokens -o $@ pyproject.toml
+		--extra otel --extra postgres --extra s3 --extra tokens -o $@ pyproject.toml
 
 .tools/python$(NEWEST_PYTHON)/bin/python:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/python$(NEWEST_PYTHON))" \
@@ -126,6 +126,10 @@ $(UV):
 	$(PYTHON) -m venv --clear .tools/openapi
 	.tools/openapi/bin/python -m pip install --quiet --disable-pip-version-check $(OPENAPI_TOOLS)
 	@touch $@
+
+.tools/postgresql/bin/postgres:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/postgresql)" --override-channels \
+		--channel conda-forge postgresql
 
 $(PROTOC)/.ready:
 	$(PYTHON) -m venv $(PROTOC)

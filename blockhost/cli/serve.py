@@ -22,6 +22,7 @@ from blockhost.cli.parameters import (
     option,
     read_config,
 )
+from blockhost.cli.store_options import store_options, take_store_settings
 from blockhost.cli.vault.options import open_live_vault, vault_options
 from blockhost.model.config_file import ConfigFile
 from blockhost.server.addresses import DEFAULT_ADDRESS, Address
@@ -118,6 +119,7 @@ _lifecycle = combine(
 @block_options
 @_limits
 @file_options
+@store_options
 @_lifecycle
 def serve(**flags: Any) -> None:
     """Serve blocks over gRPC, and if asked over HTTP.
@@ -150,6 +152,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
     admin = flags["admin_listen"]
     renamed = {
         "files": take_file_settings(flags),
+        "store": take_store_settings(flags),
         "http": take_http_settings(flags),
         "file": _config_file(flags.pop("config"), flags.pop("private"), flags["listen"]),
         "require_approval": not flags.pop("no_require_approval"),

@@ -259,7 +259,7 @@ def _credential_fields_and_reader(schema: type[BlockSchema]) -> tuple[tuple[str,
 def _context_keywords(context: RunContext) -> dict[str, Any]:
     keywords = asdict(context)
     keywords["execution_context"] = _new_context(keywords)
-    del keywords["user_timezone"]
+    del keywords["user_timezone"], keywords["idempotency_key"], keywords["batch_index"]
     return keywords
 
 

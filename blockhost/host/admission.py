@@ -5,6 +5,7 @@ from collections.abc import Sized
 from msgspec.structs import astuple
 
 from blockhost.model.channel import Channel
+from blockhost.model.keyed import MAX_KEY_BYTES
 from blockhost.model.run import NO_CONTEXT, Refusal, RefusalReason, RunSpec
 
 MAX_BATCH_INPUTS = 100_000
@@ -21,6 +22,7 @@ def invalid(message: str) -> Refusal:
 
 
 TOO_MANY_CREDENTIALS = invalid(f"the request names more than {MAX_CREDENTIALS} credentials")
+NEEDS_KEY = invalid("skip_outputs resumes a keyed run, so it needs an idempotency_key")
 TOO_MANY_INPUTS = Refusal(
     RefusalReason.RESOURCE_EXHAUSTED,
     f"the batch has more than {MAX_BATCH_INPUTS:,} inputs; split it",
@@ -63,9 +65,21 @@ def check_spec(spec: RunSpec) -> Refusal | None:
     return None
 
 
+def check_key(key: str, skip_outputs: int = 0, may_name_item: bool = False) -> Refusal | None:
+    if not key:
+        return invalid("idempotency_key is empty")
+    # The key of a batch's item is longer than the batch's own.
+    allowance = len(f"/{MAX_BATCH_INPUTS - 1}") if may_name_item else 0
+    if len(key.encode(errors="surrogatepass")) > MAX_KEY_BYTES + allowance:
+        return invalid(f"idempotency_key is longer than {MAX_KEY_BYTES} bytes")
+    return invalid("skip_outputs is negative") if skip_outputs < 0 else None
+
+
 def check_batch(spec: RunSpec, inputs: Sized, concurrency: int) -> Refusal | None:
     if spec.input:
         return invalid("run.input_json must be empty in a batch; the inputs go in inputs_json")
+    if spec.skip_outputs:
+        return invalid("run.skip_outputs must be 0 in a batch; resume an item with AttachRun")
     if concurrency < 0:
         return invalid("concurrency is negative")
     return TOO_MANY_INPUTS if len(inputs) > MAX_BATCH_INPUTS else None

@@ -53,17 +53,7 @@ class Batch:
         finished = self._next - len(self._open)
         for run in list(self._open):
             run.close()
-        log = self._shared.telemetry.log
-        if self._inputs and log.level <= logging.INFO:
-            fields = {
-                "block": self._call.block.name,
-                **self._call.spec.caller.log_fields(),
-                **self._call.spec.context.ids(),
-                "inputs": len(self._inputs),
-                "finished": finished,
-                "ms": round((monotonic() - self._began) * 1000, 1),
-            }
-            log.write(logging.INFO, "batch ended", fields)
+        log_batch(self._shared, self._call, len(self._inputs), finished, self._began)
 
     def _take_indexes(self, most_open: int) -> range:
         room = max(0, most_open - len(self._open))
@@ -81,6 +71,21 @@ class Batch:
             sink.on_final(item, final)
             if counts:
                 counts.add_run(block.name, reason.code.name, 0)
+
+
+def log_batch(shared: Shared, call: Admitted, inputs: int, finished: int, began: float) -> None:
+    log, spec = shared.telemetry.log, call.spec
+    if inputs and log.level <= logging.INFO:
+        fields = {
+            "block": call.block.name,
+            **spec.caller.log_fields(),
+            **({"idempotency_key": spec.idempotency_key} if spec.idempotency_key else {}),
+            **spec.context.ids(),
+            "inputs": inputs,
+            "finished": finished,
+            "ms": round((monotonic() - began) * 1000, 1),
+        }
+        log.write(logging.INFO, "batch ended", fields)
 
 
 class _Unbegun:

@@ -9,7 +9,7 @@ async def answer(store: StateStore, spec: RunSpec, request: StateRequest) -> byt
     """Returns the value for a `get`, and otherwise None. Raises StateError."""
     # The spec has the user_id as the caller sent it. Under a generated one, no later run could
     # read or delete a value.
-    key = StateKey("", spec.context.user_id, request.key)
+    key = StateKey(spec.caller.name, spec.context.user_id, request.key)
     match request.action:
         case "get":
             return await store.get(key)

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,12 +21,13 @@ from blockhost.host.registry import Registry
 from blockhost.host.request_memory import RequestMemory
 from blockhost.host.run import Admitted, Run, Shared
 from blockhost.host.settings import HostSettings
-from blockhost.host.sink import RunHandle, Sink
+from blockhost.host.sink import BatchHandle, KeyedSink, RunHandle, Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.ipc.messages import Setup
 from blockhost.model.callers import Caller
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure, environment_failure
 from blockhost.model.credentials import Entry
+from blockhost.model.keyed import RunStatus
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
@@ -34,6 +35,10 @@ from blockhost.secrets.store import SecretStore
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.supervisor import Supervisor
 from blockhost.supervisor.zygote_link import ZygoteLink
+
+if TYPE_CHECKING:
+    from blockhost.host.keyed.runs import KeyedRuns
+    from blockhost.storage.runs.records import StoredRun
 
 _SHUTTING_DOWN = Failure(
     ErrorCode.SHUTTING_DOWN, "the host shut down before the run had finished", retryable=True
@@ -78,7 +83,11 @@ class Host:
         """How many are open. Their transport keeps the count."""
         self._settings = settings
         loop = asyncio.get_running_loop()
-        self._shared = Shared(telemetry, Keeper(secrets), Limiter(loop), loop, self.files)
+        self._shared = Shared(
+            telemetry, Keeper(secrets), Limiter(loop), loop, self.files, lambda: self._keyed().state
+        )
+        self.keyed: KeyedRuns | None = None
+        """None until the run store is first needed, so that other hosts import none of it."""
         self.use(catalog, zygotes)
 
     @property
@@ -107,6 +116,8 @@ class Host:
 
     def objection_to_run(self) -> Refusal | None:
         """Returns why any run would be refused now, so that its request need not be read."""
+        if self.keyed:  # The request may attach to a run, which needs no slot and no worker.
+            return None
         is_full = self.slots.taken >= self.slots.total
         return self._unavailability() or (self.slots.refusal if is_full else None)
 
@@ -115,7 +126,12 @@ class Host:
         return self._unavailability() or (self.slots.refusal if is_full else None)
 
     def start(self, spec: RunSpec, sink: Sink) -> RunHandle | Refusal:
-        """Starts a run, whose frames go to the sink. The handle must be closed in the end."""
+        """Starts a run, whose frames go to the sink. The handle must be closed in the end.
+
+        A request with an idempotency key goes to `start_keyed` instead.
+        """
+        if spec.idempotency_key or spec.skip_outputs:
+            return admission.NEEDS_KEY
         call = self._admit(spec, sink)
         if isinstance(call, Refusal):
             return call
@@ -134,6 +150,104 @@ class Host:
         call = admission.check_batch(spec, inputs, concurrency) or self._admit(spec, sink)
         if isinstance(call, Refusal):
             return call
+        granted = self._slots_for_batch(call, inputs, concurrency)
+        if isinstance(granted, Refusal):
+            return granted
+        return Batch(self._shared, call, inputs, self.slots, granted)
+
+    async def start_keyed(self, spec: RunSpec, sink: KeyedSink) -> RunHandle | Refusal:
+        """Starts the run that has the request's idempotency key, or attaches to it.
+
+        The run depends neither on its handle nor on this call, which may be cancelled at any point.
+        """
+        if refusal := admission.check_key(spec.idempotency_key, spec.skip_outputs):
+            return refusal
+        if spec.validate_only:  # A check must not use the key up.
+            return self.start(replace(spec, idempotency_key="", skip_outputs=0), sink)
+        call = self._admit(spec, sink)
+        if isinstance(call, Admitted):
+            has_limits = call.block.limits is not NO_LIMITS
+            refusal = self._crowding(call, spec.input) if has_limits else None
+            if not refusal and self.slots.take_one():
+                return await self._keyed().start(call, spec.input, sink, self._free_one_slot)
+            call = refusal or self.slots.refusal
+        block = self.registry.find(spec.block)
+        if isinstance(block, Refusal) or call.reason is not RefusalReason.UNAVAILABLE:
+            return call
+        return await self._keyed().repeat(block, spec, spec.input, sink, call)
+
+    async def start_keyed_batch(
+        self, spec: RunSpec, inputs: Sequence[Input], concurrency: int, sink: KeyedSink
+    ) -> BatchHandle | Refusal:
+        """Does what `start_batch` does, for a request with an idempotency key."""
+        from blockhost.host.keyed.batch import KeyedBatch, check_items
+
+        if refusal := admission.check_key(spec.idempotency_key):
+            return refusal
+        if spec.validate_only:
+            return self.start_batch(replace(spec, idempotency_key=""), inputs, concurrency, sink)
+        call = admission.check_batch(spec, inputs, concurrency) or self._admit(spec, sink)
+        if isinstance(call, Refusal):
+            return call
+        refusal = await check_items(self._keyed(), call, inputs) or self._unavailability()
+        granted = refusal or self._slots_for_batch(call, inputs, concurrency)
+        if isinstance(granted, Refusal):
+            return granted
+        return KeyedBatch(self._keyed(), self._shared, call, inputs, sink, self.slots, granted)
+
+    async def attach_run(
+        self,
+        caller: Caller,
+        key: str,
+        sink: KeyedSink,
+        skip_outputs: int = 0,
+        heartbeat_interval: float = 0.0,
+    ) -> RunHandle | Refusal:
+        """Follows the caller's run that has this key. It needs no slot, and works in a drain."""
+        spec = RunSpec(
+            "",
+            heartbeat_interval=heartbeat_interval,
+            idempotency_key=key,
+            skip_outputs=skip_outputs,
+            caller=caller,
+        )
+        run = admission.check_spec(spec) or await self._find_run(caller, key, skip_outputs)
+        return run if isinstance(run, Refusal) else self._keyed().attach(run, spec, sink)
+
+    async def get_run(self, caller: Caller, key: str) -> RunStatus | Refusal:
+        run = await self._find_run(caller, key)
+        return run if isinstance(run, Refusal) else self._keyed().status_of(run)
+
+    async def cancel_run(self, caller: Caller, key: str) -> RunStatus | Refusal:
+        """Stops the run on whichever host has it, and waits a few seconds for it to end."""
+        run = await self._find_run(caller, key)
+        return run if isinstance(run, Refusal) else await self._keyed().cancel(run, caller, key)
+
+    async def _find_run(self, caller: Caller, key: str, skip: int = 0) -> "StoredRun | Refusal":
+        self.calls_seen += 1
+        refusal = admission.check_key(key, skip, may_name_item=True)
+        run = refusal or await self._keyed().find(caller, key)
+        if isinstance(run, Refusal) or caller.blocks is None:
+            return run
+        # The caller may have lost its right to the block since it began the run.
+        block = self._permitted(RunSpec(run.block_id, caller=caller))
+        is_denial = isinstance(block, Refusal) and block.reason is RefusalReason.PERMISSION_DENIED
+        return block if isinstance(block, Refusal) and is_denial else run
+
+    def _keyed(self) -> "KeyedRuns":
+        if self.keyed is None:
+            self.keyed = self._new_keyed()
+            self.keyed.store.start()
+        return self.keyed
+
+    def _new_keyed(self) -> "KeyedRuns":
+        from blockhost.host.keyed.runs import KeyedRuns
+
+        return KeyedRuns(self._settings.store, self._shared, self.slots.total)
+
+    def _slots_for_batch(
+        self, call: Admitted, inputs: Sequence[Input], concurrency: int
+    ) -> int | Refusal:
         wanted = min(concurrency or admission.DEFAULT_BATCH_CONCURRENCY, len(inputs))
         limits = call.block.limits
         if limits.concurrency and not limits.per:
@@ -144,9 +258,7 @@ class Host:
                 return refusal
             wanted = min(wanted, max(1, self._room_to_wait(call)))
         granted = self.slots.take_for_batch(wanted)
-        if granted is None:
-            return self.slots.refusal
-        return Batch(self._shared, call, inputs, self.slots, granted)
+        return self.slots.refusal if granted is None else granted
 
     def list_credentials(
         self, block: str, caller: Caller, user_id: str = ""
@@ -234,7 +346,20 @@ class Host:
     def _free_slot(self, run: Run) -> None:
         self.slots.give_back(1)
 
+    def _free_one_slot(self) -> None:
+        self.slots.give_back(1)
+
     # For the server's start, reloads and drain.
+
+    async def open_store(self) -> None:
+        """Connects to the run store, if the operator has named one. Raises ConfigError."""
+        if not self._settings.store.is_in_memory:
+            self.keyed = self._new_keyed()
+            await self.keyed.open()
+
+    async def close_store(self) -> None:
+        if self.keyed:
+            await self.keyed.close()
 
     def use(self, catalog: Catalog, zygotes: Mapping[str, ZygoteLink]) -> None:
         """Serves this catalogue from now on. Calls that were accepted earlier keep their own."""

@@ -35,6 +35,7 @@ class Metrics(Collector):
         host = self._host
         catalog, supervisor, store = host.registry.catalog, host.supervisor, host.secrets
         yield from self._run_metrics()
+        yield from self._store_metrics()
         yield _counter("refusals", "Calls not taken.", "status", self._counts.refusals)
         yield _gauge("runs_in_flight", "Runs that have not ended.", host.runs_in_flight)
         waiting = GaugeMetricFamily(
@@ -69,6 +70,20 @@ class Metrics(Collector):
         yield _counter("vault_reloads", "Changes of the vault file.", "outcome", reloads)
         refreshes = {"ok": 0, **(store.refreshes if store else {})}
         yield _counter("oauth_refreshes", "Attempts to refresh a token.", "outcome", refreshes)
+
+    def _store_metrics(self) -> Iterator[Metric]:
+        keyed = self._host.keyed
+        store = keyed.store if keyed else None
+        calls = {"started": 0, "attached": 0, **(keyed.calls if keyed else {})}
+        yield _counter("keyed_calls", "Keyed runs begun or attached to.", "outcome", calls)
+        followers = keyed.audience.count if keyed else 0
+        yield _gauge("keyed_followers", "Calls that follow a keyed run.", followers)
+        lost = store.runs_declared_lost if store else 0
+        text = "Keyed runs of other hosts that this one ended as lost."
+        yield CounterMetricFamily("blockhost_keyed_runs_lost", text, value=lost)
+        yield _gauge("run_store_up", "1 while the run store works.", not (store and store.problem))
+        used = store.used_bytes if store else 0
+        yield _gauge("run_store_bytes", "Bytes in the run store; 0 for PostgreSQL.", used)
 
     def _run_metrics(self) -> Iterator[Metric]:
         runs = CounterMetricFamily("blockhost_runs", "Runs ended.", labels=["block", "outcome"])

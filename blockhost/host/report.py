@@ -72,6 +72,8 @@ class RunReport:
             self._known_ids = {"block": self._block.name, "run_id": self._run_id}
             if self._spec.caller.name:
                 self._known_ids |= self._spec.caller.log_fields()
+            if self._spec.idempotency_key:
+                self._known_ids["idempotency_key"] = self._spec.idempotency_key
             if self._spec.context is not NO_CONTEXT:
                 self._known_ids |= self._spec.context.ids()
         return self._known_ids

@@ -24,7 +24,6 @@ from blockhost.model.ids import new_id_stem
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure, RunFailed, Usage
 from blockhost.model.run import Input, LogLine, RunSpec
-from blockhost.storage.memory import MemoryStateStore
 from blockhost.storage.state import StateStore
 from blockhost.supervisor.driver import PoolDriver
 from blockhost.supervisor.run import SupervisedRun
@@ -33,11 +32,11 @@ if TYPE_CHECKING:
     from blockhost.host.files.runs import RunFiles
 
 # A print cannot be paused as a yield can, so log frames are dropped past this backlog.
-_MAX_LOG_BACKLOG = 4 * 1024 * 1024
-_MIN_HEARTBEAT_SECONDS = 0.01
+MAX_LOG_BACKLOG = 4 * 1024 * 1024
+MIN_HEARTBEAT_SECONDS = 0.01
 _MIN_RECHECK_SECONDS = 0.02
 # A timer may fire this much early.
-_TIMER_SLACK_SECONDS = 0.001
+TIMER_SLACK_SECONDS = 0.001
 
 _Step = Callable[[Input, Grant | None], None]
 
@@ -51,7 +50,7 @@ class Shared:
     limiter: Limiter
     loop: asyncio.AbstractEventLoop
     files: LazyFiles
-    state: StateStore = field(default_factory=MemoryStateStore)
+    state: Callable[[], StateStore]
     runs: "set[Run]" = field(default_factory=set)
     """Those that have not ended."""
     stop_reason: Failure | None = None
@@ -66,6 +65,8 @@ class Admitted:
     block: BlockDescription
     pool: PoolDriver
     sink: Sink
+    state: StateStore | None = None
+    """Set for a keyed run, which may change no state once its host has been declared lost."""
 
 
 class Run:
@@ -93,6 +94,10 @@ class Run:
         self._on_close = on_close
         self._id_stem = new_id_stem()
         self._began = self._last_frame = monotonic()
+
+    @property
+    def id(self) -> str:
+        return self._id_stem + "0"
 
     def begin(self, input: Input) -> None:
         shared, call, spec = self._shared, self._call, self._call.spec
@@ -179,7 +184,7 @@ class Run:
         start = StartRun(
             SINGLE_LANE if self.index is None else BATCH_LANE,
             text,
-            spec.context.completed(self._id_stem),
+            spec.context.completed(self._id_stem, spec.idempotency_key, self.index),
             grant.credentials_json if grant else "",
             spec.approved,
             spec.validate_only,
@@ -202,7 +207,8 @@ class Run:
         self.stop(error.failure)
 
     async def on_state(self, request: StateRequest) -> bytes | None:
-        return await block_state.answer(self._shared.state, self._call.spec, request)
+        store = self._call.state or self._shared.state()
+        return await block_state.answer(store, self._call.spec, request)
 
     async def on_file(self, question: bytes) -> bytes:
         self._files = self._files or self._shared.files().for_run(self._call.spec.caller)
@@ -249,7 +255,7 @@ class Run:
         # While the run is waiting, its time cannot be up sooner than a whole timeout from now.
         whole = max(seconds, _MIN_RECHECK_SECONDS)
         left = min(began + seconds - monotonic(), whole) if began else whole
-        if left > _TIMER_SLACK_SECONDS:
+        if left > TIMER_SLACK_SECONDS:
             self._timer_from_start = self._shared.loop.call_later(
                 left, self._time_from_start, seconds, whose
             )
@@ -274,7 +280,7 @@ class Run:
         sink = self._call.sink
         if self._closed or not 0 < self._call.spec.log_level <= line.level:
             return
-        if sink.backlog(self) + self._held_size > _MAX_LOG_BACKLOG:
+        if sink.backlog(self) + self._held_size > MAX_LOG_BACKLOG:
             self._report.dropped_log_frames += 1
             return
         frame = frames.log(max(1, min(line.level // 10, 4)), line.text, line.time)
@@ -288,9 +294,9 @@ class Run:
     def _beat(self) -> None:
         """Sends a heartbeat if the run has been silent for long enough, and plans the next."""
         sink = self._call.sink
-        interval = max(self._call.spec.heartbeat_interval, _MIN_HEARTBEAT_SECONDS)
+        interval = max(self._call.spec.heartbeat_interval, MIN_HEARTBEAT_SECONDS)
         wait = self._last_frame + interval - monotonic()
-        if wait <= _TIMER_SLACK_SECONDS:
+        if wait <= TIMER_SLACK_SECONDS:
             wait = interval
             if not (self._closed or self._in_value or sink.backlog(self)):
                 sink.on_frames(self, [frames.HEARTBEAT])

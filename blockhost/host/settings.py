@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blockhost.model.config_file import CallerSpec
+from blockhost.model.keyed import StoreSettings
 from blockhost.model.limits import Limits
 from blockhost.model.policy import Policy
 from blockhost.supervisor.scheduling.settings import PoolSettings
@@ -34,5 +35,6 @@ class HostSettings:
     limits: Mapping[str, Limits]
     """The operator's limits, by block or group."""
     files: FileSettings
+    store: StoreSettings
     token_file: Path | None
     callers: tuple[CallerSpec, ...]

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from blockhost.model.run import Refusal
+
 
 class RunHandle(Protocol):
     """How a transport steers one run."""
@@ -20,9 +22,20 @@ class RunHandle(Protocol):
     def close(self) -> None:
         """Says that the caller has the final frame or has gone, and frees the run's slot.
 
-        A run that has not ended is cancelled. Every handle must be closed, and a second call is
-        harmless.
+        A run that has not ended is cancelled, unless it has an idempotency key. Every handle must
+        be closed, and a second call is harmless.
         """
+
+
+class BatchHandle(Protocol):
+    """How a transport steers a batch. It calls `advance` first, and after each response."""
+
+    @property
+    def is_finished(self) -> bool: ...
+
+    def advance(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Sink(Protocol):
@@ -34,9 +47,20 @@ class Sink(Protocol):
 
     def on_started(self, run: RunHandle, frame: bytes) -> None: ...
 
-    def on_frames(self, run: RunHandle, frames: list[bytes]) -> None: ...
+    def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
+        """Takes frames of one kind. A piece of a value that goes on comes alone."""
 
     def on_final(self, run: RunHandle, frame: bytes) -> None: ...
 
     def backlog(self, run: RunHandle) -> int:
         """Returns how many bytes of this run's frames have not left yet."""
+
+
+class KeyedSink(Sink, Protocol):
+    """Takes the frames of a call that follows keyed runs."""
+
+    def on_interrupted(self, run: RunHandle, reason: Refusal) -> None:
+        """Comes instead of `on_final` when this host can no longer follow the run.
+
+        The ending is unknown, so no final frame may be made up. The caller should ask again.
+        """

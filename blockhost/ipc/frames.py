@@ -62,6 +62,11 @@ def started(run_id: str, block_id: str) -> bytes:
     return _started_head(block_id, len(run)) + run
 
 
+def attached(run_id: str, block_id: str) -> bytes:
+    """Returns the started frame for a call that follows a run which an earlier call began."""
+    return _frame(1, field(1, run_id.encode()) + field(2, block_id.encode()) + _number(3, 1))
+
+
 @functools.lru_cache(maxsize=1024)
 def _started_head(block_id: str, size: int) -> bytes:
     """Returns the frame up to the run's id, which goes last so that the rest can be reused."""
@@ -110,6 +115,11 @@ def usage(used: Usage) -> bytes:
     if used.provider_cost_type:
         data += field(9, used.provider_cost_type.encode())
     return data
+
+
+def recounted(encoded_usage: bytes, output_count: int) -> bytes:
+    """Returns the usage with another count of outputs. A field's last value is the one read."""
+    return encoded_usage + b"\x10" + varint(output_count)
 
 
 def done(encoded_usage: bytes) -> bytes:

@@ -19,7 +19,7 @@ from blockhost.model.outcome import Failure
 from blockhost.model.policy import Policy
 from blockhost.model.state import Action
 
-VERSION: Final = 2
+VERSION: Final = 3
 
 # A run is paused while the caller has not yet taken this many bytes of its output.
 WINDOW_BYTES: Final = 256 * 1024

@@ -13,9 +13,12 @@ class RunContext(msgspec.Struct, array_like=True, frozen=True, gc=False):
     node_exec_id: str = ""
     user_id: str = ""
     user_timezone: str = ""
+    # These two are not in the proto's message. The host sets them when it completes the context.
+    idempotency_key: str | None = None
+    batch_index: int | None = None
 
-    def completed(self, stem: str) -> "RunContext":
-        """Returns the context with every field filled in. `stem` comes from `new_id_stem`."""
+    def completed(self, stem: str, key: str = "", index: int | None = None) -> "RunContext":
+        """Returns the context with every id filled in. `stem` comes from `new_id_stem`."""
         return RunContext(
             self.graph_id or stem + "1",
             self.graph_version or 1,
@@ -24,6 +27,8 @@ class RunContext(msgspec.Struct, array_like=True, frozen=True, gc=False):
             self.node_exec_id or stem + "4",
             self.user_id or stem + "5",
             self.user_timezone or "UTC",
+            key or None,
+            index,
         )
 
     def ids(self) -> dict[str, str]:
@@ -31,4 +36,6 @@ class RunContext(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return {name: value for name in _IDS if (value := getattr(self, name))}
 
 
+CALLER_FIELDS = RunContext.__struct_fields__[:-2]
+"""The fields that a request can set."""
 _IDS = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")

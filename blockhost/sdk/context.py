@@ -20,6 +20,10 @@ class ExecutionContext(BaseModel):
     sensitive_action_safe_mode: bool = False
     dry_run: bool = False
     user_timezone: str = "UTC"
+    idempotency_key: str | None = None
+    """The run's key, if it has one. Item N of a batch has `KEY/N`."""
+    batch_index: int | None = None
+    """The run's position in its batch, from 0, or None for a single run."""
 
 
 class UserContext(BaseModel):

@@ -9,6 +9,7 @@ from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.host.settings import FileSettings, HostSettings
 from blockhost.model.config_file import ConfigFile
+from blockhost.model.keyed import StoreSettings
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
 from blockhost.server.http_settings import HttpSettings
@@ -48,6 +49,7 @@ class Config:
     require_approval: bool
     token_rates: dict[str, dict[str, float]]
     files: FileSettings
+    store: StoreSettings
     reload: bool
     strict: bool
     eager: bool
@@ -114,6 +116,7 @@ class Config:
             policy,
             self.file.limits,
             self.files,
+            self.store,
             self.token_file,
             tuple(self.file.callers.values()),
         )

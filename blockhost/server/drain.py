@@ -57,6 +57,8 @@ class Drain:
         # A call that arrives as gRPC closes gets no trailer, and so cannot be retried safely.
         await _wait(lambda: self._hurry or not self._is_watched(), balancers_gone - monotonic())
         await self._wait_for_quiet()
+        if self._host.keyed:
+            self._host.keyed.interrupt_followers()
         await asyncio.gather(*(each.stop(_FAREWELL_SECONDS) for each in self._transports))
         await self._host.supervisor.close_resources()
         log.info("stopped")
@@ -69,6 +71,8 @@ class Drain:
         log.info("draining: %d runs have %g s to finish", host.runs_in_flight, config.drain_seconds)
 
         def is_idle() -> bool:
+            if host.keyed and host.keyed.is_busy:
+                return False
             return not (host.runs_in_flight or host.slots.taken or host.files.transfers)
 
         await _wait(lambda: is_idle() or self._hurry, config.drain_seconds)

@@ -43,6 +43,8 @@ class Lifecycle:
     async def run(self) -> None:
         async with self._cleanup:
             host = self._host = self._make_host()
+            self._cleanup.push_async_callback(host.close_store)
+            await host.open_store()
             self._check_strict()
             self._check_named_blocks()
             ready_line = await self._listen()

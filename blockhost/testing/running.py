@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     credentials: Credentials | Mapping[str, Credentials] | None
     """The credentials by field name, or a single one for a block that takes only one."""
     context: Mapping[str, Any] | None
-    """Fields of the request's context, such as `user_id`."""
+    """Fields of the context, such as `user_id`, `idempotency_key` and `batch_index`."""
     approved: bool
     mocks: Mapping[str, Any] | None
     """Replacements for the block's methods and resources, as in `test_mock`."""

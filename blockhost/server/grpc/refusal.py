@@ -25,3 +25,11 @@ async def refuse(host: Host, refusal: Refusal, context: Context) -> NoReturn:
     host.count_refusal(refusal)
     status = grpc.StatusCode[refusal.reason.name]
     await context.abort(status, bounded(refusal.message, MAX_STATUS_BYTES), _NOT_ACCEPTED)
+
+
+async def break_off(reason: Refusal, last_response: bytes, context: Context) -> NoReturn:
+    """Ends a call that was accepted, and so has no trailer, before its runs have ended."""
+    if last_response:
+        await context.write(last_response)
+    status = grpc.StatusCode[reason.reason.name]
+    await context.abort(status, bounded(reason.message, MAX_STATUS_BYTES))

@@ -7,7 +7,7 @@ from google.protobuf.duration_pb2 import Duration
 
 from blockhost.model.callers import Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
-from blockhost.model.context import RunContext
+from blockhost.model.context import CALLER_FIELDS, RunContext
 from blockhost.model.run import NO_CONTEXT, Input, RunSpec
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -28,13 +28,13 @@ def run_spec(
         input=input,
         credentials={name: credentials[name] for name in credentials} if credentials else {},
         context=_context(request.context) if has("context") else NO_CONTEXT,
-        timeout=_seconds(request.timeout) if has("timeout") else 0.0,
+        timeout=seconds(request.timeout) if has("timeout") else 0.0,
         approved=request.approved,
         validate_only=request.validate_only,
         schema_digest=request.schema_digest,
         log_level=_LEVELS[max(0, min(request.log_level, 4))],
         heartbeat_interval=(
-            _seconds(request.heartbeat_interval) if has("heartbeat_interval") else 0.0
+            seconds(request.heartbeat_interval) if has("heartbeat_interval") else 0.0
         ),
         trace_headers=headers,
         idempotency_key=request.idempotency_key,
@@ -45,7 +45,7 @@ def run_spec(
     )
 
 
-def _seconds(duration: Duration) -> float:
+def seconds(duration: Duration) -> float:
     """Returns the length, which is negative if either part of the duration is."""
     if duration.seconds < 0 or duration.nanos < 0:
         return -1.0
@@ -53,4 +53,4 @@ def _seconds(duration: Duration) -> float:
 
 
 def _context(given: pb.RunContext) -> RunContext:
-    return RunContext(*(getattr(given, name) for name in RunContext.__struct_fields__))
+    return RunContext(*(getattr(given, name) for name in CALLER_FIELDS))

@@ -1,25 +1,24 @@
 """The RPCs of BlockService. Requests come in and responses go out as bytes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 import grpc
 from google.protobuf.message import Message
 
 from blockhost.host import admission
-from blockhost.host.batch import Batch
 from blockhost.host.host import Host
 from blockhost.host.registry import Registry
 from blockhost.host.request_memory import Body
-from blockhost.host.sink import RunHandle
+from blockhost.host.sink import BatchHandle, RunHandle
 from blockhost.model.callers import Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL
 from blockhost.model.run import Refusal
-from blockhost.server.grpc import credentials, listings
+from blockhost.server.grpc import credentials, keyed, listings
 from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
-from blockhost.server.grpc.refusal import Context, refuse
-from blockhost.server.grpc.requests import run_spec
+from blockhost.server.grpc.refusal import Context, break_off, refuse
+from blockhost.server.grpc.requests import run_spec, seconds
 from blockhost.server.grpc.router import caller_of_call
 from blockhost.server.grpc.stream import Stream
 from blockhost.v1 import blockhost_pb2 as pb
@@ -55,6 +54,9 @@ class Service:
             "DeleteCredential": self._answer_later(pb.DeleteCredentialRequest, credentials.delete),
             "Run": self._run,
             "RunBatch": self._run_batch,
+            "AttachRun": self._attach_run,
+            "GetRun": self._answer_later(pb.GetRunRequest, keyed.get),
+            "CancelRun": self._answer_later(pb.CancelRunRequest, keyed.cancel),
             **{name: self._file_call(name) for name in ("PutFile", "GetFile", "DeleteFile")},
         }
         return {
@@ -92,6 +94,22 @@ class Service:
     async def _run(self, _: object, context: Context) -> bytes:
         body, stream = await self._receive(context, self._host.objection_to_run), Stream()
         run = self._start_run(body, context, stream)
+        if isinstance(run, Coroutine):
+            run = await run
+        return await self._relay(run, stream, context)
+
+    async def _attach_run(self, _: object, context: Context) -> bytes:
+        body, stream = await self._receive(context, lambda: None), Stream()
+        try:
+            request = parse(pb.AttachRunRequest, body.take(), self._limit)
+        except BadRequest as error:
+            await refuse(self._host, error.refusal, context)
+        key, interval = request.idempotency_key, seconds(request.heartbeat_interval)
+        caller = self._caller(context)
+        run = await self._host.attach_run(caller, key, stream, request.skip_outputs, interval)
+        return await self._relay(run, stream, context)
+
+    async def _relay(self, run: RunHandle | Refusal, stream: Stream, context: Context) -> bytes:
         if isinstance(run, Refusal):
             await refuse(self._host, run, context)
         try:
@@ -99,12 +117,16 @@ class Service:
                 response = await stream.next()
                 if stream.runs_sent:
                     return response
+                if stream.interruption:
+                    await break_off(stream.interruption, response, context)
                 await context.write(response)
         finally:
             run.close()
             stream.close()
 
-    def _start_run(self, body: Body, context: Context, stream: Stream) -> RunHandle | Refusal:
+    def _start_run(
+        self, body: Body, context: Context, stream: Stream
+    ) -> RunHandle | Refusal | Coroutine[Any, Any, RunHandle | Refusal]:
         try:
             request, input = parse_run(body.take(), self._limit)
         except BadRequest as error:
@@ -113,11 +135,13 @@ class Service:
             body.release_with(input)
         channel = channel_of(context) if request.inline_credentials else UNKNOWN_CHANNEL
         spec = run_spec(request, input, self._headers(context), self._caller(context), channel)
+        if spec.idempotency_key:
+            return self._host.start_keyed(spec, stream)
         return self._host.start(spec, stream)
 
     async def _run_batch(self, _: object, context: Context) -> bytes:
         body, stream = await self._receive(context, self._host.objection_to_batch), Stream()
-        batch = self._start_batch(body, context, stream)
+        batch = await self._start_batch(body, context, stream)
         if isinstance(batch, Refusal):
             await refuse(self._host, batch, context)
         try:
@@ -127,19 +151,25 @@ class Service:
                 batch.advance()
                 if batch.is_finished:
                     return response
+                if stream.interruption:
+                    await break_off(stream.interruption, response, context)
                 await context.write(response)
             return b""
         finally:
             batch.close()
             stream.close()
 
-    def _start_batch(self, body: Body, context: Context, stream: Stream) -> Batch | Refusal:
+    async def _start_batch(
+        self, body: Body, context: Context, stream: Stream
+    ) -> BatchHandle | Refusal:
         try:
             request, inputs = parse_batch(body.take(), self._limit)
         except BadRequest as error:
             return error.refusal
         headers, caller = self._headers(context), self._caller(context)
         spec = run_spec(request.run, request.run.input_json, headers, caller, channel_of(context))
+        if spec.idempotency_key:
+            return await self._host.start_keyed_batch(spec, inputs, request.concurrency, stream)
         return self._host.start_batch(spec, inputs, request.concurrency, stream)
 
     def _caller(self, context: Context) -> Caller:

@@ -11,6 +11,7 @@ from itertools import accumulate, takewhile
 
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames
+from blockhost.model.run import Refusal
 
 RESPONSE_BYTES = 4 * 1024 * 1024 - 64
 # The started frame waits longest, so that a quick run is one message in all.
@@ -37,6 +38,8 @@ class Stream:
 
     runs_sent = 0
     """How many runs have had their final frame put into a response."""
+    interruption: Refusal | None = None
+    """Why the call has to end without the final frame of a keyed run."""
 
     def __init__(self) -> None:
         self._unsent: OrderedDict[RunHandle, _Unsent] = OrderedDict()
@@ -53,6 +56,10 @@ class Stream:
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._add(run, [frame], 0).has_final = True
+
+    def on_interrupted(self, run: RunHandle, reason: Refusal) -> None:
+        self.interruption = reason
+        self._wake()
 
     def backlog(self, run: RunHandle) -> int:
         unsent = self._unsent.get(run)

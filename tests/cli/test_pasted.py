@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blockhost._errors import ConfigError, UserError
+from blockhost.cli.json_lines import inputs_of
 from blockhost.cli.pasted import likely_mistake, unwrapped
-from blockhost.cli.run.batch_inputs import inputs_of
 from blockhost.cli.vault.input import parse_fields
 
 KEY = "canary // # /* ``` */"

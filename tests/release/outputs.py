@@ -85,6 +85,7 @@ class Tour:
         self.run(*store, "old", "--type=oauth2", "--allow-block=A", input=json.dumps(OAUTH2))
         scoped = {"host": "example.com", "headers": {"X-Key": "a made-up key"}}
         self.run(*store, "site", "--type=host_scoped", input=json.dumps(scoped))
+        self.run("vault import --json", "-", input="ACME_API_KEY=a made-up key")
         self.run("vault list --json")
         self.run("vault verify --json")
         self.run("vault remove --json", "old")

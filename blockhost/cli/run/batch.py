@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from blockhost._errors import ConfigError, UserError
+from blockhost.cli.json_lines import Line, inputs_of
 from blockhost.cli.pasted import likely_mistake
-from blockhost.cli.run.batch_inputs import Line, inputs_of
 from blockhost.cli.run.results import batch_line
 
 if TYPE_CHECKING:

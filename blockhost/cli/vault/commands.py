@@ -17,10 +17,12 @@ from blockhost.cli.vault.options import open_vault_file, vault_options
 from blockhost.cli.vault.output import print_table, report
 from blockhost.cli.vault.renewal import renewed
 from blockhost.model.credentials import TYPES, Entry
-from blockhost.secrets.fields import checked_entry
+from blockhost.secrets.fields import check_name, checked_entry
 
 if TYPE_CHECKING:
     from blockhost.secrets.vault.contents import Contents
+
+_WARNINGS_SHOWN = 10
 
 
 @click.group(commands=[keys.init, keys.rotate, keys.slot])
@@ -97,6 +99,69 @@ def set_entry(
         users += f', in runs of user "{stored.owner}"'
     report(as_json, stored.describe(), f'Stored "{entry_id}" ({provider}, {kind}) for {users}.')
     if warning := _warning(stored):
+        click.echo(f"blockhost: warning: {warning}", err=True)
+
+
+@vault.command("import")
+@click.argument("file", metavar="FILE")
+@click.option("--provider", metavar="NAME", help="The provider of those that state none.")
+@click.option("--owner", metavar="USER_ID", help="The owner of those that state none.")
+@click.option(
+    "--allow-block",
+    "allowed",
+    multiple=True,
+    metavar="NAME",
+    help="The allowed blocks of those that state none. Repeatable.",
+)
+@click.option("--replace", "may_replace", is_flag=True, help="Replace credentials that differ.")
+@vault_options
+@json_option
+def import_entries(
+    file: str,
+    provider: str | None,
+    owner: str | None,
+    allowed: tuple[str, ...],
+    may_replace: bool,
+    vault_path: Path | None,
+    key_file: Path | None,
+    passphrase_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Store all the credentials in a .env or JSON Lines file, or none.
+
+    A variable becomes an API key whose id is the variable's name. A JSON object has
+    "id", "provider", "type" and the type's fields. Give - for standard input.
+    """
+    from blockhost.cli.vault.import_file import Defaults, ImportFile
+
+    for flag, value in (("--provider", provider), ("--owner", owner)):
+        if value is not None:
+            check_name(value, flag)
+    vault = open_vault_file(vault_path, key_file, passphrase_file)
+    source = ImportFile(file, Defaults(provider, owner, allowed))
+    result: dict[str, list[str]] = {"added": [], "replaced": [], "unchanged": []}
+
+    def change(contents: "Contents") -> "Contents":
+        entries = dict(contents.entries)
+        for entry_id, new in source.entries.items():
+            old = entries.get(entry_id)
+            entries[entry_id] = entry = renewed(old, new)
+            # An old export would put spent refresh tokens in the place of the valid ones.
+            if old and old != entry and not may_replace:
+                problem = f'the vault has a different credential "{entry_id}"'
+                raise source.fault(source.lines[entry_id], problem, "add --replace to overwrite it")
+            outcome = "added" if old is None else "unchanged" if old == entry else "replaced"
+            result[outcome].append(entry_id)
+        return replace(contents, entries=entries)
+
+    vault.update(change)
+    counts = ", ".join(f"{len(ids):,} {outcome}" for outcome, ids in result.items())
+    report(as_json, result, f"Imported {source.name}: {counts}. See `blockhost vault list`.")
+    warnings = [f"line {line} has no value, and was left out" for line in source.empty_lines]
+    warnings += filter(None, map(_warning, source.entries.values()))
+    if len(warnings) > _WARNINGS_SHOWN:
+        warnings[_WARNINGS_SHOWN:] = [f"and {len(warnings) - _WARNINGS_SHOWN:,} more"]
+    for warning in warnings:
         click.echo(f"blockhost: warning: {warning}", err=True)
 
 

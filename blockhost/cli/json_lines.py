@@ -1,4 +1,4 @@
-"""Splits the file of `run --batch` into inputs. Each stays text, so that no digit changes."""
+"""Splits a file of JSON values into inputs. Each stays text, so that no digit changes."""
 
 import json
 import re
@@ -15,10 +15,11 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*[{\]]")
 
 
-def inputs_of(file: TextIO) -> Iterator[Line]:
+def inputs_of(file: TextIO, what: str = "the batch") -> Iterator[Line]:
     """Yields each line of JSON Lines, each item of an array, or each of several indented objects.
 
     Only JSON Lines are read as they are needed, and only there does a bad input spare the others.
+    Errors call the file `what`.
     """
     head: list[str] = []
     start: list[Line] = []
@@ -31,7 +32,7 @@ def inputs_of(file: TextIO) -> Iterator[Line]:
     start = _telling_lines(text.split("\n"))
     is_array = _ARRAY_OF_OBJECTS.match(text.lstrip())
     if is_array or _is_indented_object(start):
-        return iter(_values(text))
+        return iter(_values(text, what))
     return _lines(text.split("\n"))
 
 
@@ -56,7 +57,7 @@ def _is_indented_object(start: list[Line]) -> bool:
     return is_open and (first.endswith("[") or not second.startswith("{"))
 
 
-def _values(text: str) -> list[Line]:
+def _values(text: str, what: str) -> list[Line]:
     """Returns the JSON values in the text, with the items of an array in place of the array."""
     found: list[Line] = []
     line, counted = 1, 0
@@ -66,11 +67,11 @@ def _values(text: str) -> list[Line]:
             found.append((line, text[start:end]))
     except json.JSONDecodeError as error:
         raise ConfigError(
-            f"the batch is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})",
+            f"{what} is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})",
             likely_mistake(text) or "give an array of objects, or one object on each line",
         ) from None
     except RecursionError:
-        raise ConfigError("the batch is nested too deeply", "check its brackets") from None
+        raise ConfigError(f"{what} is nested too deeply", "check its brackets") from None
     return found
 
 

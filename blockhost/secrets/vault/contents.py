@@ -5,18 +5,17 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from blockhost.model.credentials import TYPES, Entry
+from blockhost.model.credentials import Entry
 from blockhost.secrets.vault import envelope
 from blockhost.secrets.vault.errors import VaultError, WrongKey
 from blockhost.secrets.vault.keys import PASSPHRASE, Key, Slot, Stretcher, public_half
+from blockhost.secrets.vault.records import Records, to_json
 from blockhost.secrets.vault.stretch import stretch
-
-_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 @dataclass(frozen=True)
@@ -85,10 +84,10 @@ class Contents:
         )
         return replace(self, data_key=data_key, slots=slots, public_keys=public_keys)
 
-    def seal(self) -> bytes:
+    def seal(self, records: Records | None = None) -> bytes:
         public_keys = {k: base64.b64encode(v).decode() for k, v in self.public_keys.items()}
-        records = [{"public_keys": public_keys}, *map(_record, self.entries.values())]
-        plain = "".join(f"{_to_json(record)}\n" for record in records).encode()
+        lines = (records or Records()).lines_of(self.entries.values())
+        plain = "\n".join([to_json({"public_keys": public_keys}), *lines, ""]).encode()
         nonce = os.urandom(envelope.NONCE_BYTES)
         version = self.version
         header = envelope.header(version, self.slots, nonce)
@@ -101,7 +100,11 @@ class Contents:
 
 
 def unseal(
-    data: bytes, keys: Sequence[Key], name: str, stretcher: Stretcher = stretch
+    data: bytes,
+    keys: Sequence[Key],
+    name: str,
+    stretcher: Stretcher = stretch,
+    records: Records | None = None,
 ) -> tuple[Contents, Key]:
     """Opens a file's bytes with the first key that fits, and says which one did."""
     version, slots, nonce, body = envelope.parse(data, name)
@@ -113,7 +116,7 @@ def unseal(
             ):
                 try:
                     plain = AESGCM(data_key).decrypt(nonce, body, header)
-                    return _read_body(plain, data_key, slots, slot.name), key
+                    return _read_body(plain, data_key, slots, slot.name, records or Records()), key
                 except InvalidTag:
                     raise envelope.damaged(name, "it fails authentication") from None
                 except (ValueError, LookupError, TypeError, RecursionError):
@@ -125,39 +128,13 @@ def unseal(
     raise WrongKey(f"wrong key: vault {name} does not open with {origins}", hint)
 
 
-def _read_body(plain: bytes, data_key: bytes, slots: tuple[Slot, ...], opened_by: str) -> Contents:
-    # Parse one line at a time, so that a thread that reads a large vault releases the GIL between
-    # records and the event loop can run.
+def _read_body(
+    plain: bytes, data_key: bytes, slots: tuple[Slot, ...], opened_by: str, records: Records
+) -> Contents:
     first, *lines = plain.decode().removesuffix("\n").split("\n")
     stored = json.loads(first)["public_keys"]
     public_keys = {slot.name: base64.b64decode(stored[slot.name]) for slot in slots}
-    entries = {entry.id: entry for entry in map(_entry, lines)}
+    entries = records.entries_of(lines)
     if len(entries) < len(lines) or any(len(key) != 32 for key in public_keys.values()):
         raise ValueError
     return Contents(data_key, slots, public_keys, entries, opened_by)
-
-
-def _record(entry: Entry) -> dict[str, Any]:
-    record = {"id": entry.id, "provider": entry.provider, "type": entry.type, **entry.fields}
-    if entry.title is not None:
-        record["title"] = entry.title
-    if entry.allowed_blocks:
-        record["allowed_blocks"] = entry.allowed_blocks
-    if entry.owner is not None:
-        record["owner"] = entry.owner
-    return record
-
-
-def _entry(line: str) -> Entry:
-    record = json.loads(line)
-    if not isinstance(record, dict) or record["type"] not in TYPES:
-        raise ValueError
-    return Entry(
-        id=record.pop("id"),
-        provider=record.pop("provider"),
-        type=record.pop("type"),
-        title=record.pop("title", None),
-        allowed_blocks=tuple(record.pop("allowed_blocks", ())),
-        owner=record.pop("owner", None),
-        fields=record,
-    )

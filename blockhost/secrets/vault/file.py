@@ -8,6 +8,7 @@ from blockhost._secret_files import read_secret_text
 from blockhost.secrets.vault import disk
 from blockhost.secrets.vault.contents import Contents, unseal
 from blockhost.secrets.vault.keys import KEY_FILE, Key, Stretcher
+from blockhost.secrets.vault.records import Records
 from blockhost.secrets.vault.stretch import stretch
 
 
@@ -46,6 +47,7 @@ class VaultFile:
         self.path = path
         self.stretcher: Stretcher = stretch
         self._given = given
+        self._records = Records()
         self._last_fit: Key | None = None
 
     def keys(self) -> list[Key]:
@@ -60,8 +62,13 @@ class VaultFile:
         return keys
 
     def open(self, data: bytes) -> Contents:
-        contents, self._last_fit = unseal(data, self.keys(), str(self.path), self.stretcher)
+        contents, self._last_fit = unseal(
+            data, self.keys(), str(self.path), self.stretcher, self._records
+        )
         return contents
+
+    def seal(self, contents: Contents) -> bytes:
+        return contents.seal(self._records)
 
     def read(self) -> Contents:
         return self.open(disk.read(self.path))
@@ -71,5 +78,5 @@ class VaultFile:
         self.read()  # Run the slow Argon2id now, before we hold the lock.
         with disk.LockedFile(self.path) as file:
             contents = change(self.open(file.read()))
-            file.replace(contents.seal())
+            file.replace(self.seal(contents))
         return contents

@@ -27,7 +27,9 @@ class LiveVault:
         """Opens the vault, or raises UserError."""
         self._mirror = Mirror(vault)
         self._writer = Writer(self._mirror)
-        self._refresher = VaultRefresher(self._mirror.path, self._writer, self._entry, _command)
+        self._refresher = VaultRefresher(
+            self._mirror.path, self._writer, self.find, self._entry, _command
+        )
         self.reloads = self._mirror.reloads
         """Counts changes of the file by outcome: ok, failed."""
         self.refreshes = self._refresher.refreshes

@@ -61,7 +61,7 @@ class Mirror:
             return self.contents, data
 
     def save(self, file: disk.LockedFile, contents: Contents) -> None:
-        data = contents.seal()
+        data = self._vault.seal(contents)
         with self._turn:
             file.replace(data)
             self.contents, self._data, self._seen = contents, data, disk.ending_of(data)

@@ -9,7 +9,7 @@ issuer works, so a slow issuer delays no other refresh and no write.
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,14 @@ class VaultRefresher(Refresher):
         self,
         path: Path,
         writer: Writer,
+        find: Callable[[str], Awaitable[Entry | None]],
         current: Callable[[str], Entry],
         how_to_store: Callable[[str], str],
     ) -> None:
         super().__init__(self._refresh_entry, current, how_to_store)
         self._path = path
         self._writer = writer
+        self._find = find
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def _refresh_entry(self, entry_id: str) -> bool:
@@ -58,18 +60,17 @@ class VaultRefresher(Refresher):
     async def _prepare(self, claim: disk.Claim, entry_id: str) -> Entry | None:
         """Claims the credential, and returns it as it is in the file if it is still due."""
 
-        def due_entry(entries: dict[str, Entry]) -> Entry | None:
-            entry, now = entries.get(entry_id), time.time()
-            return entry if entry and is_due(entry, now) and can_refresh(entry, now) else None
-
         deadline = time.monotonic() + disk.LOCK_SECONDS
         try:
             while not await asyncio.to_thread(claim.take):
                 if self.closing.is_set() or time.monotonic() > deadline:
                     raise RefreshFailed("unavailable", "another host is still refreshing it")
                 await asyncio.sleep(_CLAIM_POLL_SECONDS)
+                # The host that has the claim will most likely leave nothing to do.
+                if not _if_due(await self._find(entry_id)):
+                    return None
             # Only a real write shows that we can save the new token.
-            entry = await self._writer.apply(due_entry, trial=True)
+            entry = await self._writer.apply(lambda found: _if_due(found.get(entry_id)), trial=True)
         except ReadOnlyVault as error:
             raise RefreshFailed("read_only", error.message) from None
         except UserError as error:
@@ -94,3 +95,8 @@ class VaultRefresher(Refresher):
 
         if not await self._writer.apply(change, vital=True):
             log.warning('credential "%s" was replaced or removed during its refresh', old.id)
+
+
+def _if_due(entry: Entry | None) -> Entry | None:
+    now = time.time()
+    return entry if entry and is_due(entry, now) and can_refresh(entry, now) else None

@@ -6,6 +6,7 @@ during one write therefore share the next.
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -29,7 +30,7 @@ class _Request(NamedTuple):
 class Writer:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
-        self._queue: list[_Request] = []
+        self._queue: deque[_Request] = deque()
         self._task: asyncio.Task[None] | None = None
         self._give_up = threading.Event()
 
@@ -57,7 +58,7 @@ class Writer:
     async def _work(self) -> None:
         try:
             while self._queue:
-                requests, self._queue = self._queue, []
+                requests = self._take()
                 try:
                     results = await asyncio.to_thread(self._commit, requests)
                 except Exception as error:
@@ -73,10 +74,15 @@ class Writer:
         finally:
             self._task = None
 
+    def _take(self) -> list[_Request]:
+        return [self._queue.popleft() for _ in range(len(self._queue))]
+
     def _commit(self, requests: list[_Request]) -> list[Any]:
+        """Makes the changes, and adds to `requests` those that arrive until it has the lock."""
         give_up = None if any(request.vital for request in requests) else self._give_up
         with disk.LockedFile(self._mirror.path, give_up) as file:
             contents, data = self._mirror.load_locked(file)
+            requests += self._take()
             entries = dict(contents.entries)
             results = [request.change(entries) for request in requests]
             if entries != contents.entries:

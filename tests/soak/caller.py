@@ -2,12 +2,15 @@
 
 import asyncio
 import itertools
+import random
 import reprlib
 from collections import Counter
+from functools import partial
 from time import monotonic
 
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.soak.journal import Seen
+from tests.soak.session import Session
 from tests.support.host import Result, request
 
 _HUNG = (120, "no answer for two minutes")
@@ -15,8 +18,10 @@ _GET_BLOCK = pb.GetBlockRequest(block="Tiny")
 
 
 class Caller:
-    def __init__(self, connection, journal):
+    def __init__(self, connection, journal, session_share, seed):
         self._connection, self._journal = connection, journal
+        self.session = Session(connection)
+        self._session_share, self._dice = session_share, random.Random(seed)
         self._numbers = itertools.count()
         self.counts = Counter()
         self.problems = []
@@ -42,7 +47,12 @@ class Caller:
             elif kind == "output" and on_output:
                 on_output()
 
-        status = await self._exchange(*_request(plan, runs), on_message, plan.cancel_after)
+        method, message = _request(plan, runs)
+        if not plan.items and self._dice.random() < self._session_share:
+            self.counts["singles on the session"] += 1
+            status = await self._on_session(message, partial(on_frames, 0), plan.cancel_after)
+        else:
+            status = await self._exchange(method, message, on_message, plan.cancel_after)
         if status == "CANCELLED":
             self.counts["cancelled calls"] += 1
             # A cancel has no answer, so wait for the answer to a call that follows it.
@@ -65,6 +75,16 @@ class Caller:
             return await call.status
         finally:
             timer.cancel()
+
+    async def _on_session(self, message, on_frames, cancel_after):
+        """Makes one run on the session, and returns the status that a call would have had."""
+        run = self.session.start(message, on_frames)
+        if cancel_after is not None:  # It may come after the run's end, which must be harmless.
+            asyncio.get_running_loop().call_later(cancel_after, self.session.cancel, run)
+        try:
+            return await asyncio.wait_for(run.status, _HUNG[0])
+        except TimeoutError:
+            return _HUNG[1]
 
     def _check(self, plan, number, run, frames):
         if run.ended_at > monotonic():

@@ -31,6 +31,7 @@ class Call:
     """Becomes "OK", "CANCELLED", or a description of another ending."""
     unsent: memoryview
     window: int
+    stays_open: bool
     received: bytearray = field(default_factory=bytearray)
 
 
@@ -55,11 +56,10 @@ class Connection(asyncio.Protocol):
             self._end(call, "a lost connection")
 
     def start(self, method, request, on_message):
-        body = request.SerializeToString()
-        unsent = memoryview(_MESSAGE.pack(0, len(body)) + body)
-        call = Call(
-            self._next_id, on_message, self._loop.create_future(), unsent, self._first_window
-        )
+        """Begins a call. Without a request, it stays open for `write`."""
+        unsent = memoryview(b"" if request is None else _framed(request))
+        status = self._loop.create_future()
+        call = Call(self._next_id, on_message, status, unsent, self._first_window, request is None)
         self._next_id += 2
         self._calls[call.id] = self._sending[call.id] = call
         self._send(_HEADERS, _END_HEADERS, call.id, _HEADER_BLOCKS[method])
@@ -67,6 +67,12 @@ class Connection(asyncio.Protocol):
         if self._transport.is_closing():
             self._end(call, "a lost connection")
         return call
+
+    def write(self, call, request):
+        if call.id in self._calls:
+            call.unsent = memoryview(bytes(call.unsent) + _framed(request))
+            self._sending[call.id] = call
+            self._send_requests()
 
     def cancel(self, call, status="CANCELLED"):
         if call.id in self._calls:
@@ -105,7 +111,7 @@ class Connection(asyncio.Protocol):
     def _on_settings(self, settings):
         change = settings.get(_INITIAL_WINDOW_SIZE, self._first_window) - self._first_window
         self._first_window += change
-        for call in self._sending.values():
+        for call in self._calls.values():
             call.window += change
         self._send(_SETTINGS, _ACK, 0, b"")
         self._send_requests()
@@ -117,6 +123,8 @@ class Connection(asyncio.Protocol):
             self._unacknowledged = 0
         if call is None:
             return
+        if call.stays_open and payload:  # A long call outlasts its first window.
+            self._send(_WINDOW_UPDATE, 0, call.id, len(payload).to_bytes(4))
         call.received += payload
         while len(received := call.received) >= _MESSAGE.size:
             if (end := _MESSAGE.size + _MESSAGE.unpack_from(received)[1]) > len(received):
@@ -131,7 +139,8 @@ class Connection(asyncio.Protocol):
                 piece, call.unsent = call.unsent[:size], call.unsent[size:]
                 call.window -= size
                 self._window -= size
-                self._send(_DATA, 0 if call.unsent else _END_STREAM, call.id, piece)
+                flags = 0 if call.unsent or call.stays_open else _END_STREAM
+                self._send(_DATA, flags, call.id, piece)
             if not call.unsent:
                 del self._sending[call.id]
 
@@ -152,6 +161,11 @@ class Connection(asyncio.Protocol):
             call.status.set_result(status)
 
 
+def _framed(request):
+    body = request.SerializeToString()
+    return _MESSAGE.pack(0, len(body)) + body
+
+
 def _header_block(method):
     """Returns a call's headers in HPACK, as literals that the server need not remember."""
     headers = {
@@ -166,4 +180,6 @@ def _header_block(method):
     return "".join(literals).encode()
 
 
-_HEADER_BLOCKS = {method: _header_block(method) for method in ("Run", "RunBatch", "GetBlock")}
+_HEADER_BLOCKS = {
+    method: _header_block(method) for method in ("Run", "RunBatch", "Session", "GetBlock")
+}

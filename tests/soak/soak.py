@@ -44,11 +44,11 @@ BURST_RUNS_OF_A_BLOCK, BURST_RATIO = 30, 3
 
 
 class Soak:
-    def __init__(self, host, connection, folder, seed, timed):
+    def __init__(self, host, connection, folder, seed, timed, session_share):
         self.host, self.folder, self.timed = host, folder, timed
         self.dice = random.Random(seed)
         self.journal = Journal(folder / "journal", CANCEL_ALLOWANCE_SECONDS if timed else math.inf)
-        self.caller = Caller(connection, self.journal)
+        self.caller = Caller(connection, self.journal, session_share, seed)
         self.problems = []
 
     async def run(self, calls, kills, rounds, minutes, dilute):
@@ -132,6 +132,9 @@ class Soak:
     def audit(self):
         self.report(self.caller.problems + self.journal.audit())
         self.caller.problems.clear()
+        strays = self.caller.session.strays
+        self.report([f"id {id} of the session had an event after its ending" for id in strays])
+        strays.clear()
 
     def audit_log(self):
         """Reports each error in the host's log, and each worker's death that was not a kill."""
@@ -155,7 +158,9 @@ def _say(text):
     print(text, flush=True)
 
 
-async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=True, dilute=1):
+async def soak(
+    folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=True, dilute=1, session_share=0.5
+):
     """Returns the counts and the problems. Unless `timed`, nothing has to be quick."""
     rounds = max(rounds, math.ceil(calls / MAX_CALLS_IN_A_ROUND))
     (folder / "journal").write_bytes(b"")
@@ -166,7 +171,7 @@ async def soak(folder, calls, kills, seed, rounds=10, minutes=math.inf, timed=Tr
         connect = asyncio.get_running_loop().create_connection
         transport, connection = await connect(Connection, *host.address.split(":"))
         with contextlib.closing(transport):
-            run = Soak(host, connection, folder, seed, timed)
+            run = Soak(host, connection, folder, seed, timed, session_share)
             counts = await run.run(calls, kills, rounds, minutes, dilute)
         assert host.stop() == 0
     run.audit()
@@ -184,6 +189,9 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--minutes", type=float, default=60, help="begin no round after this")
     parser.add_argument("--dilute", type=int, default=1, help="make faults this many times rarer")
+    parser.add_argument(
+        "--session-share", type=float, default=0.5, help="the share of single runs on a session"
+    )
     parser.add_argument("--keep", type=Path, help="a folder to keep the journal and the log in")
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as temporary:

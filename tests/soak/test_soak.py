@@ -17,6 +17,7 @@ async def test_a_short_soak(tmp_path):
     assert problems == []
     assert counts["singles"] + counts["batches"] == 2000
     assert all(counts[kind] for kind in ("cancelled calls", "kills", "TIMEOUT", "DONE"))
+    assert 0 < counts["singles on the session"] < counts["singles"]
 
 
 def test_a_round_has_as_many_calls_as_asked_and_every_block():

@@ -85,7 +85,7 @@ ROWS: dict[str, dict[str, Case]] = {
         s.kind: Case(s, "starter", method="start") for s in (*map(Server, _VERSIONS), FASTAPI)
     },
     "many": {
-        kind: Case(Server(kind, (BLOCKS,), more_blocks=500), "tiny", method="start")
+        kind: Case(Server(kind, generated_blocks=500), "generated", method="start")
         for kind in _VERSIONS
     },
     "memory": {

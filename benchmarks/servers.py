@@ -48,8 +48,8 @@ class Server:
     args: tuple[str, ...] = ()
     """More arguments for `blockhost serve`."""
     vault: bool = False
-    more_blocks: int = 0
-    """How many generated block files it serves as well."""
+    generated_blocks: int = 0
+    """How many generated block files it serves, if any."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterato
         if server.vault:
             command += _make_vault(folder)
         imports = [_release()] if server.kind == "release" else []
-        if server.more_blocks:
-            count = server.more_blocks
+        if server.generated_blocks:
+            count = server.generated_blocks
             blocks, libraries = many_blocks.write(TOOLS / f"blocks-{count}", count)
             command += [str(blocks), "--strict"]
             imports.append(libraries)

@@ -23,7 +23,7 @@ import (
 var (
 	kind        = flag.String("server", "blockhost", "what answers: blockhost, session (blockhost over one Session), floor, fastapi or mcp")
 	address     = flag.String("address", "127.0.0.1:50051", "host:port, or unix:PATH for blockhost")
-	workName    = flag.String("work", "tiny", "tiny, credential, keyed, count, stamp, paced, batch, echo, file, spin, starter, or whole (fastapi)")
+	workName    = flag.String("work", "tiny", "tiny, credential, keyed, count, stamp, paced, batch, echo, file, spin, starter, generated, or whole (fastapi)")
 	size        = flag.Int("size", 1, "values (count, stamp, paced), runs (batch), bytes (echo, file) or squares (spin)")
 	concurrency = flag.Int("concurrency", 1, "calls at once")
 	seconds     = flag.Float64("seconds", 1, "how long to start calls for; each caller makes at least one")

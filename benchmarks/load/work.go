@@ -79,6 +79,8 @@ func newWork(name string, size int, target server) (work, error) {
 			total += n * n
 		}
 		return fixed("SpinBlock", fmt.Sprintf(`{"count":%d}`, size), output{"total", number(total)}), nil
+	case "generated":
+		return fixed("Many0Block", `{"text":""}`, output{"total", number(333_332_833_333_500_000)}), nil
 	case "starter":
 		return fixed("StepThroughListBlock", `{"items":[7]}`, output{"item", number(7)}, output{"index", number(0)}), nil
 	}

@@ -127,6 +127,7 @@ def serve(**flags: Any) -> None:
     PATH names a folder or one .py file, and defaults to the starter blocks. When the host is
     ready it prints one line of JSON. Each flag has a variable: --key-file is BLOCKHOST_KEY_FILE.
     """
+    from blockhost.process.environment import secrets_in
     from blockhost.server import startup
     from blockhost.server.config import Config
 
@@ -136,7 +137,7 @@ def serve(**flags: Any) -> None:
     )
     environment = block_environment(take("pass_env"), take("allow_host"), take("enable_provider"))
     preload, log_format = take("preload"), take("log_format")
-    config = Config(**_resolved(flags))
+    config = Config(**_resolved(flags), secrets_in_variables=secrets_in(environment))
     environment["BLOCKHOST_SCRATCH_DIR"] = str(config.files.scratch_dir)
     startup.serve(config, environment, preload, open_vault, log_format)
 

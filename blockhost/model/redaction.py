@@ -3,7 +3,7 @@
 import base64
 import binascii
 import functools
-import html
+import itertools
 import json
 import re
 import sys
@@ -11,9 +11,16 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from blockhost.model.outcome import MAX_MESSAGE_BYTES, Failure, bounded
+from blockhost.model.secret_pieces import Span, beside_cuts, has_cut, in_wrapped_lines, pieces_of
+from blockhost.model.secret_spellings import (
+    ESCAPE,
+    PLAIN,
+    base64_cores,
+    escapes_pattern,
+    usual_spellings,
+)
 from blockhost.model.substring_index import KEY_BYTES, SubstringIndex
 from blockhost.model.violations import MAX_VIOLATIONS
 
@@ -21,18 +28,14 @@ MASK = "[REDACTED]"
 # Shorter secrets would match ordinary words and numbers.
 MIN_SECRET_LENGTH = 8
 
-_MAX_PATTERN_PARTS = 64
 # Up to this many secrets, searching for each is quicker than using an index.
 _FEW_SECRETS = 16
 _MOST_CHARACTERS_FOR_A_BYTE = 6
 _LENGTH = attrgetter("length")
 _LINE = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
-# Characters that no JSON, repr or URL encoder changes.
-_PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
-_PARTS = re.compile(rf"{_PLAIN.pattern}|\\+|.", re.DOTALL)
-# Every escaped spelling has one of these.
-_ESCAPE = re.compile(r"[\\%&+]")
+# No encoder wraps lines that are shorter than twice this.
+_HALF_A_LINE = 16
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
@@ -63,8 +66,8 @@ class Redactor:
         self._secrets: dict[str, _Secret] = {}
         self._uses: Counter[str] = Counter()
         self._index = SubstringIndex[_Secret]()
-        self._starts = SubstringIndex[_Secret]()
-        """Finds the secrets that may have been shortened to their start and "..."."""
+        self._ends = SubstringIndex[_Secret]()
+        """Finds the secrets whose start or end may stand beside a "..."."""
         self._unindexed: set[_Secret] = set()
         """Secrets whose escaped spellings have too little in common for the index."""
         self._shortest = sys.maxsize
@@ -78,7 +81,7 @@ class Redactor:
         if text in self._secrets:
             return
         secret = self._secrets[text] = _known(text) if len(text) <= 4096 else _Secret(text)
-        self._shortest = min(self._shortest, len(text))
+        self._shortest = min(self._shortest, len(text), MIN_SECRET_LENGTH)
         # A worker makes a redactor for each run, so a few secrets must not pay for an index.
         if self._index:
             self._enter(secret)
@@ -92,13 +95,13 @@ class Redactor:
             del self._uses[text]
             secret = self._secrets.pop(text)
             self._index.discard(secret)
-            self._starts.discard(secret)
+            self._ends.discard(secret)
             self._unindexed.discard(secret)
 
     def _enter(self, secret: "_Secret") -> None:
-        self._index.add(secret, [part for part in secret.needles if len(part) >= KEY_BYTES])
-        if len(secret.data) >= KEY_BYTES:
-            self._starts.add(secret, [secret.data[:KEY_BYTES]])
+        needles = (*secret.needles, *secret.needles_if_wrapped)
+        self._index.add(secret, [part for part in needles if len(part) >= KEY_BYTES])
+        self._ends.add(secret, secret.ends)
         if len(secret.needle) < KEY_BYTES:
             self._unindexed.add(secret)
 
@@ -111,6 +114,11 @@ class Redactor:
         for secret in self._candidates(text):
             text = secret.remove(text)
         return self._without_end(text) if cut else text
+
+    def message(self, text: str, *, cut: bool = False) -> str:
+        """Does the same as `text` for a log line or an error, and also hides pieces of secrets."""
+        newest = tuple(itertools.islice(reversed(self._secrets), _FEW_SECRETS))
+        return without_pieces(self.text(text, cut=cut), newest)
 
     def text_in_steps(self, text: str, *, cut: bool = False) -> Generator[None, None, str]:
         """Does the same as `text`, and yields after each secret so that the caller can pause."""
@@ -129,8 +137,8 @@ class Redactor:
             data = text.encode("utf-8", "surrogatepass")
             found = self._index.search(data)
             found |= {secret for secret in self._unindexed if secret.needle in text}
-            if "..." in text:
-                found |= self._starts.search(data)
+            if has_cut(text):
+                found |= self._ends.search(data)
         return sorted(found, key=_LENGTH, reverse=True)
 
     def _without_end(self, text: str) -> str:
@@ -145,16 +153,29 @@ class Redactor:
         return encoded if clean == encoded else clean
 
     def _suspect(self, encoded: bytes) -> bool:
+        """Returns False for most texts that have no secret, at the speed of a few searches."""
+        # A search for one byte costs next to nothing. "…" begins with 0xE2.
+        is_wrapped, may_be_cut = b"\\" in encoded, b"." in encoded or b"\xe2" in encoded
         found: Iterable[_Secret] = self._secrets.values()
         if self._index:
             found = self._index.search(encoded) | self._unindexed
-        return any(needle in encoded for secret in found for needle in secret.needles)
+            found |= self._ends.search(encoded) if _has_cut(encoded) else set()
+        for secret in found:
+            for needle in secret.needles_if_wrapped if is_wrapped else secret.needles:
+                if needle in encoded:
+                    return True
+            # The dots come second, because a search for so few bytes is slow.
+            for end in secret.ends if may_be_cut else ():
+                if end in encoded and _has_cut(encoded):
+                    return True
+        return False
 
     def _string(self, match: re.Match[bytes]) -> bytes:
         if not self._suspect(match[0]):
             return match[0]
-        text = json.loads(match[0])
-        clean = self.text(text)
+        text = clean = json.loads(match[0])
+        for secret in self._candidates(text):
+            clean = secret.remove(clean, in_output=True)
         return match[0] if clean == text else json.dumps(clean, ensure_ascii=False).encode()
 
 
@@ -163,12 +184,17 @@ def redactor_for(secrets: tuple[str, ...]) -> Redactor:
     return Redactor(secrets)
 
 
+def without_pieces(text: str, secrets: tuple[str, ...]) -> str:
+    """Returns a log line or an error without any long piece of these few secrets."""
+    return _masked(text, pieces_of(secrets).spans(text)) if secrets else text
+
+
 def publishable(failure: Failure, *redactors: Redactor | None) -> Failure:
     """Returns the failure without secrets, and within the size limits of an error frame."""
 
     def clean(text: str, limit: int) -> str:
         for redactor in filter(None, redactors):
-            text = redactor.text(text)
+            text = redactor.message(text)
         return bounded(text, limit)
 
     return Failure(
@@ -188,48 +214,54 @@ class _Secret:
         self.length = len(text)
         self.data = text.encode("utf-8", "surrogatepass")
         # Every escaped spelling contains this part, so a quick search for it rules most text out.
-        self.needle: str = max(_PLAIN.findall(text), key=len, default="")
-        self.cores = _base64_cores(self.data) if len(text) >= MIN_SECRET_LENGTH else []
+        self.needle: str = max(PLAIN.findall(text), key=len, default="")
+        self.cores = base64_cores(self.data) if len(text) >= MIN_SECRET_LENGTH else []
         self.needles = [needle.encode() for needle in (self.needle, *self.cores)]
+        # A long key may be wrapped as it is. The halves of a short one could be ordinary words.
+        is_key = self.needle == text and len(text) >= 2 * MIN_SECRET_LENGTH
+        self._wrappable = [*self.cores, text] if is_key else self.cores
+        # Where a line break splits one half, the other is whole.
+        self._halves = [half for core in self._wrappable for half in _last_halves(core)]
+        whole = [] if is_key else [self.needle]
+        self.needles_if_wrapped = [needle.encode() for needle in (*self._halves, *whole)]
 
     @functools.cached_property
-    def _escaped(self) -> re.Pattern[str] | list[str]:
-        """Returns a pattern that matches any mix of escapes.
+    def _forms(self) -> list[str]:
+        return usual_spellings(self._text)
 
-        For a long secret that would be slow to compile, so the usual spellings are listed instead.
-        """
-        text = self._text
-        if len(text) <= 4096 and len(parts := _PARTS.findall(text)) <= _MAX_PATTERN_PARTS:
-            return re.compile("".join(map(_spellings, parts)))
-        quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-        urls = (quote(self.data), quote(self.data, safe=""), quote_plus(self.data))
-        return [*(form[1:-1] for form in quoted), repr(self.data)[2:-1], *urls, html.escape(text)]
+    @functools.cached_property
+    def _pattern(self) -> re.Pattern[str] | None:
+        return escapes_pattern(self._text)
 
-    def remove(self, text: str) -> str:
+    @functools.cached_property
+    def ends(self) -> list[bytes]:
+        """The start and the end of each spelling, both as text and inside a JSON string."""
+        if self.length < MIN_SECRET_LENGTH:
+            return []
+        ends = {end for form in self._forms for end in (form[:KEY_BYTES], form[-KEY_BYTES:])}
+        ends |= {json.dumps(end, ensure_ascii=False)[1:-1] for end in ends}
+        return [end.encode("utf-8", "surrogatepass") for end in ends]
+
+    def remove(self, text: str, in_output: bool = False) -> str:
         if self.needle in text:
             text = text.replace(self._text, MASK)
-            if self.needle != self._text and self.needle in text and _ESCAPE.search(text):
+            if self.needle != self._text and self.needle in text and ESCAPE.search(text):
                 text = self._remove_escaped(text)
-        if "..." in text and self._text[:MIN_SECRET_LENGTH] in text:
-            text = "...".join(map(self._remove_start, text.split("...")))
+        if self.length >= MIN_SECRET_LENGTH and has_cut(text):
+            spans = (span for form in self._forms for span in beside_cuts(text, form, in_output))
+            text = _masked(text, spans)
         if any(core in text for core in self.cores):
             text = _BASE64_RUN.sub(self._remove_from_base64, text)
+        if any(half in text for half in self._halves):
+            text = _masked(text, in_wrapped_lines(text, self._wrappable))
         return text
 
     def _remove_escaped(self, text: str) -> str:
-        if isinstance(self._escaped, re.Pattern):
-            return self._escaped.sub(MASK, text)
-        for form in self._escaped:
+        if self._pattern:
+            return self._pattern.sub(MASK, text)
+        for form in self._forms:
             text = text.replace(form, MASK)
         return text
-
-    def _remove_start(self, text: str) -> str:
-        """Removes the start of the secret from the end of the text.
-
-        Pydantic's messages, among others, shorten a long value to its start and "...".
-        """
-        at = text.find(self._text[:MIN_SECRET_LENGTH], max(0, len(text) - len(self._text)))
-        return text[:at] + MASK if at >= 0 and self._text.startswith(text[at:]) else text
 
     def _remove_from_base64(self, match: re.Match[str]) -> str:
         if not any(core in match[0] for core in self.cores):
@@ -249,32 +281,20 @@ class _Secret:
 _known = functools.lru_cache(maxsize=1024)(_Secret)
 
 
-def _base64_cores(data: bytes) -> list[str]:
-    """Returns the base64 characters that depend on `data` alone, for each of three alignments."""
-    cores = []
-    for offset, skip in enumerate((0, 2, 3)):
-        encoded = base64.b64encode(bytes(offset) + data).decode()
-        cores.append(encoded[skip : (offset + len(data)) * 8 // 6])
-    return cores
+def _has_cut(encoded: bytes) -> bool:
+    return b"..." in encoded or "…".encode() in encoded
 
 
-def _spellings(part: str) -> str:
-    """Returns a pattern for one part of a secret.
+def _last_halves(core: str) -> tuple[str, str]:
+    size = min(len(core) // 2, _HALF_A_LINE)
+    return core[-2 * size : -size], core[-size:]
 
-    Encoders disagree on what to escape, so each character may be spelt in any way. It may also be
-    escaped twice, as in the repr of a JSON text.
-    """
-    if _PLAIN.fullmatch(part):
-        return re.escape(part)
-    if part[0] == "\\":
-        return rf"(?:\\|%(?:25)?5[Cc]){{{len(part)},{4 * len(part)}}}"
-    data = part.encode("utf-8", "surrogatepass")
-    escapes = {json.dumps(part)[1:-1], ascii(part)[1:-1], repr(data)[2:-1], f"\\u{ord(part):04x}"}
-    forms = [re.escape(form).replace("\\\\", r"\\{1,2}") for form in sorted(escapes)]
-    forms.append("".join(f"%(?:25)?{byte:02x}" for byte in data))
-    forms.append(re.escape(html.escape(part)))
-    if part == " ":
-        forms.append(r"\+")
-    # Longer spellings come first, or a secret that ends in "%" would leave "25" behind.
-    forms.sort(key=len, reverse=True)
-    return rf"(?:(?i:{'|'.join(forms)})|\\{{0,3}}{re.escape(part)})"
+
+def _masked(text: str, spans: Iterable[Span]) -> str:
+    """Returns the text with one mask in place of each group of spans that overlap."""
+    parts, kept_from = list[str](), 0
+    for start, end in sorted(spans):
+        if start >= kept_from:
+            parts += [text[kept_from:start], MASK]
+        kept_from = max(kept_from, end)
+    return "".join([*parts, text[kept_from:]]) if parts else text

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from blockhost._errors import ConfigError
@@ -55,6 +55,7 @@ class Config:
     eager: bool
     exit_with_stdin: bool
     log_level: int
+    secrets_in_variables: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.max_workers < self.workers:
@@ -105,6 +106,7 @@ class Config:
             kill_grace=self.kill_grace,
             import_timeout=self.import_timeout,
             memory=self.worker_memory,
+            secrets_in_variables=self.secrets_in_variables,
         )
         policy = Policy(self.max_output_size, self.require_approval, self.token_rates)
         return HostSettings(

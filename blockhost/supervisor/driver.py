@@ -160,7 +160,8 @@ class PoolDriver:
         )
         fork = functools.partial(self.children.fork, follower)
         try:
-            link = WorkerLink(worker, self.pool, self._obey, owner.observer, fork)
+            hidden = owner.settings.secrets_in_variables
+            link = WorkerLink(worker, self.pool, self._obey, owner.observer, fork, hidden)
         except Exception as error:
             self.pool.fork_failed(worker, str(error))
             return

@@ -57,6 +57,7 @@ class WorkerLink:
         on_event: Callable[[], None],
         observer: Observer,
         fork: Callable[[WorkerFds], int],
+        secrets_in_variables: tuple[str, ...],
     ) -> None:
         """`fork` asks for the process and returns the number by which the zygote knows it."""
         self._worker = worker
@@ -64,7 +65,9 @@ class WorkerLink:
         self._pool = pool
         self._on_event = on_event
         self._observer = observer
-        self._log = WorkerLog(self._runs, lambda line: observer.on_stray_line(line, worker.pid))
+        self._log = WorkerLog(
+            self._runs, lambda line: observer.on_stray_line(line, worker.pid), secrets_in_variables
+        )
         self._requests = RequestRelay(self.send)
         self._is_garbled = False
         self._sent = 0

@@ -3,6 +3,7 @@
 A block decides how much work that is, so each method is a generator that a `Backlog` can pause.
 """
 
+import itertools
 import logging
 import time
 from collections import deque
@@ -12,7 +13,13 @@ from typing import Any
 
 from blockhost.ipc.messages import MAX_LINE, Logged, ResourceChanged, ResourceStage
 from blockhost.model.outcome import Failure, bounded
-from blockhost.model.redaction import Redactor, publishable, texts_to_hide
+from blockhost.model.redaction import (
+    Redactor,
+    publishable,
+    redactor_for,
+    texts_to_hide,
+    without_pieces,
+)
 from blockhost.model.run import LogLine
 from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.run import SupervisedRun
@@ -21,6 +28,8 @@ MAX_LOG_BYTES = 16 * 1024
 _LAST_LINES = 40
 # How many sets of secrets are remembered, and how many characters in all.
 _REMEMBERED_CREDENTIALS, _REMEMBERED_INPUTS = (2048, 2**23), (128, 2**20)
+# Text that belongs to no run is searched for pieces of the secrets of so many recent runs.
+_RECENT_RUNS = 8
 
 _Runs = Mapping[int, SupervisedRun]
 _Secrets = tuple[str, ...]
@@ -50,6 +59,10 @@ class _RecentSecrets:
             self._forget_oldest()
             self._note_change(secrets, True)
         self._groups[secrets] = None
+
+    def newest(self) -> _Secrets:
+        groups = itertools.islice(reversed(self._groups), _RECENT_RUNS)
+        return tuple(sorted(secret for group in groups for secret in group))
 
     def _forget_oldest(self) -> None:
         most_groups, most_characters = self._most
@@ -84,7 +97,10 @@ class _RecentSecrets:
 
 
 class WorkerLog:
-    def __init__(self, runs: _Runs, write_stray: Callable[[LogLine], None]) -> None:
+    def __init__(
+        self, runs: _Runs, write_stray: Callable[[LogLine], None], in_variables: _Secrets = ()
+    ) -> None:
+        """`in_variables` are the secrets in the worker's environment."""
         self.credential_secrets = _RecentSecrets(
             runs, lambda run: run.secrets, _REMEMBERED_CREDENTIALS
         )
@@ -96,6 +112,10 @@ class WorkerLog:
         self._runs = runs
         self._write_stray = write_stray
         self._unfinished = b""
+        self._in_variables = in_variables
+        if in_variables:
+            self.credential_secrets.pinned[-1] = in_variables
+            self.credential_secrets.add(in_variables)
 
     def note_resource(self, change: ResourceChanged) -> None:
         if change.secrets:
@@ -109,6 +129,7 @@ class WorkerLog:
         yield
         if isinstance(value, str):
             value = yield from self.credential_secrets.redact(value)
+            value = without_pieces(value, self.credential_secrets.newest())
             return (yield from self.secret_inputs.redact(value))
         if isinstance(value, dict):
             return dict((yield from self.redact(list(value.items()))))
@@ -132,7 +153,7 @@ class WorkerLog:
             violations=violations,
             traceback=(yield from redact(failure.traceback)),
         )
-        return publishable(clean, None)
+        return publishable(clean, redactor_for(self._in_variables) if self._in_variables else None)
 
     def record(self, ticket: int, logged: Logged) -> Steps:
         redact, run, cut = self.credential_secrets.redact, self._runs.get(ticket), logged.cut
@@ -140,6 +161,9 @@ class WorkerLog:
         # A thread or task that outlives its run may be working for any other.
         if logged.shared or run is None:
             text = yield from self.secret_inputs.redact(text, cut)
+            text = without_pieces(text, self.credential_secrets.newest())
+        elif run.secrets or self._in_variables:
+            text = without_pieces(text, run.secrets + self._in_variables)
         text, source = bounded(text + " [...]" * cut, MAX_LOG_BYTES), logged.source
         if source in ("stderr", "raw"):
             self.last_lines.append((ticket, text))

@@ -21,7 +21,7 @@ from blockhost.worker.uplink import Uplink
 
 def _send(uplink: Uplink, owner: Owner | None, level: int, text: str, cut: bool, name: str) -> None:
     if owner and owner.redactor:
-        text = owner.redactor.text(text, cut=cut)
+        text = owner.redactor.message(text, cut=cut)
     line = Logged(
         level,
         text[:MAX_LINE],

@@ -7,6 +7,8 @@ from blockhost.client import TLS, Client
 from tests.support.certificates import write_certificate
 from tests.support.host import Host, cli
 
+KEY = "Zx81/kQ0vBn55~Lm3TtYw9Pe4RrUu7Ii2Oo6Aa"
+VARIABLES = {"ACME_TOKEN": "Gg4Hh8Jj1Kk5Ll9Qq2Ww6Ee0Cc3Vv7", "ACME_REGION": "eu-central-1"}
 CONFIG = """
 [callers.billing]
 token_file = "billing.token"
@@ -46,13 +48,13 @@ def office(tmp_path_factory):
     assert cli("vault", "init", *vault, cwd=folder).returncode == 0
     for id in ("billing-key", "staff-key"):
         words = ["vault", "set", id, "--provider=acme", "--type=api_key", *vault]
-        assert cli(*words, input=f"secret-of-{id}", cwd=folder).returncode == 0
+        assert cli(*words, input=KEY, cwd=folder).returncode == 0
     flags = ["--config=host.toml", "--token-file=shared.token", "--workers=1", *vault]
     flags += ["--tls-cert=host.pem", "--tls-key=host.key", "--tls-client-ca=ca.pem"]
     flags += ["--listen", "unix:" + str(tmp_path_factory.mktemp("s") / "s")]
-    flags += ["--listen", "127.0.0.1:0", "--scratch-dir=scratch"]
+    flags += ["--listen", "127.0.0.1:0", "--scratch-dir=scratch", "--pass-env=ACME_*"]
     blocks = Path(__file__).parent / "blocks"
-    with Host(blocks, *flags, cwd=folder) as host, contextlib.ExitStack() as clients:
+    with Host(blocks, *flags, cwd=folder, env=VARIABLES) as host, contextlib.ExitStack() as clients:
 
         def client(name=None, certificate=None):
             files = (folder / f"{certificate}.pem", folder / f"{certificate}.key")
@@ -61,4 +63,5 @@ def office(tmp_path_factory):
             return clients.enter_context(Client(address, token=token, tls=tls, retries=0))
 
         host.client, host.folder, host.blocks = client, folder, blocks
+        host.key, host.passed = KEY, VARIABLES["ACME_TOKEN"]
         yield host

@@ -114,7 +114,7 @@ def test_a_host_with_callers_may_listen_beyond_loopback(load, tmp_path):
     def check():
         args = ["--listen=0.0.0.0:0", f"--config={tmp_path}/host.toml"]
         flags = _resolved(serve.make_context("serve", args).params)
-        return Config(**{name: flags[name] for name in Config.__dataclass_fields__})
+        return Config(**{name: flags[name] for name in flags.keys() & Config.__dataclass_fields__})
 
     load(TWO)
     assert check().authenticates

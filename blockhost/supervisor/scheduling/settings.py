@@ -1,6 +1,6 @@
 """What the operator has chosen for a pool of workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,5 @@ class PoolSettings:
     kill_grace: float
     import_timeout: float
     memory: int | None
+    secrets_in_variables: tuple[str, ...] = field(default=(), repr=False)
+    """The secrets in the workers' environment, which are hidden in their logs and errors."""

@@ -1,7 +1,11 @@
 """Blocks that different callers may use."""
 
 import asyncio
+import base64
+import os
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from blockhost import (
     Block,
@@ -89,3 +93,28 @@ class ReadMedia(OfficeBase):
     async def run(self, given, execution_context, **kwargs):
         stored = store_media_file(given.text, execution_context, return_format="for_block_output")
         yield "text", await stored
+
+
+class Spill(OfficeBase):
+    """Is careless with a credential, and with the variables that it is passed."""
+
+    class Input(BlockSchemaInput):
+        credentials: CredentialsMetaInput = CredentialsField()
+
+    class Output(BlockSchemaOutput):
+        text: str = SchemaField()
+        counts: dict[str, int] = SchemaField()
+
+    async def run(self, given, *, credentials, **kwargs):
+        key, passed = credentials.api_key.get_secret_value(), os.environ["ACME_TOKEN"]
+        for secret in (key, passed):
+            wrapped = base64.encodebytes(b"#" * 42 + secret.encode()).decode()
+            print(wrapped)
+            os.write(2, wrapped.encode())
+            try:
+                TypeAdapter(int).validate_python("#" * 60 + secret)
+            except ValidationError as error:
+                print(error)
+                yield "text", str(error) if secret is key else passed
+        os.write(2, f"spilt in {os.environ['ACME_REGION']}\n".encode())
+        yield "counts", {f"{key} {passed}": "many"}

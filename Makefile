@@ -43,7 +43,7 @@ test-all: test test-slow test-toolchains test-newest test-oldest ## Run every te
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/seaweedfs/bin/weed .tools/postgresql/bin/postgres ## Run the tests that need Go, Node, Java, Temporal and S3
+test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/vault/bin/vault .tools/seaweedfs/bin/weed .tools/postgresql/bin/postgres ## Run the tests that need Go, Node, Java, Temporal and S3
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
@@ -117,6 +117,10 @@ $(UV):
 .tools/grpcurl/bin/grpcurl:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/grpcurl)" --override-channels \
 		--channel conda-forge grpcurl
+
+.tools/vault/bin/vault:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/vault)" --override-channels \
+		--channel conda-forge vault
 
 .tools/seaweedfs/bin/weed:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/seaweedfs)" --override-channels \

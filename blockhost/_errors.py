@@ -11,6 +11,11 @@ class UserError(Exception):
         self.message = message
         self.hint = hint
 
+    @property
+    def explanation(self) -> str:
+        """The message and the hint in one line."""
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
 
 class ConfigError(UserError):
     """The command was used or configured wrongly."""

@@ -42,7 +42,8 @@ def build(
     from blockhost.environments.checking import check
     from blockhost.environments.errors import EnvironmentFailed
 
-    builder, variables = Builder(env_dir, announce, timeout), block_environment((), (), ())
+    builder = Builder(env_dir, announce, timeout)
+    variables = block_environment((), (), (), read_config(config))
     results = []
     for spec in _chosen(config, names):
         python = error = ""

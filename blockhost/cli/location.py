@@ -167,8 +167,8 @@ class BlockLocation:
         from blockhost.environments.loader import open_loader
         from blockhost.environments.settings import LoadSettings
 
-        variables = block_environment(self.pass_env, self.allow_host, self.enable_provider)
         file = read_config(self.config)
+        variables = block_environment(self.pass_env, self.allow_host, self.enable_provider, file)
         settings = LoadSettings(
             self.blocks, file.environments, self.env_dir, variables, self.import_timeout
         )

@@ -158,9 +158,15 @@ block_options = combine(
 
 
 def block_environment(
-    pass_env: Sequence[str], allow_host: Sequence[str], enable_provider: Sequence[str]
+    pass_env: Sequence[str],
+    allow_host: Sequence[str],
+    enable_provider: Sequence[str],
+    file: ConfigFile,
 ) -> dict[str, str]:
-    """Returns all the environment variables of a process that loads or runs blocks."""
+    """Returns all the environment variables of a process that loads or runs blocks.
+
+    Those from which the file takes secrets are left out, whatever `--pass-env` says.
+    """
     from blockhost.process.environment import worker_environment
 
     if allow_host:
@@ -173,4 +179,6 @@ def block_environment(
     patterns = [pattern for value in pass_env for pattern in value.split(",")]
     settings = {"BLOCKHOST_ALLOW_HOST": allow_host, "BLOCKHOST_ENABLE_PROVIDER": enable_provider}
     chosen = {name: ",".join(values) for name, values in settings.items() if values}
-    return worker_environment(os.environ, patterns) | chosen
+    secret = file.secret_variables()
+    others = {name: value for name, value in os.environ.items() if name not in secret}
+    return worker_environment(others, patterns) | chosen

@@ -135,9 +135,11 @@ def serve(**flags: Any) -> None:
     open_vault = functools.partial(
         open_live_vault, take("vault_path"), take("key_file"), take("passphrase_file")
     )
-    environment = block_environment(take("pass_env"), take("allow_host"), take("enable_provider"))
+    for_blocks = take("pass_env"), take("allow_host"), take("enable_provider")
     preload, log_format = take("preload"), take("log_format")
-    config = Config(**_resolved(flags), secrets_in_variables=secrets_in(environment))
+    settings = _resolved(flags)
+    environment = block_environment(*for_blocks, settings["file"])
+    config = Config(**settings, secrets_in_variables=secrets_in(environment))
     environment["BLOCKHOST_SCRATCH_DIR"] = str(config.files.scratch_dir)
     startup.serve(config, environment, preload, open_vault, log_format)
 

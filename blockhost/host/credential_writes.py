@@ -13,7 +13,7 @@ from blockhost.model.callers import Caller
 from blockhost.model.channel import Channel
 from blockhost.model.credentials import Entry
 from blockhost.model.run import Refusal, RefusalReason
-from blockhost.secrets.errors import CredentialUnavailable
+from blockhost.secrets.errors import CredentialUnavailable, UnfitId
 from blockhost.secrets.fields import check_name, checked_entry, parse_object
 from blockhost.secrets.store import SecretStore
 
@@ -68,7 +68,7 @@ class CredentialWrites:
                 allowed_blocks=allowed_blocks,
             )
         except UserError as error:
-            return admission.invalid(_explained(error))
+            return admission.invalid(error.explanation)
 
         async def write(store: SecretStore) -> Entry:
             await store.put(entry)
@@ -119,8 +119,10 @@ class CredentialWrites:
                 return await write(store)
             except CredentialUnavailable as error:
                 refusal = Refusal(RefusalReason.UNAVAILABLE, str(error))
+            except UnfitId as error:
+                return admission.invalid(error.explanation)
             except UserError as error:
-                refusal = Refusal(RefusalReason.FAILED_PRECONDITION, _explained(error))
+                refusal = Refusal(RefusalReason.FAILED_PRECONDITION, error.explanation)
             fields = {"credential": id, "error": refusal.message}
             self._log.write(logging.ERROR, "could not change a credential", fields)
             return refusal
@@ -141,7 +143,3 @@ def _fields_of(text: str) -> dict[str, object]:
     if len(text.encode(errors="replace")) > MAX_SECRET_FILE_BYTES:
         raise UserError("fields_json is larger than 1 MiB, the limit for a credential")
     return parse_object(text.removeprefix("\ufeff"), "fields_json")
-
-
-def _explained(error: UserError) -> str:
-    return f"{error.message}; {error.hint}" if error.hint else error.message

@@ -15,7 +15,12 @@ from blockhost.model.credentials import Entry
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed
 from blockhost.model.redaction import secrets_of
 from blockhost.model.run import Input, RunSpec
-from blockhost.secrets.errors import CredentialExpired, CredentialUnavailable
+from blockhost.secrets.errors import (
+    CredentialAbsent,
+    CredentialExpired,
+    CredentialMalformed,
+    CredentialUnavailable,
+)
 from blockhost.secrets.store import SecretStore
 
 _REMEMBERED_GRANTS = 4096
@@ -149,7 +154,10 @@ class Keeper:
     def _in_memory(self, block: BlockDescription, reference: Reference) -> Entry:
         if entry := self._entries.get(reference.id):
             return entry
-        raise LookupNeeded if self._store else self._not_found(block, reference)
+        if self._store:
+            raise LookupNeeded
+        problem = "but the host has no vault; start it with --vault and --key-file"
+        raise _not_found(block, reference, problem)
 
     async def _find(self, block: BlockDescription, reference: Reference) -> Entry:
         assert self._store
@@ -158,18 +166,16 @@ class Keeper:
         except CredentialUnavailable as error:
             code = ErrorCode.CREDENTIAL_UNAVAILABLE
             raise CredentialFailed(reference, code, str(error)) from None
+        except CredentialMalformed as error:
+            raise _rejected(block, reference, str(error)) from None
+        except CredentialAbsent as error:
+            raise _not_found(block, reference, str(error)) from None
         if entry is None:
-            raise self._not_found(block, reference)
+            command = f"blockhost vault set {shlex.quote(reference.id[:200])}"
+            raise _not_found(
+                block, reference, f"which is not in the vault; add it with `{command}`"
+            )
         return entry
-
-    def _not_found(self, block: BlockDescription, reference: Reference) -> CredentialFailed:
-        name = reference.id[:200]
-        problem = "but the host has no vault; start it with --vault and --key-file"
-        if self._store:
-            command = f"blockhost vault set {shlex.quote(name)}"
-            problem = f"which is not in the vault; add it with `{command}`"
-        message = f'block "{block.name}" needs credential "{name}", {problem}'
-        return CredentialFailed(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
 
 
 def _requested(
@@ -205,6 +211,11 @@ def _check(block: BlockDescription, user_id: str, choice: _Choice) -> None:
             "send a new one, since the host does not refresh a token that it cannot save"
         )
         raise CredentialFailed(reference, ErrorCode.CREDENTIAL_EXPIRED, message)
+
+
+def _not_found(block: BlockDescription, reference: Reference, problem: str) -> CredentialFailed:
+    message = f'block "{block.name}" needs credential "{reference.id[:200]}", {problem}'
+    return CredentialFailed(reference, ErrorCode.CREDENTIAL_NOT_FOUND, message)
 
 
 def _rejected(block: BlockDescription, reference: Reference, problem: str) -> CredentialFailed:

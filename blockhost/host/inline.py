@@ -6,13 +6,12 @@ import json
 import os
 from collections.abc import Mapping
 
-import msgspec
-
 from blockhost._errors import UserError
 from blockhost.host.references import invalid_input
 from blockhost.model.credentials import INLINE_PREFIX, Entry
 from blockhost.model.redaction import SECRET_FIELDS
-from blockhost.secrets.documents import entry_from
+from blockhost.secrets.documents import RULE_KEYS, entry_from
+from blockhost.secrets.fields import parse_object
 
 # The ids appear in logs. With a key that never leaves this process, a reader of the logs cannot
 # use an id to test guesses at a password.
@@ -25,23 +24,20 @@ def inline_entries(documents: Mapping[str, str]) -> dict[str, Entry]:
     entries = {}
     for name, text in documents.items():
         try:
-            entry = entry_from("", _parse(text))
+            entry = _entry(text)
         except UserError as error:
-            problem = "; ".join(filter(None, (error.message, error.hint)))
-            raise invalid_input(name[:100], f"its inline credential is wrong: {problem}") from None
+            problem = f"its inline credential is wrong: {error.explanation}"
+            raise invalid_input(name[:100], problem) from None
         entries[name] = dataclasses.replace(entry, id=_id_of(entry))
     return entries
 
 
-def _parse(text: str) -> dict[str, object]:
-    try:
-        document = msgspec.json.decode(text)
-        json.dumps(document)  # This is how it travels to the worker, and it fails at less depth.
-    except (ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
-        raise UserError('it must be a JSON object of "provider", "type" and the fields of the type')
-    return document
+def _entry(text: str) -> Entry:
+    document = parse_object(text.removeprefix("\ufeff"), "it")
+    for key in ("id", *RULE_KEYS):
+        if key in document:
+            raise UserError(f'only a stored credential has "{key}"', "leave it out")
+    return entry_from(INLINE_PREFIX, document)
 
 
 def _id_of(entry: Entry) -> str:

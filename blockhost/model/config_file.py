@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from blockhost.model.callers import Caller
 from blockhost.model.limits import Limits
+from blockhost.model.secret_sources import CredentialSpec, HashiCorpSpec
 
 DEFAULT_ENVIRONMENT = "default"
 
@@ -37,3 +38,13 @@ class ConfigFile:
     environments: dict[str, EnvironmentSpec] = field(default_factory=dict)
     limits: dict[str, Limits] = field(default_factory=dict)
     callers: dict[str, CallerSpec] = field(default_factory=dict)
+    credentials: dict[str, CredentialSpec] = field(default_factory=dict)
+    stores: dict[str, HashiCorpSpec] = field(default_factory=dict)
+
+    def secret_variables(self) -> set[str]:
+        """Returns the names of the variables that hold secrets."""
+        specs: list[CredentialSpec | HashiCorpSpec] = [
+            *self.credentials.values(),
+            *self.stores.values(),
+        ]
+        return {source.env for spec in specs for source in spec.sources() if source.env}

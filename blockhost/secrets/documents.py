@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from blockhost._errors import UserError
-from blockhost.model.credentials import TYPES, Entry
-from blockhost.secrets.fields import check_fields, check_name
+from blockhost.model.credentials import Entry
+from blockhost.secrets.fields import checked_entry
+
+RULE_KEYS = ("owner", "allowed_blocks")
+"""The keys that say who may use a credential."""
 
 
 def entry_from(entry_id: str, document: Mapping[str, Any]) -> Entry:
@@ -14,9 +17,21 @@ def entry_from(entry_id: str, document: Mapping[str, Any]) -> Entry:
     for key in ("provider", "type"):
         if fields.get(key) is None:
             raise UserError(f'the credential has no "{key}"')
-    provider = check_name(fields.pop("provider"), '"provider"')
-    kind, title = fields.pop("type"), fields.pop("title", None)
-    if kind not in TYPES:
-        raise UserError(f'"type" must be one of {", ".join(TYPES)}')
-    title = None if title in (None, "") else check_name(title, '"title"')
-    return Entry(entry_id, provider, kind, check_fields(kind, fields), title)
+    provider, kind, title = fields.pop("provider"), fields.pop("type"), fields.pop("title", None)
+    owner, blocks = fields.pop("owner", None), fields.pop("allowed_blocks", [])
+    if not isinstance(blocks, list):
+        raise UserError('"allowed_blocks" must be a list of names')
+    return checked_entry(
+        entry_id, provider, kind, fields, title=title, owner=owner, allowed_blocks=blocks
+    )
+
+
+def document_of(entry: Entry) -> dict[str, Any]:
+    """Returns the object from which `entry_from` makes this credential."""
+    optional = {
+        "title": entry.title,
+        "owner": entry.owner,
+        "allowed_blocks": list(entry.allowed_blocks),
+    }
+    given = {key: value for key, value in optional.items() if value}
+    return {"provider": entry.provider, "type": entry.type, **given, **entry.fields}

@@ -2,9 +2,22 @@
 
 from typing import Literal
 
+from blockhost._errors import UserError
 from blockhost.model.credentials import Entry
 
 RefreshOutcome = Literal["unavailable", "refused", "revoked", "read_only", "unsaved"]
+
+
+class CredentialAbsent(Exception):
+    """There is no such credential. The text continues 'the block needs credential "x", '."""
+
+
+class CredentialMalformed(Exception):
+    """The store has something under the id, but it is not a valid credential."""
+
+
+class UnfitId(UserError):
+    """The store cannot keep anything under this id."""
 
 
 class CredentialExpired(Exception):

@@ -1,8 +1,8 @@
 """What the host needs from a place that keeps credentials.
 
-To add a kind of secret store, implement `SecretStore` in a package beside `vault`, and pass
-an instance to the server at start-up. The host applies its own checks, audit line and
-redaction to every credential, so a store needs none of them.
+To add a kind of secret store, implement `SecretStore` in a package beside `vault`, and open it in
+combined.py. The host applies its own checks, audit line and redaction to every credential, so a
+store needs none of them.
 
 Every host imports this module, so it must not import a store or a store's libraries.
 """
@@ -18,10 +18,10 @@ class SecretStore(Protocol):
 
     @property
     def entries(self) -> Mapping[str, Entry]:
-        """The credentials by id.
+        """The credentials in memory, by id. Listings show those that iterating over it yields.
 
-        A change must produce a new mapping and leave the old one as it was, because the host
-        reuses its decisions for as long as it is given the same object.
+        Replacing or removing one must produce a new mapping, because the host reuses its
+        decisions for as long as it is given the same object.
         """
 
     @property
@@ -35,8 +35,9 @@ class SecretStore(Protocol):
     async def find(self, entry_id: str) -> Entry | None:
         """Looks for a credential that is not in `entries`, and returns None if there is none.
 
-        Callers choose the id, so unknown ones must cost little, however many there are. Raises
-        CredentialUnavailable if the store cannot say. Cancelling one caller must not fail others.
+        Callers choose the id, so unknown ones must cost little, however many there are. Cancelling
+        one caller must not fail others. Raises CredentialUnavailable if the store cannot say, and
+        may raise CredentialAbsent or CredentialMalformed to explain why it has none.
         """
 
     def needs_refresh(self, entry: Entry) -> bool:
@@ -50,7 +51,7 @@ class SecretStore(Protocol):
         """
 
     async def put(self, entry: Entry) -> None:
-        """Adds or replaces a credential, and returns once that is durable and in `entries`.
+        """Adds or replaces a credential, and returns once that is durable and in effect.
 
         Raises CredentialUnavailable if a later attempt may work, and UserError if the store cannot
         be written until an operator acts.

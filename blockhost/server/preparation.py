@@ -29,6 +29,10 @@ class Preparation:
         self.log.install()
         self._catalog = loader.discover()
         self.secrets = open_secrets()
+        if config.file.credentials or config.file.stores:
+            from blockhost.secrets.combined import CombinedStore
+
+            self.secrets = CombinedStore(self.secrets, config.file)
 
     def wait_for_catalog(self) -> Catalog:
         while not wait([self._catalog], timeout=1).done:

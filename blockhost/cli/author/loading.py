@@ -50,8 +50,9 @@ def load(
     Inside the context this process has the blocks' environment variables, so that its children
     inherit them.
     """
-    environments = read_config(config).environments
-    variables = block_environment(pass_env or ["*"], allow_host, enable_provider)
+    file = read_config(config)
+    environments = file.environments
+    variables = block_environment(pass_env or ["*"], allow_host, enable_provider, file)
     try:
         folder = TemporaryDirectory(prefix="blockhost-", ignore_cleanup_errors=True)
     except OSError as error:

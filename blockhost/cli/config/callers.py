@@ -1,6 +1,5 @@
 """Reads the tables `[callers.NAME]`."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,9 +15,7 @@ _IDENTITY_HINT = 'write token_file = "NAME.token", or certificate = "a name in i
 def read_caller(table: Table) -> CallerSpec:
     table.allow_only(_KEYS)
     # The name becomes part of log lines, and of the keys under which its data is stored.
-    if not re.fullmatch(r"\w[\w.-]{0,63}", table.name, re.ASCII):
-        hint = "use up to 64 letters, digits, dots, hyphens and underscores"
-        raise table.error(None, "cannot be the name of a caller", hint)
+    table.check_name("a caller")
     token_file = table.text("token_file", _IDENTITY_HINT)
     certificate = table.text("certificate", _IDENTITY_HINT)
     if bool(token_file) == bool(certificate):

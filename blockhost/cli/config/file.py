@@ -9,6 +9,8 @@ from typing import Any
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.cli.config.callers import check_certificates_differ, read_caller
+from blockhost.cli.config.credentials import read_credential
+from blockhost.cli.config.stores import read_store
 from blockhost.cli.config.table import Table
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT, ConfigFile, EnvironmentSpec
 from blockhost.model.limits import LIMIT_NAMES, BadLimit, Limits, checked
@@ -20,9 +22,7 @@ _MAX_BYTES = 1 << 20
 def _environment(table: Table) -> EnvironmentSpec:
     table.allow_only(("paths", "requirements", "python"))
     # The name becomes part of a folder's name.
-    if not re.fullmatch(r"\w[\w.-]{0,63}", table.name, re.ASCII):
-        hint = "use up to 64 letters, digits, dots, hyphens and underscores"
-        raise table.error(None, "cannot be the name of an environment", hint)
+    table.check_name("an environment")
     paths_hint = 'list the folders or .py files of its blocks, as in paths = ["legacy"]'
     paths = table.texts("paths", paths_hint)
     if not paths and table.name != DEFAULT_ENVIRONMENT:
@@ -62,6 +62,8 @@ _TABLES: dict[str, Callable[[Table], Any]] = {
     "environments": _environment,
     "limits": _limits,
     "callers": read_caller,
+    "credentials": read_credential,
+    "stores": read_store,
 }
 
 

@@ -5,7 +5,7 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +38,16 @@ class Table:
     @property
     def name(self) -> str:
         return self._keys[-1]
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        return self._values
+
+    def check_name(self, what: str) -> None:
+        """Refuses a name that could not be part of a path, an id or a log line."""
+        if not re.fullmatch(r"\w[\w.-]{0,63}", self.name, re.ASCII):
+            hint = "use up to 64 letters, digits, dots, hyphens and underscores"
+            raise self.error(None, f"cannot be the name of {what}", hint)
 
     def allow_only(self, known: Sequence[str]) -> None:
         for key in self._values:
@@ -74,9 +84,13 @@ class Table:
     def tables(self, key: str) -> Iterator["Table"]:
         """Yields the named tables below a key, such as each `[environments.NAME]`."""
         hint = f"begin each entry with a line such as [{self._dotted(key)}.NAME]"
-        outer = Table(self._file, (*self._keys, key), self.get(key, dict, hint) or {})
-        for name in outer._values:
-            yield Table(self._file, (*outer._keys, name), outer.get(name, dict, hint) or {})
+        outer = self.table(key, hint)
+        for name in outer.values:
+            yield outer.table(name, hint)
+
+    def table(self, key: str, hint: str = "") -> "Table":
+        """Returns the table below a key. It is empty if the key is absent."""
+        return Table(self._file, (*self._keys, key), self.get(key, dict, hint) or {})
 
     def resolve(self, path: str) -> str:
         """Makes a path absolute. A relative one counts from the file, and links are kept."""

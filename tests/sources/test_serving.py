@@ -1,8 +1,13 @@
 """One host with a vault file, configured credentials and callers, and inline credentials."""
 
+import json
+import os
+
 import grpc
 import pytest
 
+from blockhost._errors import ConfigError
+from blockhost.cli.run.inline import take_inline_credentials
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.sources.kit import (
     BLOCKS,
@@ -16,7 +21,7 @@ from tests.sources.kit import (
     take,
 )
 from tests.support import batches
-from tests.support.host import Host, wait_for
+from tests.support.host import Host, cli, wait_for
 from tests.vault.kit import Vault, swap_data_link
 
 KEY = key_document("an-inline-secret")
@@ -115,6 +120,8 @@ def test_a_replaced_file_is_taken_up_and_a_broken_one_is_not(host, folder):
     swap_data_link(folder / "mount", {"key": b""})
     wait_for(lambda: "keeping the last good value" in host.log())
     assert take(host, "mounted") == CANARY
+    swap_data_link(folder / "mount", {"key": b"the-repaired-key"})
+    wait_for(lambda: take(host, "mounted") == "the-repaired-key")
 
 
 def test_the_vault_file_wins(host):
@@ -289,3 +296,35 @@ def test_a_large_inline_credential_is_refused(host):
     with pytest.raises(grpc.RpcError, match="larger than 65536 bytes") as caught:
         host.run("Take", **inline(key_document("é" * 33_000)))
     assert caught.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+# The command line.
+
+
+def test_run_takes_configured_and_inline_credentials(folder, tmp_path):
+    (tmp_path / "key.json").write_text(json.dumps(KEY) + "\r\n", encoding="utf-8-sig")
+    done = cli(
+        *("run", "TakeTwo", "--blocks", BLOCKS[0], "--config", folder / "blockhost.toml"),
+        *("--inline-credential", f"credentials=@{tmp_path}/key.json"),
+        *("--credential", "other_credentials=billing-key"),
+        env=VARIABLES,
+    )
+    secrets = [json.loads(line.removeprefix("value: ")) for line in done.stdout.splitlines()]
+    assert [each[::-1] for each in secrets] == [KEY["api_key"], "from-a-variable"], done.stderr
+
+
+def test_the_variable_of_an_inline_credential_is_not_passed_on(monkeypatch):
+    monkeypatch.setenv("ACME_INLINE", json.dumps(KEY))
+    assert take_inline_credentials(["credentials=env:ACME_INLINE"]) == {"credentials": KEY}
+    assert "ACME_INLINE" not in os.environ
+
+
+@pytest.mark.parametrize(
+    "argument",
+    ['credentials={"api_key": "SECRET"}', "SECRET", "a=env:sk-SECRET", "a=env:ACME_BARE"],
+)
+def test_a_secret_on_the_command_line_is_refused_and_not_repeated(argument, monkeypatch):
+    monkeypatch.setenv("ACME_BARE", "SECRET")
+    with pytest.raises(ConfigError) as caught:
+        take_inline_credentials([argument])
+    assert "SECRET" not in caught.value.explanation

@@ -17,6 +17,7 @@ from blockhost._secret_files import decode_text
 from blockhost.cli.location import BlockLocation, location_options
 from blockhost.cli.parameters import DURATION, FILE, TEXT, is_flag, json_option
 from blockhost.cli.pasted import likely_mistake, unwrapped
+from blockhost.cli.run.inline import take_inline_credentials
 from blockhost.cli.run.results import error_object, output_fields, with_paths
 from blockhost.cli.vault.options import vault_options
 
@@ -49,7 +50,14 @@ _PRIVATE_HOST_FLAGS = {
     "credentials",
     multiple=True,
     metavar="FIELD=ID",
-    help="Give a field the credential with this vault id, as in credentials=my-key.",
+    help="Give a field the credential with this id, as in credentials=my-key.",
+)
+@click.option(
+    "--inline-credential",
+    "inline_credentials",
+    multiple=True,
+    metavar="FIELD=SOURCE",
+    help="Send a credential with the run: a JSON object in @FILE, or in the variable env:NAME.",
 )
 @click.option("--context", multiple=True, metavar="NAME=VALUE", help="An id, such as user_id=u1.")
 @click.option("--timeout", type=DURATION, help="End the run after this long.")
@@ -164,6 +172,7 @@ def _options(flags: dict[str, Any], logs: bool) -> "RunOptions":
 
     return {
         "credentials": _pairs("--credential", flags["credentials"], "credentials=my-key"),
+        "inline_credentials": take_inline_credentials(flags["inline_credentials"]),
         "context": _context(flags["context"]),
         "timeout": flags["timeout"],
         "approved": flags["approve"],

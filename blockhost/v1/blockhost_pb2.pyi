@@ -26,10 +26,20 @@ Authentication. If the host has a token, send the metadata
 "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 Server reflection is on.
 
+Callers. A host may tell its callers apart, by their tokens or by a name in
+their client certificates, and give each one rights: to blocks, to credentials,
+to set RunRequest.approved, and to write credentials. Listings show only what
+the caller may use. A block outside its rights is refused with
+PERMISSION_DENIED, and a credential outside them ends the run with
+ERROR_CODE_CREDENTIAL_REJECTED, whether or not they exist. Idempotency keys,
+block state, stored files and the media of a graph_exec_id belong to one caller,
+and do not exist for any other.
+
 Refusals. A host that does not take a call ends it before any frame, with the
 trailer "blockhost-accepted: false" and one of these statuses:
 
-  UNAUTHENTICATED     the token is missing or wrong
+  UNAUTHENTICATED     the token is missing or wrong, the certificate names no
+                      caller, or the two belong to different callers
   PERMISSION_DENIED   the block or the action is outside the caller's rights
   NOT_FOUND           no such block; the message suggests near names
   ALREADY_EXISTS      the idempotency key belongs to a different request
@@ -278,7 +288,9 @@ class ListBlocksResponse(google.protobuf.message.Message):
 
     @property
     def load_failures(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoadFailure]:
-        """What could not be loaded. On the first page only."""
+        """What could not be loaded. On the first page only. A caller that is limited to
+        some blocks gets only the names of its own, without a path or a cause.
+        """
 
     def __init__(
         self,
@@ -727,7 +739,9 @@ class RunRequest(google.protobuf.message.Message):
     Unknown keys, lone surrogates and non-finite numbers are refused.
     """
     approved: builtins.bool
-    """The caller's assertion that a sensitive action may go ahead."""
+    """The caller's assertion that a sensitive action may go ahead. A caller without
+    the right to approve is refused with PERMISSION_DENIED if it sets this.
+    """
     validate_only: builtins.bool
     """Checks the input and the credentials, and does not call the block. Needs no
     approval. Success is a done frame.
@@ -1819,8 +1833,9 @@ class FileInfo(google.protobuf.message.Message):
     SHA256_FIELD_NUMBER: builtins.int
     ref: builtins.str
     """The value to use for a file in RunRequest.input_json. It is opaque, cannot be
-    guessed, and has at most 128 ASCII letters, digits, "-" and "_". Any caller
-    that knows it can read the file.
+    guessed, and has at most 128 ASCII letters, digits, "-" and "_". On a host that
+    tells callers apart, it works only for the caller that stored the file or ran
+    the block. Otherwise anyone who knows it can read or delete the file.
     """
     name: builtins.str
     """A label, such as "report.pdf". It is never empty and never a path: it may

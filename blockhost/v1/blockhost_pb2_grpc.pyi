@@ -26,10 +26,20 @@ Authentication. If the host has a token, send the metadata
 "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 Server reflection is on.
 
+Callers. A host may tell its callers apart, by their tokens or by a name in
+their client certificates, and give each one rights: to blocks, to credentials,
+to set RunRequest.approved, and to write credentials. Listings show only what
+the caller may use. A block outside its rights is refused with
+PERMISSION_DENIED, and a credential outside them ends the run with
+ERROR_CODE_CREDENTIAL_REJECTED, whether or not they exist. Idempotency keys,
+block state, stored files and the media of a graph_exec_id belong to one caller,
+and do not exist for any other.
+
 Refusals. A host that does not take a call ends it before any frame, with the
 trailer "blockhost-accepted: false" and one of these statuses:
 
-  UNAUTHENTICATED     the token is missing or wrong
+  UNAUTHENTICATED     the token is missing or wrong, the certificate names no
+                      caller, or the two belong to different callers
   PERMISSION_DENIED   the block or the action is outside the caller's rights
   NOT_FOUND           no such block; the message suggests near names
   ALREADY_EXISTS      the idempotency key belongs to a different request

@@ -23,10 +23,20 @@
 // "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 // Server reflection is on.
 //
+// Callers. A host may tell its callers apart, by their tokens or by a name in
+// their client certificates, and give each one rights: to blocks, to credentials,
+// to set RunRequest.approved, and to write credentials. Listings show only what
+// the caller may use. A block outside its rights is refused with
+// PERMISSION_DENIED, and a credential outside them ends the run with
+// ERROR_CODE_CREDENTIAL_REJECTED, whether or not they exist. Idempotency keys,
+// block state, stored files and the media of a graph_exec_id belong to one caller,
+// and do not exist for any other.
+//
 // Refusals. A host that does not take a call ends it before any frame, with the
 // trailer "blockhost-accepted: false" and one of these statuses:
 //
-//   UNAUTHENTICATED     the token is missing or wrong
+//   UNAUTHENTICATED     the token is missing or wrong, the certificate names no
+//                       caller, or the two belong to different callers
 //   PERMISSION_DENIED   the block or the action is outside the caller's rights
 //   NOT_FOUND           no such block; the message suggests near names
 //   ALREADY_EXISTS      the idempotency key belongs to a different request
@@ -387,7 +397,8 @@ type ListBlocksResponse struct {
 	Blocks []*Block `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// What could not be loaded. On the first page only.
+	// What could not be loaded. On the first page only. A caller that is limited to
+	// some blocks gets only the names of its own, without a path or a cause.
 	LoadFailures  []*LoadFailure `protobuf:"bytes,3,rep,name=load_failures,json=loadFailures,proto3" json:"load_failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1197,7 +1208,8 @@ type RunRequest struct {
 	// Unset or zero means no limit. Prefer it to the call's deadline, which also
 	// stops the block but leaves no final frame.
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// The caller's assertion that a sensitive action may go ahead.
+	// The caller's assertion that a sensitive action may go ahead. A caller without
+	// the right to approve is refused with PERMISSION_DENIED if it sets this.
 	Approved bool `protobuf:"varint,6,opt,name=approved,proto3" json:"approved,omitempty"`
 	// Checks the input and the credentials, and does not call the block. Needs no
 	// approval. Success is a done frame.
@@ -3612,8 +3624,9 @@ func (*DeleteCredentialResponse) Descriptor() ([]byte, []int) {
 type FileInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The value to use for a file in RunRequest.input_json. It is opaque, cannot be
-	// guessed, and has at most 128 ASCII letters, digits, "-" and "_". Any caller
-	// that knows it can read the file.
+	// guessed, and has at most 128 ASCII letters, digits, "-" and "_". On a host that
+	// tells callers apart, it works only for the caller that stored the file or ran
+	// the block. Otherwise anyone who knows it can read or delete the file.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// A label, such as "report.pdf". It is never empty and never a path: it may
 	// hold "/" or "..", so make it safe before you save a file under it.

@@ -23,10 +23,20 @@
 // "authorization: Bearer TOKEN" with each call. Only grpc.health.v1 is exempt.
 // Server reflection is on.
 //
+// Callers. A host may tell its callers apart, by their tokens or by a name in
+// their client certificates, and give each one rights: to blocks, to credentials,
+// to set RunRequest.approved, and to write credentials. Listings show only what
+// the caller may use. A block outside its rights is refused with
+// PERMISSION_DENIED, and a credential outside them ends the run with
+// ERROR_CODE_CREDENTIAL_REJECTED, whether or not they exist. Idempotency keys,
+// block state, stored files and the media of a graph_exec_id belong to one caller,
+// and do not exist for any other.
+//
 // Refusals. A host that does not take a call ends it before any frame, with the
 // trailer "blockhost-accepted: false" and one of these statuses:
 //
-//   UNAUTHENTICATED     the token is missing or wrong
+//   UNAUTHENTICATED     the token is missing or wrong, the certificate names no
+//                       caller, or the two belong to different callers
 //   PERMISSION_DENIED   the block or the action is outside the caller's rights
 //   NOT_FOUND           no such block; the message suggests near names
 //   ALREADY_EXISTS      the idempotency key belongs to a different request
@@ -121,7 +131,8 @@ export type ListBlocksResponse = Message<"blockhost.v1.ListBlocksResponse"> & {
   nextPageToken: string;
 
   /**
-   * What could not be loaded. On the first page only.
+   * What could not be loaded. On the first page only. A caller that is limited to
+   * some blocks gets only the names of its own, without a path or a cause.
    *
    * @generated from field: repeated blockhost.v1.LoadFailure load_failures = 3;
    */
@@ -641,7 +652,8 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
   timeout?: Duration | undefined;
 
   /**
-   * The caller's assertion that a sensitive action may go ahead.
+   * The caller's assertion that a sensitive action may go ahead. A caller without
+   * the right to approve is refused with PERMISSION_DENIED if it sets this.
    *
    * @generated from field: bool approved = 6;
    */
@@ -1950,8 +1962,9 @@ export const DeleteCredentialResponseSchema: GenMessage<DeleteCredentialResponse
 export type FileInfo = Message<"blockhost.v1.FileInfo"> & {
   /**
    * The value to use for a file in RunRequest.input_json. It is opaque, cannot be
-   * guessed, and has at most 128 ASCII letters, digits, "-" and "_". Any caller
-   * that knows it can read the file.
+   * guessed, and has at most 128 ASCII letters, digits, "-" and "_". On a host that
+   * tells callers apart, it works only for the caller that stored the file or ran
+   * the block. Otherwise anyone who knows it can read or delete the file.
    *
    * @generated from field: string ref = 1;
    */

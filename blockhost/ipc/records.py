@@ -14,18 +14,19 @@ HEADER: Final = struct.Struct("<QBI")
 _READ_BYTES = 256 * 1024
 _HEADER_BYTES = HEADER.size
 
+Group = tuple[int, int, list[bytes]]
+"""The kind, the ticket and the payloads of consecutive records that have the first two in common.
+
+A stream of small values is then passed on in a few calls instead of one for each value.
+"""
+
 
 class RecordReader:
-    """Hands the whole records of a non-blocking pipe to `handle(kind, ticket, payloads)`.
+    """Takes the whole records out of a non-blocking pipe."""
 
-    Consecutive records of one kind and ticket go in one call, so that a stream of small values
-    does not cost a call for each.
-    """
-
-    def __init__(self, fd: int, handle: Callable[[int, int, list[bytes]], None]) -> None:
+    def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
-        self._handle = handle
         # Reading into one buffer saves allocating, and then shrinking, a large one each time.
         self._buffer = memoryview(bytearray(_READ_BYTES))
         self._rest = b""
@@ -33,8 +34,8 @@ class RecordReader:
         self._chunks: list[bytes] = []
         self._missing = 0
 
-    def read(self) -> int:
-        """Reads once and returns how many records that completed. Raises BlockingIOError if
+    def read(self) -> list[Group]:
+        """Reads once and returns the records that this completed. Raises BlockingIOError if
         there is nothing to read, and EOFError if there never will be."""
         if self._missing:
             return self._read_remainder()
@@ -43,9 +44,10 @@ class RecordReader:
             raise EOFError
         data = self._rest + self._buffer[:count]
         unpack = HEADER.unpack_from
-        position, end, records = 0, len(data), 0
+        position, end = 0, len(data)
         group_kind = group_ticket = -1
-        group: list[bytes] = []
+        payloads: list[bytes] = []
+        groups: list[Group] = []
         while (start := position + _HEADER_BYTES) <= end:
             ticket, kind, size = unpack(data, position)
             position = start + size
@@ -53,28 +55,23 @@ class RecordReader:
                 self._header, self._chunks = (kind, ticket), [data[start:]]
                 self._missing = position - end
             elif ticket == group_ticket and kind == group_kind:
-                group.append(data[start:position])
+                payloads.append(data[start:position])
             else:
-                if group:
-                    self._handle(group_kind, group_ticket, group)
-                    records += len(group)
-                group_kind, group_ticket, group = kind, ticket, [data[start:position]]
-        if group:
-            self._handle(group_kind, group_ticket, group)
+                group_kind, group_ticket, payloads = kind, ticket, [data[start:position]]
+                groups.append((kind, ticket, payloads))
         self._rest = data[position:]
-        return records + len(group)
+        return groups
 
-    def _read_remainder(self) -> int:
+    def _read_remainder(self) -> list[Group]:
         chunk = os.read(self._fd, min(self._missing, 4 * _READ_BYTES))
         if not chunk:
             raise EOFError
         self._chunks.append(chunk)
         self._missing -= len(chunk)
         if self._missing:
-            return 0
+            return []
         payload, self._chunks = b"".join(self._chunks), []
-        self._handle(*self._header, [payload])
-        return 1
+        return [(*self._header, [payload])]
 
 
 class RecordWriter:

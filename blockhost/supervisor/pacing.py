@@ -7,11 +7,11 @@ worker waits.
 import asyncio
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from time import monotonic
 from typing import Protocol
 
-from blockhost.ipc.records import RecordReader
+from blockhost.ipc.records import Group, RecordReader
 from blockhost.supervisor.backlog import Backlog, Steps
 
 log = logging.getLogger("blockhost.worker")
@@ -20,6 +20,9 @@ log = logging.getLogger("blockhost.worker")
 # reads it once a millisecond. The worker then writes without waking anyone. Without this, a
 # streamed value costs the host 32% more CPU (the benchmark's `stream` row).
 _HOT_RECORDS, _HOT_SECONDS = 24, 0.001
+# With this many runs in a worker, a few records are enough, because more will follow. A caller
+# who sends one run at a time is never kept waiting in this way.
+_MANY_RUNS, _HOT_RECORDS_OF_MANY_RUNS = 4, 2
 # This many reads take more than a pipe holds. There is a bound because the writer may go on.
 _CATCH_UP_READS = 32
 _OUTPUT_BYTES, _LAST_OUTPUT_READS = 65536, 4
@@ -27,7 +30,11 @@ _CLOSING_SECONDS = 0.2
 
 
 class Receiver(Protocol):
-    def on_records(self, kind: int, ticket: int, payloads: list[bytes]) -> Steps: ...
+    @property
+    def runs(self) -> Sized:
+        """The runs that the worker has been given."""
+
+    def on_records(self, groups: list[Group]) -> Steps: ...
 
     def on_raw_output(self, data: bytes) -> Steps:
         """Takes what was written to descriptors 1 and 2. Empty data means that it has ended."""
@@ -40,7 +47,7 @@ class PacedReader:
     def __init__(self, events: int, output: int, receiver: Receiver) -> None:
         self._events, self._output = events, output
         self._receiver = receiver
-        self._reader = RecordReader(events, self._queue_records)
+        self._reader = RecordReader(events)
         self._backlog = Backlog(self._unwatch, self._go_on)
         self._loop = asyncio.get_running_loop()
         self._window_ends, self._records = 0.0, 0
@@ -101,18 +108,22 @@ class PacedReader:
         now = monotonic()
         if now > self._window_ends:
             self._window_ends, self._records = now + _HOT_SECONDS, 0
-        if self._read_events() and self._records >= _HOT_RECORDS:
+        if self._read_events() and self._is_hot():
             self._loop.remove_reader(self._events)
             self._next_look = self._loop.call_later(_HOT_SECONDS, self._look_again)
         self._backlog.work()
 
     def _look_again(self) -> None:
         self._records = 0
-        if self._read_events() and self._records >= _HOT_RECORDS:
+        if self._read_events() and self._is_hot():
             self._next_look = self._loop.call_later(_HOT_SECONDS, self._look_again)
         elif self._events_open:
             self._loop.add_reader(self._events, self._on_events)
         self._backlog.work()
+
+    def _is_hot(self) -> bool:
+        has_many = len(self._receiver.runs) >= _MANY_RUNS
+        return self._records >= (_HOT_RECORDS_OF_MANY_RUNS if has_many else _HOT_RECORDS)
 
     def _on_output(self) -> None:
         self._read_output()
@@ -142,7 +153,7 @@ class PacedReader:
         if not self._events_open:
             return False
         try:
-            self._records += self._reader.read()
+            groups = self._reader.read()
         except BlockingIOError:
             return False
         except Exception as error:
@@ -152,10 +163,10 @@ class PacedReader:
             self._loop.remove_reader(self._events)
             self._backlog.tasks.append(_call(self._receiver.on_disconnect))
             return False
+        for _, _, payloads in groups[:_HOT_RECORDS]:
+            self._records += len(payloads)
+        self._backlog.tasks.append(self._receiver.on_records(groups))
         return True
-
-    def _queue_records(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
-        self._backlog.tasks.append(self._receiver.on_records(kind, ticket, payloads))
 
 
 def _call(action: Callable[[], None]) -> Steps:

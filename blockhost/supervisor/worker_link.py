@@ -12,7 +12,7 @@ from blockhost.ipc.board import BOARD_BYTES, Board
 from blockhost.ipc.control import WorkerFds
 from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
 from blockhost.ipc.pulse import PULSE_BYTES, Pulse, open_pulse
-from blockhost.ipc.records import RecordWriter
+from blockhost.ipc.records import Group, RecordWriter
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
 from blockhost.model.outcome import HOST_FAILED, Failure
 from blockhost.model.run import LogLine
@@ -36,6 +36,8 @@ _MEMORY_CHECK_SECONDS = 0.1
 _FIRST_STEP_SECONDS, _WARM_UP_SECONDS = 0.1, 2.0
 # This is longer than the time between two samples.
 _HELD_BACK_SECONDS = 0.05
+_GROUPS_IN_A_STEP = 64
+_HANDLING_FAILED = "the host failed while it handled a message from a worker"
 
 
 class Observer(Protocol):
@@ -61,12 +63,12 @@ class WorkerLink:
     ) -> None:
         """`fork` asks for the process and returns the number by which the zygote knows it."""
         self._worker = worker
-        self._runs = cast(dict[int, SupervisedRun], worker.runs)
+        self.runs = cast(dict[int, SupervisedRun], worker.runs)
         self._pool = pool
         self._on_event = on_event
         self._observer = observer
         self._log = WorkerLog(
-            self._runs, lambda line: observer.on_stray_line(line, worker.pid), secrets_in_variables
+            self.runs, lambda line: observer.on_stray_line(line, worker.pid), secrets_in_variables
         )
         self._requests = RequestRelay(self.send)
         self._is_garbled = False
@@ -145,7 +147,7 @@ class WorkerLink:
         self._writer.send(StartRun.kind, run.ticket, messages.encode(run.start), hold=hold)
 
     def cancel(self, ticket: int) -> None:
-        if run := self._runs.get(ticket):
+        if run := self.runs.get(ticket):
             self._board.withdraw(run.start.place)
             self._just_cancelled.append(ticket)
             self.send(messages.CancelRun(), ticket)
@@ -155,7 +157,7 @@ class WorkerLink:
 
     def take_back_tickets(self) -> list[int]:
         tickets = [ticket for lane in self._lanes for ticket in lane.take_back()]
-        self._free_places += [self._runs[ticket].start.place for ticket in tickets]
+        self._free_places += [self.runs[ticket].start.place for ticket in tickets]
         return tickets
 
     def _flush_tickets(self) -> None:
@@ -188,17 +190,17 @@ class WorkerLink:
 
     def _withdrawn(self) -> set[int]:
         """Returns the runs that were cancelled a whole tick ago, and whose block was not called."""
-        cancelled = [ticket for ticket in self._cancelled if ticket in self._runs]
+        cancelled = [ticket for ticket in self._cancelled if ticket in self.runs]
         self._cancelled, self._just_cancelled = cancelled + self._just_cancelled, []
         return set(filter(self._is_uncalled, cancelled))
 
     def _is_uncalled(self, ticket: int) -> bool:
-        return not self._board.called_at(self._runs[ticket].start.place)
+        return not self._board.called_at(self.runs[ticket].start.place)
 
     def _has_pinned_run(self) -> bool:
         """Returns whether an unclaimed run must stay here, and frees claimed runs' inputs."""
         unclaimed = []
-        for run in filter(None, map(self._runs.get, self._watched)):
+        for run in filter(None, map(self.runs.get, self._watched)):
             if self.began_at(run):
                 run.drop_input()
             else:
@@ -212,7 +214,7 @@ class WorkerLink:
 
     def describe_death(self, status: int) -> Exit:
         pulse = Pulse(*self._pulse)
-        uncalled = set(filter(self._is_uncalled, self._runs))
+        uncalled = set(filter(self._is_uncalled, self.runs))
         was_short = self._memory_kills is None or self._memory_kills != count_memory_kills()
         last_lines = list(self._log.last_lines)
         return Exit(status, pulse, self.take_back_tickets(), uncalled, last_lines, was_short)
@@ -226,27 +228,38 @@ class WorkerLink:
         self._pool.disconnected(self._worker)
         self._on_event()
 
-    def on_records(self, kind: int, ticket: int, payloads: list[bytes]) -> Steps:
-        if self._is_garbled:
-            return
-        if kind in (OUTPUT, PIECE):
-            self._pass_on(self._runs[ticket], payloads, kind == OUTPUT)
-        elif kind == DONE:
-            self._finish(ticket, None, True, payloads[0])
-            self._on_event()
-        else:
-            for payload in payloads:
-                if (message := self._decode(kind, payload)) is None:
-                    return
-                try:
-                    yield from self._handle(ticket, message)
-                except Exception:
-                    log.exception("the host failed while it handled a message from a worker")
+    def on_records(self, groups: list[Group]) -> Steps:
+        for count, (kind, ticket, payloads) in enumerate(groups, 1):
+            if self._is_garbled:
+                break
+            try:
+                if kind == DONE:
+                    self._finish(ticket, None, True, payloads[0])
+                elif kind in (OUTPUT, PIECE):
+                    self._pass_on(self.runs[ticket], payloads, kind == OUTPUT)
+                else:
+                    yield from self._handle_each(kind, ticket, payloads)
+            except Exception:
+                log.exception(_HANDLING_FAILED)
+            if not count % _GROUPS_IN_A_STEP:
                 self._on_event()
                 yield
+        self._on_event()
+
+    def _handle_each(self, kind: int, ticket: int, payloads: list[bytes]) -> Steps:
+        self._on_event()  # The runs that have ended must not wait for this slower work.
+        for payload in payloads:
+            if (message := self._decode(kind, payload)) is None:
+                return
+            try:
+                yield from self._handle(ticket, message)
+            except Exception:
+                log.exception(_HANDLING_FAILED)
+            self._on_event()
+            yield
 
     def _finish(self, ticket: int, failure: Failure | None, started: bool, usage: bytes) -> None:
-        self._free_places.append(self._runs[ticket].start.place)
+        self._free_places.append(self.runs[ticket].start.place)
         self._pool.finished(self._worker, ticket, failure, started, usage)
 
     def _pass_on(self, run: SupervisedRun, frames: list[bytes], whole: bool) -> None:
@@ -287,10 +300,10 @@ class WorkerLink:
                 waited = self._reader.held_back_within(seconds)
                 pool.held(worker, ticket, None if waited else seconds)
             case messages.SecretInputs(values):
-                self._runs[ticket].secret_inputs = values
+                self.runs[ticket].secret_inputs = values
                 log.secret_inputs.add(values)
             case messages.StateRequest() | messages.FileRequest():
-                self._requests.take(self._runs.get(ticket), message)
+                self._requests.take(self.runs.get(ticket), message)
             case messages.SpanEnded(span):
                 self._observer.on_span((yield from log.redact(span)))
             case messages.Ready(problem):
@@ -301,7 +314,7 @@ class WorkerLink:
                 log.note_resource(message)
                 pool.resource_changed(worker, ticket, message)
             case messages.Lingering(True):
-                self._lingering[ticket] = self._runs[ticket]
+                self._lingering[ticket] = self.runs[ticket]
                 self._lingering[ticket].lingers = True
             case messages.Lingering(False):
                 self._lingering.pop(ticket).lingers = False

@@ -69,7 +69,7 @@ class _Worker:
         self._board = Board(fds.board)
         self._uplink = Uplink(fds.events)
         self._requests = RequestLink(self._uplink)
-        self._reader = RecordReader(fds.commands, self._receive)
+        self._reader = RecordReader(fds.commands)
         self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
         self._batch_turns = BatchTurns(loop, self._begin)
         self._classes: dict[int, Any] = {}
@@ -84,7 +84,8 @@ class _Worker:
         self._pulse[READS] += 1
         host_work.marks[host_work.ENGINE] = 1  # Putting a large input together takes time.
         try:
-            self._reader.read()
+            for kind, ticket, payloads in self._reader.read():
+                self._receive(kind, ticket, payloads)
         except BlockingIOError:
             pass
         except EOFError:

@@ -20,12 +20,12 @@ def test_records_survive_being_cut_anywhere(sent, step):
     )
     received = []
     source, sink = os.pipe()
-    reader = RecordReader(source, lambda k, j, group: received.extend((k, j, p) for p in group))
+    reader = RecordReader(source)
     for start in range(0, len(data), step):
         os.write(sink, data[start : start + step])
         try:
             while True:
-                reader.read()
+                received += [(k, j, p) for k, j, group in reader.read() for p in group]
         except BlockingIOError:
             pass
     os.close(source)
@@ -38,9 +38,8 @@ async def test_more_than_a_pipe_holds_arrives_in_order():
     sent = [(1, n, dice.randbytes(dice.choice([0, 5, 5, 5, 100_000]))) for n in range(700)]
     received, loop = asyncio.Queue(), asyncio.get_running_loop()
     source, sink = os.pipe()
-    loop.add_reader(
-        source, RecordReader(source, lambda k, j, group: received.put_nowait((k, j, *group))).read
-    )
+    reader = RecordReader(source)
+    loop.add_reader(source, lambda: [received.put_nowait((k, j, *g)) for k, j, g in reader.read()])
     writer = RecordWriter(sink, lambda: None)
     for record in sent:
         writer.send(*record, hold=record[1] % 2 == 0)

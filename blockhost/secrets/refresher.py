@@ -7,12 +7,14 @@ import asyncio
 import contextlib
 import importlib
 import logging
+import sys
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from blockhost._errors import UserError
 from blockhost.model.credentials import Entry
@@ -29,6 +31,8 @@ SHORT_WAIT_SECONDS = 2
 PAUSES = (0, 1, 2, 4, 8, 15, 30)
 MAX_RETRY_AFTER = 120
 SAVE_RETRY_SECONDS = 1
+
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 
 def is_due(entry: Entry, now: float) -> bool:
@@ -50,14 +54,13 @@ def can_refresh(entry: Entry, now: float) -> bool:
     return entry.refreshable and (not deadline or now < deadline)
 
 
-async def load_oauth() -> None:
-    """Imports the OAuth2 client in a thread, because aiohttp is slow to import."""
-    await asyncio.to_thread(importlib.import_module, "blockhost.secrets.oauth")
-
-
 async def refreshed_fields(entry: Entry) -> dict[str, Any]:
     """Asks the issuer, and returns the entry's fields with a new token, or raises RefreshFailed."""
-    await load_oauth()
+    # Requests start one at a time, because a hundred at once would hold the event loop for 50 ms.
+    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        if "blockhost.secrets.oauth" not in sys.modules:  # aiohttp is slow to import.
+            await asyncio.to_thread(importlib.import_module, "blockhost.secrets.oauth")
+        await asyncio.sleep(0)
     from blockhost.secrets import oauth
 
     try:

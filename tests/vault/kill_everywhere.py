@@ -1,19 +1,26 @@
 """Runs `blockhost vault ARGS` again and again, killed one line further into disk.py each time.
 
 Usage: kill_everywhere.py START OUT ARGS... Each try runs in OUT/N, a copy of the folder START.
+If ARGS is "host", it refreshes the credential "c" and stores another, as a host would.
 """
 
+import asyncio
 import itertools
 import os
 import shutil
 import signal
 import sys
+import threading
 
 from blockhost.cli.vault.commands import vault
+from blockhost.cli.vault.options import open_vault_file
+from blockhost.model.credentials import Entry
+from blockhost.secrets import oauth  # noqa: F401 (imported once, not by every child)
 from blockhost.secrets.vault import (
     disk,
     file,  # noqa: F401 (imported once, not by every child)
 )
+from blockhost.secrets.vault.live import LiveVault
 
 
 def die_at_line(number):
@@ -27,6 +34,13 @@ def die_at_line(number):
         return trace
 
     sys.settrace(trace)
+    threading.settrace(trace)
+
+
+async def act_as_a_host():
+    live = LiveVault(open_vault_file("secrets.vault", "vault.key", None))
+    await live.refresh("c")
+    await live.put(Entry("put", "acme", "api_key", {"api_key": "secret"}))
 
 
 start, out, *args = sys.argv[1:]
@@ -35,7 +49,10 @@ for number in itertools.count():
     if (child := os.fork()) == 0:
         os.chdir(folder)
         die_at_line(number)
-        vault(args, standalone_mode=False)
+        if args == ["host"]:
+            asyncio.run(act_as_a_host())
+        else:
+            vault(args, standalone_mode=False)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
         sys.exit(status)

@@ -45,10 +45,10 @@ def cli(*args, stdin=None, env=None):
 class Vault:
     """A new vault with a key file."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, create=True):
         self.path = folder / "secrets.vault"
         self.key = folder / "vault.key"
-        assert self.cli("init").status == 0
+        assert not create or self.cli("init").status == 0
 
     @property
     def flags(self):

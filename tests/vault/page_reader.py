@@ -23,7 +23,7 @@ def read(data, *, key=None, passphrase=None):
     text = data.decode("utf-16" if utf16 else "utf-8-sig")
     lines = text.replace("\r\n", "\n").removesuffix("\n").encode("ascii").splitlines(keepends=True)
 
-    assert lines[0] == b"blockhost-vault 1\n"
+    assert lines[0] in (b"blockhost-vault 1\n", b"blockhost-vault 2\n")
     assert lines[-1] == b"end " + hashlib.sha256(b"".join(lines[:-1])).hexdigest().encode()
     nonce_at = next(number for number, line in enumerate(lines) if line.startswith(b"nonce "))
     assert all(len(line) <= 77 for line in lines[nonce_at:])

@@ -2,7 +2,9 @@
 
 import asyncio
 import fcntl
+import socket
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -114,6 +116,7 @@ async def test_a_short_lived_token_is_not_refreshed_by_every_run(start, vault, i
         ({"expires_in": 900.5, "scope": "a,b"}, 900, ["a", "b"]),
         ({"expires_in": "soon", "scope": ["a"]}, 3600, ["read"]),
         ({"scope": ""}, 3600, ["read"]),
+        ({"expires_in": 0}, 3600, ["read"]),
     ],
 )
 async def test_replies_as_real_issuers_spell_them(start, vault, issuer, extras, lifetime, scopes):
@@ -124,6 +127,53 @@ async def test_replies_as_real_issuers_spell_them(start, vault, issuer, extras, 
     fields = saved(vault)
     assert fields["access_token_expires_at"] - fields["refreshed_at"] == lifetime
     assert fields["scopes"] == scopes
+
+
+@pytest.mark.parametrize(
+    ("extras", "lifetime"), [({}, 900), ({"expires_in": 0}, 900), ({"expires_in": 7200}, 7200)]
+)
+async def test_a_stated_lifetime_serves_if_the_reply_has_none(start, issuer, extras, lifetime):
+    issuer.extras = extras
+
+    entry = await start(access_token_lifetime=900, access_token_expires_at=None).refresh("c")
+
+    assert entry.expires_at - entry.fields["refreshed_at"] == lifetime
+    assert "access_token_lifetime" not in entry.for_worker()
+
+
+@pytest.mark.parametrize("changes", [{"access_token_lifetime": 0}, {"refresh_token": None}])
+def test_a_lifetime_that_could_not_work_is_refused(vault, issuer, changes):
+    fields = issuer.credential(access_token_lifetime=900) | changes
+
+    assert '"access_token_lifetime" ' in vault.try_set("c", fields, "oauth2").text
+
+
+async def test_offline_access_outlasts_a_reply_that_leaves_it_out(start, issuer):
+    issuer.extras = {"scope": "Mail.Read"}
+
+    entry = await start(scopes=["offline_access", "Mail.Read", "Mail.Send"]).refresh("c")
+
+    assert entry.scopes == ("Mail.Read", "offline_access")
+
+
+async def test_a_form_encoded_reply_is_read(start, vault, issuer):
+    issuer.canned = (200, b"access_token=a%2Bb&expires_in=600&refresh_token=r&scope=x%2Cy\n", {})
+    assert await token(start()) == "a+b"
+    assert (saved(vault)["refresh_token"], saved(vault)["scopes"]) == ("r", ["x", "y"])
+
+    issuer.canned = (200, b"error=bad_refresh_token&error_description=Gone", {})
+    with pytest.raises(CredentialExpired, match="revoked"):
+        await token(start())
+
+
+async def test_an_issuer_that_takes_no_connection_is_unreachable(start):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        live = start(token_url=f"http://127.0.0.1:{closed.getsockname()[1]}/token")
+
+        with pytest.raises(CredentialUnavailable, match="could not be reached") as caught:
+            await token(live)
+    assert "spent" not in str(caught.value)
 
 
 async def test_an_issuer_that_does_not_rotate_leaves_the_refresh_token(start, vault, issuer):
@@ -138,6 +188,8 @@ FAILURES = {
     "503": ((503, ECHO.encode(), {}), CredentialUnavailable, "HTTP 503"),
     "429": ((429, {}, {}), CredentialUnavailable, "HTTP 429"),
     "busy": ((400, {"error": "temporarily_unavailable"}, {}), CredentialUnavailable, "HTTP 400"),
+    "slack": ((200, {"ok": False, "error": "internal_error"}, {}), CredentialUnavailable, "200"),
+    "slack down": ((200, {"error": "service_unavailable"}, {}), CredentialUnavailable, "200"),
     "html": ((200, b"<html>", {}), CredentialUnavailable, "no access token"),
     "deep": ((200, b"[" * 100_000, {}), CredentialUnavailable, "no access token"),
     "number": ((200, {"access_token": 5}, {}), CredentialUnavailable, "no access token"),
@@ -195,11 +247,18 @@ async def test_loopback_is_never_reached_through_a_proxy(start, monkeypatch):
 
 
 async def test_a_silent_issuer_is_given_up_on(start, issuer, monkeypatch):
-    monkeypatch.setattr(oauth, "REQUEST_SECONDS", 0.1)
-    issuer.may_answer.clear()
+    limits, timeout = [], asyncio.timeout
 
-    with pytest.raises(CredentialUnavailable, match="did not answer"):
-        await token(start())
+    def noted(seconds):
+        limits.append(timeout(seconds))
+        return limits[-1]
+
+    monkeypatch.setattr(asyncio, "timeout", noted)
+    run = await paused_refresh(start(), issuer)
+    limits[0].reschedule(asyncio.get_running_loop().time())
+
+    with pytest.raises(CredentialUnavailable, match=r"did not answer within.*may be spent"):
+        await run
 
 
 async def test_a_failing_issuer_gets_a_pause(start, issuer, monkeypatch):
@@ -212,8 +271,10 @@ async def test_a_failing_issuer_gets_a_pause(start, issuer, monkeypatch):
     assert len(issuer.requests) == 2
 
 
-async def test_retry_after_is_honoured_and_then_the_host_recovers(start, issuer, monkeypatch):
-    issuer.canned = (503, {}, {"Retry-After": 100})
+@pytest.mark.parametrize("as_date", [False, True])
+async def test_retry_after_is_honoured_and_the_host_recovers(start, issuer, monkeypatch, as_date):
+    wait = formatdate(time.time() + 100, usegmt=True) if as_date else 100
+    issuer.canned = (503, {}, {"Retry-After": wait})
     live = start(200)
     await token(live)
     issuer.canned = None
@@ -319,6 +380,9 @@ async def test_an_unsaved_token_is_held_and_the_spent_one_never_sent(start, vaul
         with pytest.raises(CredentialUnavailable, match="could not be saved"):
             await attempt
     assert "held in memory" in caplog.text
+    [claim] = vault.path.parent.glob(".*.lock")
+    with claim.open() as other_host, pytest.raises(BlockingIOError):
+        fcntl.flock(other_host, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     vault.path.chmod(0o600)
     await until(lambda: live.refreshes["ok"])

@@ -116,7 +116,7 @@ class ImportFile:
         if entry_id in self.lines:
             raise UserError(f"the same id is on line {self.lines[entry_id]}", "remove one of them")
         owner = stated.get("owner", self._defaults.owner)
-        blocks = stated.get("allowed_blocks") or self._defaults.allowed_blocks
+        blocks = stated.get("allowed_blocks", self._defaults.allowed_blocks)
         if not isinstance(blocks, list | tuple):
             raise UserError('"allowed_blocks" must be a list of names')
         self.lines[entry_id] = line

@@ -247,15 +247,15 @@ async def test_loopback_is_never_reached_through_a_proxy(start, monkeypatch):
 
 
 async def test_a_silent_issuer_is_given_up_on(start, issuer, monkeypatch):
-    limits, timeout = [], asyncio.timeout
+    limits, timeout = {}, asyncio.timeout
 
     def noted(seconds):
-        limits.append(timeout(seconds))
-        return limits[-1]
+        limits[seconds] = timeout(seconds)
+        return limits[seconds]
 
     monkeypatch.setattr(asyncio, "timeout", noted)
     run = await paused_refresh(start(), issuer)
-    limits[0].reschedule(asyncio.get_running_loop().time())
+    limits[oauth.REQUEST_SECONDS].reschedule(asyncio.get_running_loop().time())
 
     with pytest.raises(CredentialUnavailable, match=r"did not answer within.*may be spent"):
         await run

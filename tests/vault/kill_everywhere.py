@@ -1,4 +1,4 @@
-"""Runs `blockhost vault ARGS` again and again, killed one line further into disk.py each time.
+"""Runs `blockhost vault ARGS` again and again, killed one write further into disk.py each time.
 
 Usage: kill_everywhere.py START OUT ARGS... Each try runs in OUT/N, a copy of the folder START.
 If ARGS is "host", it refreshes the credential "c" and stores another, as a host would.
@@ -6,7 +6,9 @@ If ARGS is "host", it refreshes the credential "c" and stores another, as a host
 
 import asyncio
 import itertools
+import linecache
 import os
+import re
 import shutil
 import signal
 import sys
@@ -23,13 +25,19 @@ from blockhost.secrets.vault import (
 from blockhost.secrets.vault.live import LiveVault
 
 
+def may_write(frame):
+    """Returns whether the line may change the disk. A kill at another is like one at the next."""
+    line = linecache.getline(disk.__file__, frame.f_lineno)
+    return re.search(r"os\.(?!path|fstat|close)|link|mkdir|write\(", line)
+
+
 def die_at_line(number):
     lines = itertools.count()
 
     def trace(frame, event, _):
         if frame.f_code.co_filename != disk.__file__ or frame.f_code.co_name == "read":
             return None
-        if event == "line" and next(lines) == number:
+        if event == "line" and may_write(frame) and next(lines) == number:
             os.kill(os.getpid(), signal.SIGKILL)
         return trace
 

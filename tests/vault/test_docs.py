@@ -15,8 +15,8 @@ def test_the_commands_on_the_page(tmp_path):
     assert cli("verify", *flags, tmp_path / "vault.key").status == 1
     assert cli("verify", *flags, tmp_path / "next.key", "--json").json() == {
         "ok": True,
-        "version": 1,
-        "credentials": 4,
+        "version": 2,
+        "credentials": 9,
         "slots": [{"name": "next", "kind": "key-file"}],
         "opened_by": "next",
         "warnings": [],

@@ -55,9 +55,8 @@ def test_each_object_becomes_a_credential_and_options_fill_its_gaps(vault, data)
     flags = ["--provider", "smtp", "--owner", "bob", "--allow-block", "A", "--json"]
 
     assert run_import(vault, data, *flags).json()["added"] == ["a", "b"]
-    assert [
-        (e.provider, e.owner, e.allowed_blocks, e.fields) for e in vault.entries().values()
-    ] == [
+    stored = vault.entries().values()
+    assert [(e.provider, e.owner, e.allowed_blocks, e.fields) for e in stored] == [
         ("github", "ada", ("A",), {"api_key": "é\u2028"}),
         ("smtp", "bob", ("B",), {"username": "u", "password": ""}),
     ]

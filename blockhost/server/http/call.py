@@ -22,6 +22,7 @@ STATUSES = {
     RefusalReason.ALREADY_EXISTS: 409,
     RefusalReason.RESOURCE_EXHAUSTED: 413,
     RefusalReason.DATA_LOSS: 500,
+    RefusalReason.FAILED_PRECONDITION: 409,
     RefusalReason.UNAVAILABLE: 503,
 }
 _REFUSAL_HEADERS = {

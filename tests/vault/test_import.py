@@ -75,7 +75,7 @@ FAULTS = {
     "not a JSON object": f'{GOOD}\n"{CANARY}"\n',
     'no "id"': f"{GOOD}\n{line_with(id=None)}",
     'no "provider"': f"{GOOD}\n{line_with(provider=None)}",
-    '"type" must be': f"{GOOD}\n{line_with(type=CANARY)}",
+    "must be one of": f"{GOOD}\n{line_with(type=CANARY)}",
     '"owner" must be': f"{GOOD}\n{line_with(owner='')}",
     '"allowed_blocks" must be': f"{GOOD}\n{line_with(allowed_blocks='')}",
     "unknown field": f"{GOOD}\n{line_with(ownr='ada')}",

@@ -1006,11 +1006,13 @@ class SessionCommand(google.protobuf.message.Message):
     cancel: builtins.bool
     """If true, does what cancelling the call of a Run does. The host drops the
     frames that it has not sent, except `started`, and ends the id at once with
-    ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
-    final frame or a refusal was already on its way, that ends the id instead.
+    ERROR_CODE_CANCELLED and block_started set. That needs no credit, and does
+    not wait for the block's clean-up. If the final frame or a refusal was
+    already on its way, that ends the id instead.
 
     The id of a run with an idempotency key ends in the same way, but the run
-    itself goes on. CancelRun stops it.
+    itself goes on. CancelRun stops it. A cancel that comes before `started`
+    takes effect once the host has stored the key.
     """
     credit: builtins.int
     """Adds this many bytes to the run's balance, which begins at 256 KiB.
@@ -1104,7 +1106,12 @@ class SessionEvent(google.protobuf.message.Message):
 
     @property
     def refusal(self) -> global___SessionRefusal:
-        """The host did not take the run. It is the only event for that start."""
+        """The host did not take the run, and this is the only event for that start.
+
+        There is one exception. If the host can no longer follow a run that has an
+        idempotency key, UNAVAILABLE comes after its frames and ends the id. The run
+        may still be going on: send the same request again.
+        """
 
     def __init__(
         self,
@@ -1120,7 +1127,7 @@ global___SessionEvent = SessionEvent
 
 @typing.final
 class SessionRefusal(google.protobuf.message.Message):
-    """The status with which a Run would have been refused. Nothing has happened."""
+    """The status with which a Run would have been refused."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -32,7 +32,7 @@ def load(generator, address, *flags):
 
 def test_every_work_is_answered_and_sampled(generator):
     host = Server("blockhost", (BLOCKS, "--workers", "1"), vault=True)
-    works = ("tiny", "credential", "count", "batch", "echo", "file", "spin")
+    works = ("tiny", "credential", "keyed", "count", "batch", "echo", "file", "spin")
     cases = {work: Case(host, work, size=200, concurrency=2) for work in works}
     cases["stamp"] = Case(host, "stamp", size=5, method="once")
     cases["paced"] = Case(host, "paced", size=2, concurrency=2)

@@ -9,7 +9,7 @@ import grpc
 
 from blockhost.host import admission
 from blockhost.host.host import Host
-from blockhost.model.run import Input, Refusal, RefusalReason
+from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
 from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, check_size, parse_run
 from blockhost.server.grpc.refusal import Context, refuse
@@ -31,6 +31,8 @@ _MAX_SESSIONS = 1024
 _TOO_MANY = Refusal(
     RefusalReason.UNAVAILABLE, f"the host has {_MAX_SESSIONS:,} sessions open; share one among runs"
 )
+# An id that follows an earlier keyed run takes no slot, so this bounds their number.
+_MAX_SLOTLESS_RUNS = 1024
 _REPEATED_ID = admission.invalid(
     "this id belongs to a run that has not ended, which goes on; give each start an id of its own"
 )
@@ -173,8 +175,21 @@ class Session:
         if self._host.telemetry.tracing and command.traceparent:
             headers = {"traceparent": command.traceparent}
         spec = run_spec(request, input, headers, self._caller, self._channel)
-        if isinstance(refusal := self._host.start(spec, run), Refusal):
-            self._refuse(run, refusal)
+        if not spec.idempotency_key:
+            if isinstance(refusal := self._host.start(spec, run), Refusal):
+                self._refuse(run, refusal)
+        elif len(self._outbox.runs) > self._host.slots.total + _MAX_SLOTLESS_RUNS:
+            self._refuse(run, self._host.slots.refusal)
+        else:
+            run.is_keyed = True
+            self._spawn(self._start_keyed(spec, run))
+
+    async def _start_keyed(self, spec: RunSpec, run: SessionRun) -> None:
+        """Runs as a task, so that a slow run store holds up no other command."""
+        if isinstance(answer := await self._host.start_keyed(spec, run), Refusal):
+            self._refuse(run, answer)
+        else:
+            run.accept(answer)
 
     def _parse(self, run: SessionRun, start: memoryview) -> tuple[pb.RunRequest, Input]:
         """Parses a start, which then counts against `--max-request-memory` as a Run's would."""

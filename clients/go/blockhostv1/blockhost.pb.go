@@ -1837,11 +1837,13 @@ type SessionCommand_Start struct {
 type SessionCommand_Cancel struct {
 	// If true, does what cancelling the call of a Run does. The host drops the
 	// frames that it has not sent, except `started`, and ends the id at once with
-	// ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
-	// final frame or a refusal was already on its way, that ends the id instead.
+	// ERROR_CODE_CANCELLED and block_started set. That needs no credit, and does
+	// not wait for the block's clean-up. If the final frame or a refusal was
+	// already on its way, that ends the id instead.
 	//
 	// The id of a run with an idempotency key ends in the same way, but the run
-	// itself goes on. CancelRun stops it.
+	// itself goes on. CancelRun stops it. A cancel that comes before `started`
+	// takes effect once the host has stored the key.
 	Cancel bool `protobuf:"varint,4,opt,name=cancel,proto3,oneof"`
 }
 
@@ -1942,7 +1944,11 @@ type SessionEvent struct {
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// In order, as in Run. Empty if the run was refused.
 	Frames []*Frame `protobuf:"bytes,2,rep,name=frames,proto3" json:"frames,omitempty"`
-	// The host did not take the run. It is the only event for that start.
+	// The host did not take the run, and this is the only event for that start.
+	//
+	// There is one exception. If the host can no longer follow a run that has an
+	// idempotency key, UNAVAILABLE comes after its frames and ends the id. The run
+	// may still be going on: send the same request again.
 	Refusal       *SessionRefusal `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1999,7 +2005,7 @@ func (x *SessionEvent) GetRefusal() *SessionRefusal {
 	return nil
 }
 
-// The status with which a Run would have been refused. Nothing has happened.
+// The status with which a Run would have been refused.
 type SessionRefusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The number of a gRPC status code, such as 14 for UNAVAILABLE.

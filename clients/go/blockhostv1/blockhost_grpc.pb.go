@@ -125,7 +125,8 @@ type BlockServiceClient interface {
 	//
 	// Opening. The host accepts a session by sending a response without events at
 	// once. Commands need not wait for it. A session is refused like any call, and
-	// then none of its commands was carried out.
+	// then none of its commands was carried out. The status is UNAVAILABLE if the
+	// host is draining or has 1,024 sessions.
 	//
 	// Closing. After SessionResponse.closing, or when you have no more to start,
 	// wait for your runs to end and close your side of the stream. The host then
@@ -133,10 +134,10 @@ type BlockServiceClient interface {
 	// their ends and no longer need credit.
 	//
 	// The end. If the status is OK or has the trailer "blockhost-accepted: false",
-	// every run has had its final frame. A start that got no event was then never
-	// carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
-	// any other end the session is lost. Its runs are cancelled, except those with
-	// an idempotency key, and nobody knows whether an unanswered start ran.
+	// every run has had its final frame or refusal. A start that got no event was
+	// then never carried out: treat it as refused, with UNAVAILABLE if the status
+	// is OK. After any other end the session is lost. Its runs are cancelled, except
+	// those with an idempotency key, and nobody knows whether an unanswered start ran.
 	//
 	// A bad command harms no other run. Only these lose the session: a message that
 	// is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger
@@ -431,7 +432,8 @@ type BlockServiceServer interface {
 	//
 	// Opening. The host accepts a session by sending a response without events at
 	// once. Commands need not wait for it. A session is refused like any call, and
-	// then none of its commands was carried out.
+	// then none of its commands was carried out. The status is UNAVAILABLE if the
+	// host is draining or has 1,024 sessions.
 	//
 	// Closing. After SessionResponse.closing, or when you have no more to start,
 	// wait for your runs to end and close your side of the stream. The host then
@@ -439,10 +441,10 @@ type BlockServiceServer interface {
 	// their ends and no longer need credit.
 	//
 	// The end. If the status is OK or has the trailer "blockhost-accepted: false",
-	// every run has had its final frame. A start that got no event was then never
-	// carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
-	// any other end the session is lost. Its runs are cancelled, except those with
-	// an idempotency key, and nobody knows whether an unanswered start ran.
+	// every run has had its final frame or refusal. A start that got no event was
+	// then never carried out: treat it as refused, with UNAVAILABLE if the status
+	// is OK. After any other end the session is lost. Its runs are cancelled, except
+	// those with an idempotency key, and nobody knows whether an unanswered start ran.
 	//
 	// A bad command harms no other run. Only these lose the session: a message that
 	// is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger

@@ -963,11 +963,13 @@ export type SessionCommand = Message<"blockhost.v1.SessionCommand"> & {
     /**
      * If true, does what cancelling the call of a Run does. The host drops the
      * frames that it has not sent, except `started`, and ends the id at once with
-     * ERROR_CODE_CANCELLED and block_started set. That needs no credit. If the
-     * final frame or a refusal was already on its way, that ends the id instead.
+     * ERROR_CODE_CANCELLED and block_started set. That needs no credit, and does
+     * not wait for the block's clean-up. If the final frame or a refusal was
+     * already on its way, that ends the id instead.
      *
      * The id of a run with an idempotency key ends in the same way, but the run
-     * itself goes on. CancelRun stops it.
+     * itself goes on. CancelRun stops it. A cancel that comes before `started`
+     * takes effect once the host has stored the key.
      *
      * @generated from field: bool cancel = 4;
      */
@@ -1064,7 +1066,11 @@ export type SessionEvent = Message<"blockhost.v1.SessionEvent"> & {
   frames: Frame[];
 
   /**
-   * The host did not take the run. It is the only event for that start.
+   * The host did not take the run, and this is the only event for that start.
+   *
+   * There is one exception. If the host can no longer follow a run that has an
+   * idempotency key, UNAVAILABLE comes after its frames and ends the id. The run
+   * may still be going on: send the same request again.
    *
    * @generated from field: blockhost.v1.SessionRefusal refusal = 3;
    */
@@ -1079,7 +1085,7 @@ export const SessionEventSchema: GenMessage<SessionEvent> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 19);
 
 /**
- * The status with which a Run would have been refused. Nothing has happened.
+ * The status with which a Run would have been refused.
  *
  * @generated from message blockhost.v1.SessionRefusal
  */
@@ -2480,7 +2486,8 @@ export const BlockService: GenService<{
    *
    * Opening. The host accepts a session by sending a response without events at
    * once. Commands need not wait for it. A session is refused like any call, and
-   * then none of its commands was carried out.
+   * then none of its commands was carried out. The status is UNAVAILABLE if the
+   * host is draining or has 1,024 sessions.
    *
    * Closing. After SessionResponse.closing, or when you have no more to start,
    * wait for your runs to end and close your side of the stream. The host then
@@ -2488,10 +2495,10 @@ export const BlockService: GenService<{
    * their ends and no longer need credit.
    *
    * The end. If the status is OK or has the trailer "blockhost-accepted: false",
-   * every run has had its final frame. A start that got no event was then never
-   * carried out: treat it as refused, with UNAVAILABLE if the status is OK. After
-   * any other end the session is lost. Its runs are cancelled, except those with
-   * an idempotency key, and nobody knows whether an unanswered start ran.
+   * every run has had its final frame or refusal. A start that got no event was
+   * then never carried out: treat it as refused, with UNAVAILABLE if the status
+   * is OK. After any other end the session is lost. Its runs are cancelled, except
+   * those with an idempotency key, and nobody knows whether an unanswered start ran.
    *
    * A bad command harms no other run. Only these lose the session: a message that
    * is no SessionRequest (INVALID_ARGUMENT), and one that is over 4 MiB larger

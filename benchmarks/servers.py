@@ -116,7 +116,7 @@ def _command(server: Server, port: int, serve_args: Sequence[str]) -> list[str]:
 
 
 def _release() -> Path:
-    """Returns a folder that has the last release's package and blocks, taken from git the first time."""
+    """Returns a folder with the last release's package and blocks, taken from git once."""
     folder = TOOLS / f"release-{RELEASE}"
     if not (folder / "blockhost").exists():
         archive = subprocess.run(

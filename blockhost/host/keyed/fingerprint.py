@@ -30,7 +30,8 @@ class Fingerprints:
     def __init__(self, block: BlockDescription) -> None:
         self.block = block
         self._root = block.input_schema
-        self._has_secrets = self._leads_to_secret(self._root, set())
+        self._known: dict[int, bool] = {}
+        self._has_secrets = self._may_hold_secret(self._root)
 
     def of(self, key: bytes, spec: RunSpec, input: Input) -> bytes:
         named = (self.block.id, spec.context.user_id, sorted(spec.credentials.items()))
@@ -60,7 +61,7 @@ class Fingerprints:
             name
             for node in self._alternatives([self._root])
             for name, schema in node.get("properties", {}).items()
-            if not self._leads_to_secret(schema, set())
+            if not self._may_hold_secret(schema)
         )
         names = {f"field{n}": name for n, name in enumerate(dict.fromkeys(fields))}
         columns = [(name, msgspec.Raw, msgspec.Raw(b"null")) for name in names]
@@ -69,12 +70,14 @@ class Fingerprints:
 
     def _hidden(self, value: Any, schemas: list[Any]) -> Any:
         """Returns the value with null for each part that any of these schemas calls a secret."""
+        if not any(map(self._may_hold_secret, schemas)):
+            return value
         nodes = self._alternatives(schemas)
         if any(map(_is_secret, nodes)):
             return None
-        if nodes and isinstance(value, dict):
+        if isinstance(value, dict):
             return {k: self._hidden(v, list(_of_property(nodes, k))) for k, v in value.items()}
-        if nodes and isinstance(value, list):
+        if isinstance(value, list):
             return [self._hidden(v, list(_of_item(nodes, n))) for n, v in enumerate(value)]
         return value
 
@@ -90,6 +93,11 @@ class Fingerprints:
                     name = target.rpartition("/")[2]
                     schemas.append(self._root.get("$defs", {}).get(name, self._root))
         return list(found.values())
+
+    def _may_hold_secret(self, schema: Any) -> bool:
+        if id(schema) not in self._known:
+            self._known[id(schema)] = self._leads_to_secret(schema, set())
+        return self._known[id(schema)]
 
     def _leads_to_secret(self, schema: Any, seen: set[int]) -> bool:
         for node in self._alternatives([schema]):

@@ -59,7 +59,7 @@ class Recorder:
     def _keep(self, new: list[bytes], size: int) -> None:
         store = self._store
         limit = store.settings.max_kept_output
-        room = min(limit - self._queued_size, store.room)
+        room = min(limit - self._queued_size, store.room_for_outputs)
         if size > room:
             message = f"the run's outputs are too large to keep (--max-kept-output {limit:,})"
             is_too_large = self._queued_size + size > limit

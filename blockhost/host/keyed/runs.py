@@ -72,6 +72,11 @@ class KeyedRuns:
         self._claims = 0
         self.audience = Audience(self.store, self._recorders)
         self._max_followers = max(_MIN_FOLLOWERS, _FOLLOWERS_FOR_EACH_SLOT * max_runs)
+        self._crowded = Refusal(
+            RefusalReason.UNAVAILABLE,
+            f"{self._max_followers:,} calls are following keyed runs, which is the most; read "
+            "them to their end or cancel them, or raise --max-runs",
+        )
         self._fingerprints: dict[str, Fingerprints] = {}
 
     async def open(self) -> None:
@@ -90,6 +95,10 @@ class KeyedRuns:
     def is_busy(self) -> bool:
         """Whether a run's ending has yet to be stored, or to reach a caller who is reading."""
         return bool(self._claims or self._recorders) or self.audience.has_ended_runs
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self._recorders)
 
     def interrupt_followers(self) -> None:
         self.audience.interrupt(_LEAVING)
@@ -119,6 +128,9 @@ class KeyedRuns:
 
         The caller has taken a slot. `free_slot` is called once, when no run needs it any more.
         """
+        if self.audience.count >= self._max_followers:  # A follower may outlast its run's slot.
+            free_slot()
+            return self._crowded
         spec, block = call.spec, call.block
         recorder = Recorder(self.store, self.audience, free_slot)
         key = stored_key(spec.caller, spec.idempotency_key)
@@ -213,8 +225,7 @@ class KeyedRuns:
         on_close: Callable[[], None] | None = None,
     ) -> Follower | Refusal:
         if self.audience.count >= self._max_followers:
-            message = f"{self._max_followers} calls are following keyed runs, which is the most"
-            return Refusal(RefusalReason.UNAVAILABLE, message)
+            return self._crowded
         self.calls["attached"] += 1
         if (log := self._shared.telemetry.log).level <= logging.DEBUG:
             fields = {"run_id": run.run_id, "idempotency_key": spec.idempotency_key}

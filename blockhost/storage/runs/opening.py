@@ -18,4 +18,4 @@ def database_for(settings: StoreSettings) -> Database:
             "a run store in PostgreSQL needs the package psycopg",
             "install it with: pip install 'blockhost[postgres]'",
         ) from None
-    return PostgresDatabase(settings.postgres_url, settings.password_file)
+    return PostgresDatabase(settings.postgres_url, settings.password_file, settings.lost_after)

@@ -24,9 +24,7 @@ _COLUMNS = (
     "WHERE relkind = 'r' AND starts_with(relname, 'blockhost_') AND pg_table_is_visible(c.oid)"
 )
 _SETTINGS = (
-    # A host that is paused within a transaction must not keep its locks.
-    "SET idle_in_transaction_session_timeout = '5s'; SET statement_timeout = '10s'; "
-    "SET default_transaction_isolation = 'read committed'; "
+    "SET statement_timeout = '10s'; SET default_transaction_isolation = 'read committed'; "
     # Statistics from when a table was nearly empty must not lead to a scan of it.
     "SET enable_seqscan = off; SET jit = off; "
     # A key must survive a crash of the database, or its block could run again.
@@ -79,7 +77,7 @@ class PostgresConnection:
 
     def adopt(self, host: int) -> None:
         if host != self._host:
-            self.query(f"SELECT pg_advisory_lock_shared({_LOCKS}, {_lock_of(host)})::text")
+            self.query(f"SELECT pg_advisory_lock_shared({_LOCKS}, {host})::text")
             self._host = host
 
     def disconnect(self, host: int) -> None:
@@ -87,7 +85,7 @@ class PostgresConnection:
         with contextlib.suppress(StoreUnusable):  # It may belong to another role.
             self.query(
                 "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' "
-                f"AND classid = {_LOCKS} AND objid = {_lock_of(host)} AND objsubid = 2 "
+                f"AND classid = {_LOCKS} AND objid = {host} AND objsubid = 2 "
                 "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             )
 
@@ -103,8 +101,8 @@ class PostgresConnection:
         with self._closing:
             self._db.close()
 
-    def prepare(self) -> None:
-        self.execute(_SETTINGS)
+    def prepare(self, idle_ms: int) -> None:
+        self.execute(f"SET idle_in_transaction_session_timeout = {idle_ms}; {_SETTINGS}")
         if not (columns := self.query(_COLUMNS)):
             with self.transaction():
                 self.query(f"SELECT pg_advisory_xact_lock({_LOCKS}, 0)::text")
@@ -117,12 +115,15 @@ class PostgresConnection:
 class PostgresDatabase:
     readers = 3
 
-    def __init__(self, url: str, password_file: Path | None) -> None:
+    def __init__(self, url: str, password_file: Path | None, lost_after: float) -> None:
         """Raises ConfigError."""
         self.name = without_url_secrets(url)
         self._password_file = password_file
         self._settings: dict[str, Any] = _DEFAULTS | _parse(url)
         self._password()
+        # A host that is paused in a transaction has to lose its locks before those who wait for
+        # them would seem lost too.
+        self._idle_ms = int(1000 * min(5.0, max(1.0, lost_after / 3)))
 
     def connect(self) -> PostgresConnection:
         try:
@@ -137,7 +138,7 @@ class PostgresDatabase:
                 raise StoreUnusable(problem, "check its user, password and database") from None
             raise StoreUnavailable(problem) from None
         try:
-            db.prepare()
+            db.prepare(self._idle_ms)
         except StoreUnavailable:
             db.close()
             raise
@@ -168,11 +169,6 @@ def _parse(url: str) -> dict[str, Any]:
         'write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any other "@", "/" or "%" '
         "percent-encoded, or put the password in --state-password-file",
     )
-
-
-def _lock_of(host: int) -> str:
-    """Returns SQL for a number that differs between hosts, and between stores in one database."""
-    return f"(('blockhost_hosts'::regclass::oid::bigint * 100003 + {host}) & 2147483647)::int"
 
 
 def _first_line(error: psycopg.Error) -> str:

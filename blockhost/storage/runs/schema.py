@@ -11,7 +11,7 @@ from blockhost.storage.runs.database import Connection, StoreUnusable
 VERSION = 1
 
 _TABLES = {
-    "blockhost_format": {"version": "BIGINT NOT NULL", "last_host": "BIGINT NOT NULL"},
+    "blockhost_format": {"version": "BIGINT NOT NULL"},
     # A host may write only while its row exists. Another removes the row once it has expired.
     "blockhost_hosts": {"id": "{id}", "expires": "BIGINT NOT NULL"},
     "blockhost_runs": {
@@ -50,7 +50,7 @@ def create(db: Connection, id_type: str, bytes_type: str) -> None:
         body = ", ".join(parts).format(id=id_type, bytes=bytes_type)
         db.execute(f"CREATE TABLE {table} ({body})")
     db.execute("CREATE INDEX blockhost_runs_expires ON blockhost_runs (expires)")
-    db.execute("INSERT INTO blockhost_format VALUES (?, 0)", [VERSION])
+    db.execute("INSERT INTO blockhost_format VALUES (?)", [VERSION])
 
 
 def check(db: Connection, columns: Collection[tuple[str, str]]) -> None:

@@ -28,8 +28,8 @@ class BlockState:
 
     async def _put(self, key: StateKey, value: bytes | None) -> None:
         store = self._store
-        quota, no_room = store.settings.max_user_state, "" if store.takes_keys else store.no_room
-        store.take_room(len(value or b""))
+        has_room = store.take_room_for_state(len(value or b""))
+        quota, no_room = store.settings.max_user_state, "" if has_room else store.no_room
         try:
             await store.call(values.put, key, value, quota, no_room, self._host)
         except StoreUnavailable:

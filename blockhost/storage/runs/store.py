@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -22,11 +22,14 @@ log = logging.getLogger("blockhost.store")
 
 _GROUP_BYTES, _GROUP_RECORDS = 8 << 20, 2000
 _RETRY_SECONDS = 0.2
-_TICK_SECONDS = 0.25
+_CANCELS_SECONDS, _UPKEEP_SECONDS = 0.25, 1.0
 _CLOSE_SECONDS = 2.0
 
 
 class Listener(Protocol):
+    @property
+    def has_runs(self) -> bool: ...
+
     def on_stored(self, records: Sequence[Chunk | Ending]) -> None:
         """These have been committed. They come in the order in which they were given."""
 
@@ -84,7 +87,15 @@ class RunStore:
 
     def start(self) -> None:
         self._has_work.set()
-        self._tasks = [asyncio.create_task(work) for work in (self._write(), self._keep_up())]
+        chores = [self._write(), self._repeat(_UPKEEP_SECONDS, self._expire)]
+        if not self.settings.is_in_memory:
+            interval = min(_UPKEEP_SECONDS, self.settings.lost_after / 5)
+            chores += (
+                self._stay_alive(),
+                self._repeat(interval, self._find_lost_hosts),
+                self._repeat(_CANCELS_SECONDS, self._fetch_cancels),
+            )
+        self._tasks = list(map(asyncio.create_task, chores))
 
     async def close(self) -> None:
         """Takes this host out of the store, so that nobody waits for its unended runs."""
@@ -113,22 +124,25 @@ class RunStore:
             self._has_work.set()  # The next write shows whether the store is down.
             raise
 
-    # Room, which only the store in memory counts.
+    # Only the store in memory counts its room. New keys stop at three quarters of it, so that
+    # the runs that have begun can finish, and outputs leave the last eighth to block state.
 
     @property
     def takes_keys(self) -> bool:
-        """The last eighth of the room is kept for the outputs of runs that have begun."""
-        return self.used_bytes + self._queued_bytes < self._capacity * 7 / 8
+        return self.used_bytes + self._queued_bytes < self._capacity * 3 / 4
 
     @property
-    def room(self) -> float:
-        return self._capacity - self.used_bytes - self._queued_bytes
+    def room_for_outputs(self) -> float:
+        return self._capacity * 7 / 8 - self.used_bytes - self._queued_bytes
 
-    def take_room(self, size: int) -> None:
-        """Counts a write that was not queued here, until the store is next measured."""
-        if self.settings.is_in_memory:
-            self.used_bytes += size
-            self._has_work.set()
+    def take_room_for_state(self, size: int) -> bool:
+        """Returns whether a value fits. If so, it counts until the store is next measured."""
+        if not self.settings.is_in_memory:
+            return True
+        self._has_work.set()  # Each write measures the store.
+        fits = self.used_bytes + self._queued_bytes + size <= self._capacity
+        self.used_bytes += size * fits
+        return fits
 
     # Writes.
 
@@ -260,38 +274,39 @@ class RunStore:
 
     # Upkeep.
 
-    async def _keep_up(self) -> None:
-        interval = min(1.0, self.settings.lost_after / 5)
-        due = 0.0
+    async def _stay_alive(self) -> None:
         while True:
-            await asyncio.sleep(min(_TICK_SECONDS, interval))
+            await asyncio.sleep(self.settings.lost_after / 5)
+            self._has_work.set()  # Any write renews the host's time.
+
+    async def _repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await asyncio.sleep(seconds)
             try:
-                if monotonic() >= due:
-                    due = monotonic() + interval
-                    self._has_work.set()  # Any write renews the host's time.
-                    await self._find_lost_hosts()
-                    await self._expire(due)
-                if not (self.settings.is_in_memory or self.problem):
-                    for run in await self._readers.call(tables.cancels_for, self.host):
-                        self._listener.on_cancel(run)
+                await chore()
             except StoreUnavailable as error:
                 log.debug("the run store's upkeep failed: %s", error)
+                self._has_work.set()
             except Exception:
                 log.exception("the run store's upkeep failed")
+
+    async def _fetch_cancels(self) -> None:
+        if self._listener.has_runs:
+            for run in await self.call(tables.cancels_for, self.host):
+                self._listener.on_cancel(run)
 
     async def _find_lost_hosts(self) -> None:
         # After an outage or a pause, every host gets time to show that it is alive.
         lease, now = self.settings.lost_after, monotonic()
         is_steady = now - self._in_touch_since > lease / 2 > now - self._written_at
-        if is_steady and not (self.problem or self.settings.is_in_memory):
+        if is_steady and not self.problem:
             self._note_lost(await self._readers.call(tables.declare_lost, self._keep_ms))
 
-    async def _expire(self, until: float) -> None:
+    async def _expire(self) -> None:
         # This goes on during an outage, whose cause may be a full disk.
-        while await self._readers.call(tables.expire) and monotonic() < until:
+        while await self._readers.call(tables.expire):
             pass
-        if not self.settings.is_in_memory:
-            self.used_bytes = await self._readers.call(lambda db: db.used_bytes())
+        self.used_bytes = await self._readers.call(lambda db: db.used_bytes())
 
 
 def _size(record: Chunk | Ending) -> int:

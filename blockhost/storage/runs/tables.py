@@ -5,6 +5,7 @@ first renews its host's row, which locks the row. The repeat therefore waits for
 to commit or fail, and a host that has been declared lost can write nothing more.
 """
 
+import secrets
 from collections.abc import Sequence
 
 import msgspec
@@ -38,10 +39,13 @@ def register(db: Connection, database: Database, lease_ms: int, keep_ms: int) ->
         if database.others_have_exited():
             for (host,) in db.query("SELECT id FROM blockhost_hosts"):
                 lost += _remove_host(db, host, keep_ms)
-        db.execute("UPDATE blockhost_format SET last_host = last_host + 1")
-        [(host,)] = db.query("SELECT last_host FROM blockhost_format")
-        db.execute("INSERT INTO blockhost_hosts VALUES (?, {now} + ?)", [host, lease_ms])
-    return host, lost
+        # A counter could give a live host's id away again, after a restore from a backup.
+        while True:
+            host = 1 + secrets.randbelow(2 ** (63 - RUN_BITS) - 1)
+            runs = "SELECT 1 FROM blockhost_runs WHERE id BETWEEN ? AND ? LIMIT 1"
+            insert = "INSERT INTO blockhost_hosts VALUES (?, {now} + ?) ON CONFLICT DO NOTHING"
+            if not db.query(runs, _runs_of(host)) and db.execute(insert, [host, lease_ms]):
+                return host, lost
 
 
 def renew(db: Connection, host: int, lease_ms: int) -> None:

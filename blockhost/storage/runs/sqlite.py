@@ -147,6 +147,8 @@ class SqliteDatabase:
         size = self._path.stat().st_size if self._path.exists() else 0
         if not size:
             return
+        if size == 1:  # SQLite would take it for an empty file, and write over it.
+            raise schema.damaged("file is not a database")
         # Even a reader would leave a log and its index beside a file that has none.
         mode = "mode=ro" if os.path.exists(f"{self._path}-wal") else "immutable=1"
         with contextlib.closing(SqliteConnection(f"{self._path.as_uri()}?{mode}")) as db:

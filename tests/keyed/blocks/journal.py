@@ -68,8 +68,8 @@ class Steps(Block):
                     case {"tell": "context"}:
                         context = execution_context
                         yield "value", [context.idempotency_key, context.batch_index]
-                    case {"tell": "secrets"}:
-                        yield "value", [given.pin, credentials.api_key.get_secret_value()]
+                    case {"tell": "secret"}:
+                        yield "value", credentials.api_key.get_secret_value()
                     case {"set": key, "to": value}:
                         await state.set(key, value)
                     case {"set": key, "size": size}:

@@ -53,6 +53,7 @@ def office(tmp_path_factory):
     flags += ["--tls-cert=host.pem", "--tls-key=host.key", "--tls-client-ca=ca.pem"]
     flags += ["--listen", "unix:" + str(tmp_path_factory.mktemp("s") / "s")]
     flags += ["--listen", "127.0.0.1:0", "--scratch-dir=scratch", "--pass-env=ACME_*"]
+    flags += ["--http-listen=127.0.0.1:0"]
     blocks = Path(__file__).parent / "blocks"
     with Host(blocks, *flags, cwd=folder, env=VARIABLES) as host, contextlib.ExitStack() as clients:
 

@@ -1,6 +1,10 @@
 """What callers may do on a real host."""
 
 import base64
+import contextlib
+import http.client
+import json
+import ssl
 
 import grpc
 import pytest
@@ -148,6 +152,27 @@ def test_files_belong_to_the_caller(office):
     refused("NOT_FOUND", read, billing, office.client("shared").put_file(b"unowned"))
     billing.delete_file(uploaded)
     refused("NOT_FOUND", read, billing, uploaded)
+
+
+def test_http_knows_the_same_callers(office):
+    def call(method, path, certificate, name=None):
+        tls = ssl.create_default_context(cafile=office.folder / "ca.pem")
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The tests' authority is a minimal one.
+        tls.load_cert_chain(*(office.folder / f"{certificate}.{end}" for end in ("pem", "key")))
+        address = office.ready["http"].rpartition("/")[2]
+        with contextlib.closing(http.client.HTTPSConnection(address, context=tls)) as connection:
+            connection.request(method, path, headers=dict(bearer(name) if name else ()))
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    listed = json.loads(call("GET", "/v1/blocks", "robot")[1])
+    assert [block["name"] for block in listed["blocks"]] == ["FireStaff"]
+    assert b"SendNote" not in call("GET", "/openapi.json", "robot")[1]
+    assert call("GET", "/v1/blocks/SendNote", "robot")[0] == 403
+    assert call("GET", "/v1/blocks", "nameless")[0] == 401
+    file = "/v1/files/" + office.client("billing").put_file(b"mine").ref
+    assert call("GET", file, "robot")[0] == call("DELETE", file, "robot")[0] == 404
+    assert call("GET", file, "nameless", "billing") == (200, b"mine")
 
 
 def test_callers_that_use_one_graph_exec_id_share_no_media(office):

@@ -154,13 +154,15 @@ class _ErrorCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     ERROR_CODE_APPROVAL_REQUIRED: _ErrorCode.ValueType  # 4
     """The block is a sensitive action and `approved` was not set."""
     ERROR_CODE_CREDENTIAL_NOT_FOUND: _ErrorCode.ValueType  # 5
-    """The vault has no such id. This holds for optional fields too."""
+    """No stored credential has that id. This holds for optional fields too."""
     ERROR_CODE_CREDENTIAL_REJECTED: _ErrorCode.ValueType  # 6
-    """Wrong provider, type, scope or host, or not allowed for this block."""
+    """Wrong provider, type, scope or host; not allowed for this block, this caller
+    or this user_id; or malformed in its store.
+    """
     ERROR_CODE_CREDENTIAL_EXPIRED: _ErrorCode.ValueType  # 7
     """The credential has expired and cannot be refreshed. An operator must act."""
     ERROR_CODE_CREDENTIAL_UNAVAILABLE: _ErrorCode.ValueType  # 8
-    """An OAuth2 refresh failed and may work later."""
+    """A secret store or an OAuth2 refresh failed, and may work later."""
     ERROR_CODE_BLOCK_FAILED: _ErrorCode.ValueType  # 9
     """The block reported a failure: it yielded "error", or raised a ValueError or
     a block error.
@@ -204,13 +206,15 @@ ERROR_CODE_BLOCK_DISABLED: ErrorCode.ValueType  # 3
 ERROR_CODE_APPROVAL_REQUIRED: ErrorCode.ValueType  # 4
 """The block is a sensitive action and `approved` was not set."""
 ERROR_CODE_CREDENTIAL_NOT_FOUND: ErrorCode.ValueType  # 5
-"""The vault has no such id. This holds for optional fields too."""
+"""No stored credential has that id. This holds for optional fields too."""
 ERROR_CODE_CREDENTIAL_REJECTED: ErrorCode.ValueType  # 6
-"""Wrong provider, type, scope or host, or not allowed for this block."""
+"""Wrong provider, type, scope or host; not allowed for this block, this caller
+or this user_id; or malformed in its store.
+"""
 ERROR_CODE_CREDENTIAL_EXPIRED: ErrorCode.ValueType  # 7
 """The credential has expired and cannot be refreshed. An operator must act."""
 ERROR_CODE_CREDENTIAL_UNAVAILABLE: ErrorCode.ValueType  # 8
-"""An OAuth2 refresh failed and may work later."""
+"""A secret store or an OAuth2 refresh failed, and may work later."""
 ERROR_CODE_BLOCK_FAILED: ErrorCode.ValueType  # 9
 """The block reported a failure: it yielded "error", or raised a ValueError or
 a block error.
@@ -762,7 +766,7 @@ class RunRequest(google.protobuf.message.Message):
     """
     @property
     def credentials(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """From a credential field's name to a vault id. The form
+        """From a credential field's name to the id of a stored credential. The form
         {"credentials": {"id": "..."}} inside input_json works too. If both are
         given they must agree.
         """
@@ -786,9 +790,16 @@ class RunRequest(google.protobuf.message.Message):
 
     @property
     def inline_credentials(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """From a credential field's name to a JSON object of "provider", "type" and the
-        credential's fields. It is never stored, and it is refused on unencrypted TCP
-        beyond loopback.
+        """Credentials that the caller keeps itself. From a credential field's name to a
+        JSON object of "provider", "type", the fields of that type and optionally
+        "title", such as {"provider": "github", "type": "api_key", "api_key": "..."}.
+        They are checked, audited and redacted as stored ones are, and never stored.
+
+        The call is refused with PERMISSION_DENIED unless it comes over TLS, loopback
+        or a unix socket, and with INVALID_ARGUMENT if the objects have more than
+        64 KiB together. A malformed object, or a field that is also given an id, ends
+        the run with ERROR_CODE_INVALID_INPUT. The host never refreshes such a token,
+        so an expired one ends the run with ERROR_CODE_CREDENTIAL_EXPIRED.
         """
 
     def __init__(
@@ -841,7 +852,9 @@ class RunContext(google.protobuf.message.Message):
     can tell that it has done the work already.
     """
     user_id: builtins.str
-    """On whose behalf the block runs."""
+    """On whose behalf the block runs. A credential that has an owner serves only
+    runs where this is exactly that owner. The host takes the caller's word for it.
+    """
     user_timezone: builtins.str
     """An IANA name such as "Europe/Berlin". Empty means "UTC"."""
     def __init__(
@@ -1640,7 +1653,9 @@ class ListCredentialsRequest(google.protobuf.message.Message):
     block: builtins.str
     """An id or a name. Keeps the credentials that this block could be given."""
     user_id: builtins.str
-    """Keeps the credentials that a run with this user_id could be given."""
+    """Keeps the credentials that a run with this user_id could be given: those that
+    it owns, and those without an owner. If empty, all owners' are listed.
+    """
     def __init__(
         self,
         *,
@@ -1655,7 +1670,7 @@ global___ListCredentialsRequest = ListCredentialsRequest
 
 @typing.final
 class ListCredentialsResponse(google.protobuf.message.Message):
-    """One page of credentials. A host with no vault has none."""
+    """One page of credentials."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -211,7 +211,9 @@ class BlockServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListCredentials(self, request, context):
-        """Lists the vault's credentials in order of id. No RPC ever returns a secret.
+        """Lists the credentials that the caller may use, in order of id: those of the
+        vault and of the configuration file. Those of an outside store, such as
+        HashiCorp Vault, are not listed. No RPC ever returns a secret.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -174,7 +174,10 @@ class BlockServiceStub:
         blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         blockhost.v1.blockhost_pb2.ListCredentialsResponse,
     ]
-    """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+    """Lists the credentials that the caller may use, in order of id: those of the
+    vault and of the configuration file. Those of an outside store, such as
+    HashiCorp Vault, are not listed. No RPC ever returns a secret.
+    """
 
     PutCredential: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.PutCredentialRequest,
@@ -354,7 +357,10 @@ class BlockServiceAsyncStub:
         blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         blockhost.v1.blockhost_pb2.ListCredentialsResponse,
     ]
-    """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+    """Lists the credentials that the caller may use, in order of id: those of the
+    vault and of the configuration file. Those of an outside store, such as
+    HashiCorp Vault, are not listed. No RPC ever returns a secret.
+    """
 
     PutCredential: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.PutCredentialRequest,
@@ -552,7 +558,10 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.ListCredentialsRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.ListCredentialsResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.ListCredentialsResponse]]:
-        """Lists the vault's credentials in order of id. No RPC ever returns a secret."""
+        """Lists the credentials that the caller may use, in order of id: those of the
+        vault and of the configuration file. Those of an outside store, such as
+        HashiCorp Vault, are not listed. No RPC ever returns a secret.
+        """
 
     @abc.abstractmethod
     def PutCredential(

@@ -210,13 +210,14 @@ const (
 	ErrorCode_ERROR_CODE_BLOCK_DISABLED ErrorCode = 3
 	// The block is a sensitive action and `approved` was not set.
 	ErrorCode_ERROR_CODE_APPROVAL_REQUIRED ErrorCode = 4
-	// The vault has no such id. This holds for optional fields too.
+	// No stored credential has that id. This holds for optional fields too.
 	ErrorCode_ERROR_CODE_CREDENTIAL_NOT_FOUND ErrorCode = 5
-	// Wrong provider, type, scope or host, or not allowed for this block.
+	// Wrong provider, type, scope or host; not allowed for this block, this caller
+	// or this user_id; or malformed in its store.
 	ErrorCode_ERROR_CODE_CREDENTIAL_REJECTED ErrorCode = 6
 	// The credential has expired and cannot be refreshed. An operator must act.
 	ErrorCode_ERROR_CODE_CREDENTIAL_EXPIRED ErrorCode = 7
-	// An OAuth2 refresh failed and may work later.
+	// A secret store or an OAuth2 refresh failed, and may work later.
 	ErrorCode_ERROR_CODE_CREDENTIAL_UNAVAILABLE ErrorCode = 8
 	// The block reported a failure: it yielded "error", or raised a ValueError or
 	// a block error.
@@ -1198,7 +1199,7 @@ type RunRequest struct {
 	// "5" fits an integer, 3.9 does not. A top-level null selects the default.
 	// Unknown keys, lone surrogates and non-finite numbers are refused.
 	InputJson string `protobuf:"bytes,2,opt,name=input_json,json=inputJson,proto3" json:"input_json,omitempty"`
-	// From a credential field's name to a vault id. The form
+	// From a credential field's name to the id of a stored credential. The form
 	// {"credentials": {"id": "..."}} inside input_json works too. If both are
 	// given they must agree.
 	Credentials map[string]string `protobuf:"bytes,3,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1228,9 +1229,16 @@ type RunRequest struct {
 	// Leaves out this many whole outputs from the start, so that a client can resume
 	// a run that has an idempotency key.
 	SkipOutputs int64 `protobuf:"varint,12,opt,name=skip_outputs,json=skipOutputs,proto3" json:"skip_outputs,omitempty"`
-	// From a credential field's name to a JSON object of "provider", "type" and the
-	// credential's fields. It is never stored, and it is refused on unencrypted TCP
-	// beyond loopback.
+	// Credentials that the caller keeps itself. From a credential field's name to a
+	// JSON object of "provider", "type", the fields of that type and optionally
+	// "title", such as {"provider": "github", "type": "api_key", "api_key": "..."}.
+	// They are checked, audited and redacted as stored ones are, and never stored.
+	//
+	// The call is refused with PERMISSION_DENIED unless it comes over TLS, loopback
+	// or a unix socket, and with INVALID_ARGUMENT if the objects have more than
+	// 64 KiB together. A malformed object, or a field that is also given an id, ends
+	// the run with ERROR_CODE_INVALID_INPUT. The host never refreshes such a token,
+	// so an expired one ends the run with ERROR_CODE_CREDENTIAL_EXPIRED.
 	InlineCredentials map[string]string `protobuf:"bytes,13,rep,name=inline_credentials,json=inlineCredentials,proto3" json:"inline_credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -1372,7 +1380,8 @@ type RunContext struct {
 	// This execution of the step. Keep it the same across retries, so that a block
 	// can tell that it has done the work already.
 	NodeExecId string `protobuf:"bytes,5,opt,name=node_exec_id,json=nodeExecId,proto3" json:"node_exec_id,omitempty"`
-	// On whose behalf the block runs.
+	// On whose behalf the block runs. A credential that has an owner serves only
+	// runs where this is exactly that owner. The host takes the caller's word for it.
 	UserId string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// An IANA name such as "Europe/Berlin". Empty means "UTC".
 	UserTimezone  string `protobuf:"bytes,7,opt,name=user_timezone,json=userTimezone,proto3" json:"user_timezone,omitempty"`
@@ -3174,7 +3183,8 @@ type ListCredentialsRequest struct {
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// An id or a name. Keeps the credentials that this block could be given.
 	Block string `protobuf:"bytes,3,opt,name=block,proto3" json:"block,omitempty"`
-	// Keeps the credentials that a run with this user_id could be given.
+	// Keeps the credentials that a run with this user_id could be given: those that
+	// it owns, and those without an owner. If empty, all owners' are listed.
 	UserId        string `protobuf:"bytes,4,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3238,7 +3248,7 @@ func (x *ListCredentialsRequest) GetUserId() string {
 	return ""
 }
 
-// One page of credentials. A host with no vault has none.
+// One page of credentials.
 type ListCredentialsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of id.

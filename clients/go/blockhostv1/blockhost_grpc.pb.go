@@ -152,7 +152,9 @@ type BlockServiceClient interface {
 	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
 	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
-	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
+	// Lists the credentials that the caller may use, in order of id: those of the
+	// vault and of the configuration file. Those of an outside store, such as
+	// HashiCorp Vault, are not listed. No RPC ever returns a secret.
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
 	// Adds a credential, or replaces the whole of the one with this id: an empty
 	// title, owner or allowed_blocks removes the old one. It returns once the change
@@ -459,7 +461,9 @@ type BlockServiceServer interface {
 	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
 	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
-	// Lists the vault's credentials in order of id. No RPC ever returns a secret.
+	// Lists the credentials that the caller may use, in order of id: those of the
+	// vault and of the configuration file. Those of an outside store, such as
+	// HashiCorp Vault, are not listed. No RPC ever returns a secret.
 	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
 	// Adds a credential, or replaces the whole of the one with this id: an empty
 	// title, owner or allowed_blocks removes the old one. It returns once the change

@@ -627,7 +627,7 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
   inputJson: string;
 
   /**
-   * From a credential field's name to a vault id. The form
+   * From a credential field's name to the id of a stored credential. The form
    * {"credentials": {"id": "..."}} inside input_json works too. If both are
    * given they must agree.
    *
@@ -707,9 +707,16 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
   skipOutputs: bigint;
 
   /**
-   * From a credential field's name to a JSON object of "provider", "type" and the
-   * credential's fields. It is never stored, and it is refused on unencrypted TCP
-   * beyond loopback.
+   * Credentials that the caller keeps itself. From a credential field's name to a
+   * JSON object of "provider", "type", the fields of that type and optionally
+   * "title", such as {"provider": "github", "type": "api_key", "api_key": "..."}.
+   * They are checked, audited and redacted as stored ones are, and never stored.
+   *
+   * The call is refused with PERMISSION_DENIED unless it comes over TLS, loopback
+   * or a unix socket, and with INVALID_ARGUMENT if the objects have more than
+   * 64 KiB together. A malformed object, or a field that is also given an id, ends
+   * the run with ERROR_CODE_INVALID_INPUT. The host never refreshes such a token,
+   * so an expired one ends the run with ERROR_CODE_CREDENTIAL_EXPIRED.
    *
    * @generated from field: map<string, string> inline_credentials = 13;
    */
@@ -767,7 +774,8 @@ export type RunContext = Message<"blockhost.v1.RunContext"> & {
   nodeExecId: string;
 
   /**
-   * On whose behalf the block runs.
+   * On whose behalf the block runs. A credential that has an owner serves only
+   * runs where this is exactly that owner. The host takes the caller's word for it.
    *
    * @generated from field: string user_id = 6;
    */
@@ -1729,7 +1737,8 @@ export type ListCredentialsRequest = Message<"blockhost.v1.ListCredentialsReques
   block: string;
 
   /**
-   * Keeps the credentials that a run with this user_id could be given.
+   * Keeps the credentials that a run with this user_id could be given: those that
+   * it owns, and those without an owner. If empty, all owners' are listed.
    *
    * @generated from field: string user_id = 4;
    */
@@ -1744,7 +1753,7 @@ export const ListCredentialsRequestSchema: GenMessage<ListCredentialsRequest> = 
   messageDesc(file_blockhost_v1_blockhost, 37);
 
 /**
- * One page of credentials. A host with no vault has none.
+ * One page of credentials.
  *
  * @generated from message blockhost.v1.ListCredentialsResponse
  */
@@ -2309,14 +2318,15 @@ export enum ErrorCode {
   APPROVAL_REQUIRED = 4,
 
   /**
-   * The vault has no such id. This holds for optional fields too.
+   * No stored credential has that id. This holds for optional fields too.
    *
    * @generated from enum value: ERROR_CODE_CREDENTIAL_NOT_FOUND = 5;
    */
   CREDENTIAL_NOT_FOUND = 5,
 
   /**
-   * Wrong provider, type, scope or host, or not allowed for this block.
+   * Wrong provider, type, scope or host; not allowed for this block, this caller
+   * or this user_id; or malformed in its store.
    *
    * @generated from enum value: ERROR_CODE_CREDENTIAL_REJECTED = 6;
    */
@@ -2330,7 +2340,7 @@ export enum ErrorCode {
   CREDENTIAL_EXPIRED = 7,
 
   /**
-   * An OAuth2 refresh failed and may work later.
+   * A secret store or an OAuth2 refresh failed, and may work later.
    *
    * @generated from enum value: ERROR_CODE_CREDENTIAL_UNAVAILABLE = 8;
    */
@@ -2545,7 +2555,9 @@ export const BlockService: GenService<{
     output: typeof CancelRunResponseSchema;
   },
   /**
-   * Lists the vault's credentials in order of id. No RPC ever returns a secret.
+   * Lists the credentials that the caller may use, in order of id: those of the
+   * vault and of the configuration file. Those of an outside store, such as
+   * HashiCorp Vault, are not listed. No RPC ever returns a secret.
    *
    * @generated from rpc blockhost.v1.BlockService.ListCredentials
    */

@@ -23,6 +23,8 @@ class Case:
         """The load generator's name for how it talks to the server."""
         if self.session:
             return "session"
+        if self.server.http:
+            return "http"
         return "blockhost" if self.server.kind == "release" else self.server.kind
 
 
@@ -52,6 +54,10 @@ ROWS: dict[str, dict[str, Case]] = {
     "tiny": _tiny(32, *_ALL),
     "crowd": _tiny(256),
     "latency": _tiny(1, HOST, FLOOR, FASTAPI),
+    "http": {
+        "http": Case(Server("blockhost", (BLOCKS,), http=True), "tiny", concurrency=32),
+        "fastapi unstreamed": Case(FASTAPI, "whole", concurrency=32),
+    },
     "paced": {
         "session": Case(HOST, "paced", 50, concurrency=200, session=True),
         **{s.kind: Case(s, "paced", 50, concurrency=200) for s in (HOST, FASTAPI)},

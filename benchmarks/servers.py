@@ -50,6 +50,8 @@ class Server:
     vault: bool = False
     generated_blocks: int = 0
     """How many generated block files it serves, if any."""
+    http: bool = False
+    """Whether the load goes to its HTTP port."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ def launch(server: Server, port: int, serve_args: Sequence[str] = ()) -> Iterato
 
 def _command(server: Server, port: int, serve_args: Sequence[str]) -> list[str]:
     if server.kind in ("blockhost", "release"):
-        return [*_BLOCKHOST, "serve", "--listen", f"127.0.0.1:{port}", *serve_args, *server.args]
+        flag = ["--listen", "127.0.0.1:0", "--http-listen"] if server.http else ["--listen"]
+        return [*_BLOCKHOST, "serve", *flag, f"127.0.0.1:{port}", *serve_args, *server.args]
     if server.kind == "floor":
         return [sys.executable, str(HERE / "peers" / "floor.py"), str(port)]
     app = [f"{server.kind}_app:app", "--app-dir", str(HERE / "peers"), "--port", str(port)]

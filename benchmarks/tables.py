@@ -11,7 +11,11 @@ from benchmarks.targets import Target
 TIMES = "\N{MULTIPLICATION SIGN}"
 _TO = "\N{EN DASH}"
 _UNITS = {"per_second": "/s", "pss_mb": " MB", "busy_percent": "%", "generator_cores": ""}
-_LABELS = {"session": "blockhost session", "fastapi unstreamed": "plain FastAPI"}
+_LABELS = {
+    "session": "blockhost session",
+    "http": "blockhost HTTP",
+    "fastapi unstreamed": "plain FastAPI",
+}
 # The targets that the README shows, wins and losses alike.
 _HEADLINE = {
     "session-plain": "A tiny run on a session, 32 at once",

@@ -45,6 +45,9 @@ TARGETS = {
     "tiny-unstreamed": Target(_TINY, "tiny", "cpu_us", _PLAIN),
     "latency-floor": Target(_ALONE, "latency", "median_us", "floor", "at most", 1.6),
     "latency-fastapi": Target(_ALONE, "latency", "median_us", "fastapi"),
+    "http": Target(
+        "Tiny run over HTTP, 32 at once: CPU", "http", "cpu_us", _PLAIN, "at most", 1.3, "http"
+    ),
     "paced-session": Target(
         f"{_PACED}: CPU a value", "paced", "cpu_us", "fastapi", "at most", 1.5, "session"
     ),

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	kind        = flag.String("server", "blockhost", "what answers: blockhost, session (blockhost over one Session), floor, fastapi or mcp")
+	kind        = flag.String("server", "blockhost", "what answers: blockhost, session (blockhost over one Session), http (its HTTP port), floor, fastapi or mcp")
 	address     = flag.String("address", "127.0.0.1:50051", "host:port, or unix:PATH for blockhost")
 	workName    = flag.String("work", "tiny", "tiny, credential, keyed, count, stamp, paced, batch, echo, file, spin, starter, generated, or whole (fastapi)")
 	size        = flag.Int("size", 1, "values (count, stamp, paced), runs (batch), bytes (echo, file) or squares (spin)")

@@ -45,6 +45,8 @@ func connect(kind, address string, callers int) (server, error) {
 		}
 		client, err := blockhost.Connect(address, blockhost.WithRetries(0))
 		return grpcServer{client, blockhostv1.NewBlockServiceClient(conn)}, err
+	case "http":
+		return answerServer{web}, nil
 	case "fastapi":
 		return ndjsonServer{web}, nil
 	case "mcp":

@@ -38,6 +38,7 @@ def test_every_work_is_answered_and_sampled(generator):
     cases["paced"] = Case(host, "paced", size=2, concurrency=2)
     cases["tiny on a session"] = replace(cases["tiny"], session=True)
     cases["count on a session"] = Case(host, "count", size=30_000, method="once", session=True)
+    cases["http"] = ROWS["http"]["http"]
     cases["floor"] = ROWS["latency"]["floor"]
     samples = measure_row(cases, Settings(1, 0.02, generator=generator))
     assert samples.keys() == cases.keys()

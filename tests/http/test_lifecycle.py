@@ -88,7 +88,7 @@ def test_tokens_callers_and_renewed_certificates(tmp_path):
             assert described.json()["security"] and "Misbehave" not in described.text
             for response in web.run("Count"), web.run("Sensitive", approved=True):
                 refused(response, 403, "PERMISSION_DENIED")
-            assert ref
+            refused(web.get(f"/v1/files/{ref}"), 404, "NOT_FOUND")
         with client(name="machine") as web:
             assert values(web.run("Count")) == [[None, 0]]
             refused(web.run("Echo"), 403, "PERMISSION_DENIED")

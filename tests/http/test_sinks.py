@@ -1,5 +1,6 @@
 """Frames become JSON, with no process or socket."""
 
+import asyncio
 import json
 
 from hypothesis import given, settings
@@ -71,7 +72,7 @@ async def cut_short(sink):
 
 
 async def test_an_answer_leaves_out_a_value_that_was_cut_short():
-    it = await cut_short(Collected(1000))
+    it = await cut_short(Collected(1000, asyncio.get_running_loop()))
     answer = json.loads(it.body)
     assert answer["outputs"] == [{"name": "a", "value": [1, 2]}]
     error = answer["error"]

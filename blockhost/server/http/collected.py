@@ -23,11 +23,11 @@ class Collected:
     _count = _whole = 0
     """How many whole outputs the body has, and where the last of them ends."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, loop: asyncio.AbstractEventLoop) -> None:
         self._limit = limit
         self._body = bytearray()
         self._began = monotonic()
-        self._end: asyncio.Future[bytes | Refusal] = asyncio.Future()
+        self._end: asyncio.Future[bytes | Refusal] = loop.create_future()
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
         self._run_id = parsed(frame).started.run_id

@@ -1,5 +1,7 @@
 """The routes that start and follow runs."""
 
+import asyncio
+
 from blockhost.host.admission import invalid
 from blockhost.host.host import Host
 from blockhost.host.request_memory import SMALL_REQUEST_BYTES, Body
@@ -17,6 +19,7 @@ _NOT_JSON = invalid(f'the body must be JSON; send the header "Content-Type: {JSO
 class Runs:
     def __init__(self, host: Host, max_request_size: int, max_answer_size: int) -> None:
         self._host = host
+        self._loop = asyncio.get_running_loop()
         self._request_limit, self._answer_limit = max_request_size, max_answer_size
         self._too_large = Refusal(
             RefusalReason.RESOURCE_EXHAUSTED,
@@ -31,7 +34,7 @@ class Runs:
         if isinstance(body, Refusal):
             return body
         try:
-            sink = Events() if call.wants_events else Collected(self._answer_limit)
+            sink = Events() if call.wants_events else Collected(self._answer_limit, self._loop)
             run = await self._start(call, body, sink)
             return run if isinstance(run, Refusal) else await sink.answer(call, run)
         finally:

@@ -220,6 +220,49 @@ def test_a_collected_answer_has_a_limit_and_a_stream_has_none(web, journal):
         assert [data["value"] for name, data in events if name == "output"] == ["é" * 4 * MIB]
 
 
+@pytest.mark.parametrize("key", ["order/7/run", "a b+c?d#e%41&f", "größe-🧱", "../.."])
+def test_a_key_may_have_any_character(web, journal, key):
+    given = {"journal": str(journal)}
+    first = web.run("Echo", given, {"Idempotency-Key": key.encode()}).json()
+    assert web.run("Echo", given, idempotency_key=key).json() == first
+    assert lines(journal) == ["ran"]
+    status = web.get("/v1/runs/" + quote(key, safe="")).json()
+    assert (status["run_id"], status["state"], status["error"]) == (first["run_id"], "DONE", None)
+    assert status_on(web.socket([f"GET /v1/runs/{quote(key)} HTTP/1.1"])) == 200
+    refused(web.run("Echo", idempotency_key=key), 409, "ALREADY_EXISTS")
+
+
+def test_keys_that_do_not_fit(web):
+    two = web.run("Echo", headers={"Idempotency-Key": "a"}, idempotency_key="b")
+    assert "differ" in refused(two, 400, "INVALID_ARGUMENT")
+    for key in b"\xff", b"x" * 256:
+        refused(web.run("Echo", headers={"Idempotency-Key": key}), 400, "INVALID_ARGUMENT")
+    for query in "skip_outputs=x", "skip_outputs=-1", "heartbeat_interval=nan":
+        refused(web.get(f"/v1/runs/a?{query}", headers=EVENTS), 400, "INVALID_ARGUMENT")
+
+
+def test_a_keyed_run_outlives_its_connection_until_it_is_cancelled(web, journal):
+    with web.begin_run("Wait", {"input": {"journal": str(journal)}}, "Idempotency-Key: stays"):
+        wait_for(lambda: lines(journal) == ["began"])
+    with web.stream("GET", "/v1/runs/stays", headers=EVENTS) as response:
+        events = events_in(response.iter_bytes())
+        assert [next(events)[0] for _ in range(2)] == ["started", "output"]
+        assert web.get("/v1/runs/stays").json()["state"] == "RUNNING"
+        assert lines(journal) == ["began"]
+        assert web.delete("/v1/runs/stays").status_code == 200
+        ((name, error),) = events
+    assert (name, error["code"]) == ("error", "CANCELLED")
+    assert web.get("/v1/runs/stays").json()["error"] == error
+
+
+def test_a_keyed_answer_that_is_too_large_can_still_be_streamed(web):
+    given = {"value": "x" * 100_000, "count": 60}
+    assert web.run("Echo", given, idempotency_key="big").json()["error"]["code"] == "RESOURCE_LIMIT"
+    with web.follow("Echo", given, idempotency_key="big") as events:
+        assert [name for name, _ in events] == ["started", *["output"] * 60, "done"]
+    assert len(values(web.run("Echo", given, idempotency_key="big", skip_outputs=20))) == 40
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [

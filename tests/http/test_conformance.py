@@ -15,7 +15,7 @@ from tests.support.host import Host
 pytestmark = pytest.mark.slow
 
 # These test a client library, or gRPC's own ways to connect, and not the host.
-OF_CLIENTS = {"script", "relay", "network", "only", "beside", "address"}
+OF_CLIENTS = {"script", "relay", "network", "only", "beside", "address", "show"}
 DIFFERENT = {
     "INVALID_INPUT for text that is no JSON": "the whole body is then malformed, which gives 400",
     "a full host is called again until it has room": "retrying is the client's work",

@@ -24,6 +24,7 @@ from blockhost.server.http import static
 from blockhost.server.http.call import JSON, Answer, Call, error_body
 from blockhost.server.http.catalog import Catalog
 from blockhost.server.http.files import Files
+from blockhost.server.http.keyed import KeyedRuns
 from blockhost.server.http.runs import Runs
 from blockhost.server.http_settings import HttpSettings
 
@@ -39,13 +40,14 @@ _NO_ROUTE = Refusal(RefusalReason.NOT_FOUND, "there is no such route; /openapi.j
 
 def _routes(host: Host, config: Config, settings: HttpSettings) -> dict[str, Methods]:
     """Returns the handlers by path and method. `{}` stands for any text, and the first fit wins."""
-    catalog, files = Catalog(host), Files(host)
+    catalog, files, keyed = Catalog(host), Files(host), KeyedRuns(host)
     runs = Runs(host, config.max_request_size, settings.max_answer_size)
     return {
         "/v1/blocks/{}/run": {"POST": runs.run},
         "/v1/blocks/{}": {"GET": catalog.get_block},
         "/v1/blocks": {"GET": catalog.list_blocks},
         "/v1/credentials": {"GET": catalog.list_credentials},
+        "/v1/runs/{}": {"GET": keyed.get, "DELETE": keyed.cancel},
         "/openapi.json": {"GET": catalog.openapi},
         "/v1/files": {"POST": files.put},
         "/v1/files/{}": {"GET": files.get, "DELETE": files.delete},

@@ -27,6 +27,7 @@ MAX_SECONDS = 315_576_000_000
 _MAX_SETTINGS_BYTES = 1024 * 1024
 _DURATION = re.compile(r"-?[0-9]{1,11}(\.[0-9]{1,9})?s")
 
+OutputCount = Annotated[int, msgspec.Meta(le=2**63 - 1)]
 _Seconds = Annotated[float, msgspec.Meta(le=MAX_SECONDS)] | str | None
 
 
@@ -56,7 +57,7 @@ class RunBody(_Input, forbid_unknown_fields=True):
     log_level: str | None = None
     heartbeat_interval: _Seconds = None
     idempotency_key: str | None = None
-    skip_outputs: Annotated[int, msgspec.Meta(le=2**63 - 1)] = 0
+    skip_outputs: OutputCount = 0
     inline_credentials: dict[str, msgspec.Raw] | None = None
 
 

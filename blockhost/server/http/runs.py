@@ -1,4 +1,4 @@
-"""The routes that start and follow runs."""
+"""The route that runs a block."""
 
 import asyncio
 
@@ -11,7 +11,7 @@ from blockhost.model.run import Refusal, RefusalReason
 from blockhost.server.http.call import JSON, Answer, Call
 from blockhost.server.http.collected import Collected
 from blockhost.server.http.events import Events
-from blockhost.server.http.run_request import run_spec
+from blockhost.server.http.run_request import KEY_HEADER, run_spec
 
 _NOT_JSON = invalid(f'the body must be JSON; send the header "Content-Type: {JSON}"')
 
@@ -49,7 +49,9 @@ class Runs:
             return spec
         if isinstance(spec.input, memoryview):
             body.release_with(spec.input)
-        return host.start(spec, sink)
+        return (
+            await host.start_keyed(spec, sink) if spec.idempotency_key else host.start(spec, sink)
+        )
 
     async def _receive(self, call: Call) -> Body | Refusal:
         size, content = call.request.content_length, call.request.content
@@ -60,8 +62,10 @@ class Runs:
             return Body.uncounted(
                 content.read_nowait() if content.is_eof() else await self._read(call)
             )
-        host = self._host
-        return await host.requests.receive(lambda: self._read(call), host.objection_to_run)
+        # A repeated request needs no slot, so one with a key is read even if the host is full.
+        has_key, host = KEY_HEADER in call.request.headers, self._host
+        objection = (lambda: None) if has_key else host.objection_to_run
+        return await host.requests.receive(lambda: self._read(call), objection)
 
     async def _read(self, call: Call) -> bytes:
         """Returns the body. It stops reading as soon as that is over the limit."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from blockhost.model.flatten import Schema
 from blockhost.server.http.call import EVENT_STREAM, JSON
-from blockhost.server.http.openapi.types import COUNT, OBJECT, TEXT, ref
+from blockhost.server.http.openapi.types import COUNT, OBJECT, SECONDS, TEXT, ref
 
 Part = dict[str, Any]
 
@@ -112,6 +112,7 @@ SHARED_PATHS: dict[str, Part] = {
                     "Leaves this many outputs out of the events.",
                     {**COUNT, "minimum": 0},
                 ),
+                _parameter("query", "heartbeat_interval", "As in a run's request.", SECONDS),
             ],
         ),
         "delete": _operation(

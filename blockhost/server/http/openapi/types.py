@@ -15,7 +15,7 @@ FLAG: Schema = {"type": "boolean"}
 OBJECT: Schema = {"type": "object", "additionalProperties": True}
 COUNT: Schema = {"type": "integer", "format": "int64"}
 _NUMBER: Schema = {"type": "number", "format": "double"}
-_SECONDS: Schema = {**_NUMBER, "minimum": 0, "maximum": MAX_SECONDS}
+SECONDS: Schema = {**_NUMBER, "minimum": 0, "maximum": MAX_SECONDS}
 
 
 def ref(name: str) -> Schema:
@@ -74,12 +74,12 @@ def run_request(input: Schema, credentials: Schema | None) -> Schema:
             "input": input,
             **(secrets if credentials else {}),
             "context": ref("RunContext"),
-            "timeout": about("Seconds after which the run ends with TIMEOUT.", _SECONDS),
+            "timeout": about("Seconds after which the run ends with TIMEOUT.", SECONDS),
             "approved": about("Lets a sensitive action go ahead.", FLAG),
             "validate_only": about("Checks the input and credentials, and runs nothing.", FLAG),
             "schema_digest": about("Ends the run with SCHEMA_MISMATCH if it differs.", TEXT),
             "log_level": ref("LogLevel"),
-            "heartbeat_interval": about("Seconds of silence before a heartbeat event.", _SECONDS),
+            "heartbeat_interval": about("Seconds of silence before a heartbeat event.", SECONDS),
             "idempotency_key": about("The block runs at most once for this key.", TEXT),
             "skip_outputs": about(
                 "Leaves out the first outputs of a run that has a key.", {**COUNT, "minimum": 0}

@@ -116,6 +116,8 @@ def _read_events(response, request, emit):
         else:
             emit(kind, **data | {"level": data.get("level", "").upper()})
     assert "usage" in end, "the stream has no final event"
+    if request["op"] != "run":
+        del end["pins"]
     return end
 
 

@@ -201,8 +201,8 @@ class Session(Generic[S]):
     def end(self, error: CallError | None) -> None:
         """Ends each open run. None stands for the status OK."""
         with self.lock:
-            if error and not self._answered:
-                self.unsupported = error.status is StatusCode.UNIMPLEMENTED
+            if error and error.status is StatusCode.UNIMPLEMENTED and not self._answered:
+                self.unsupported = True
             for run in list(self._runs.values()):
                 run.close(self._failure_of(run, error))
             self._commands.clear()

@@ -27,11 +27,8 @@ def strip_line_ending(text: str) -> str:
     return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
 
 
-def read_secret_text(path: str | os.PathLike[str], what: str) -> str:
-    """Returns the file's text without its final line ending.
-
-    `what` names the file in error messages, as in "key file".
-    """
+def read_secret_bytes(path: str | os.PathLike[str], what: str) -> bytes:
+    """Returns the file's bytes. `what` names the file in error messages, as in "key file"."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_SECRET_FILE_BYTES + 1)
@@ -41,6 +38,12 @@ def read_secret_text(path: str | os.PathLike[str], what: str) -> str:
         ) from None
     if len(data) > MAX_SECRET_FILE_BYTES:
         raise ConfigError(f"{what} {path} is larger than 1 MiB", "check that it is the right file")
+    return data
+
+
+def read_secret_text(path: str | os.PathLike[str], what: str) -> str:
+    """Returns the file's text without its final line ending."""
+    data = read_secret_bytes(path, what)
     try:
         text = strip_line_ending(decode_text(data))
         is_text = "\0" not in text

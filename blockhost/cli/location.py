@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from blockhost.host.registry import Registry
     from blockhost.v1 import blockhost_pb2 as pb
 
-_LISTING_SECONDS = 60
+ANSWER_SECONDS = 60
 # These variables configure a deployed host, and must not reach the private one that `run` starts.
 _SERVING_ONLY = ("ADMIN_LISTEN", "TOKEN_FILE", "TLS_CERT", "TLS_KEY", "TLS_CLIENT_CA", "RELOAD")
 
@@ -55,23 +56,46 @@ class Connection:
     tls_server_name: str | None
 
     @contextlib.contextmanager
-    def open(self) -> "Iterator[Client]":
+    def open(self, if_not_found: str = "") -> "Iterator[Client]":
+        """Yields a client, and explains its errors. By default NOT_FOUND is about a block."""
         from blockhost._secret_files import read_secret_lines
         from blockhost.client import TLS, Client
         from blockhost.server.addresses import Address
 
-        address = Address.parse(self.connect or "")
+        scheme, rest = _split_dns_scheme(self.connect or "")
+        address = Address.parse(rest)
         token = os.environ.get("BLOCKHOST_TOKEN")
         if self.token_file:
             token = read_secret_lines(self.token_file, "token file")[0]
         settings = (self.tls_ca, self.tls_cert, self.tls_key, self.tls_server_name)
         try:
             tls = TLS(*settings) if (self.tls or any(settings)) and not address.path else None
-            client = Client(address.target, token=token, tls=tls)
+            client = Client(scheme + address.target, token=token, tls=tls)
         except (OSError, ValueError) as error:
             raise ConfigError(str(error), "check the token and the --tls options") from None
-        with _explained(str(address), _listing_hint(f" --connect {address}")), client:
+        shown = f"{scheme}{address}"
+        with _explained(shown, if_not_found or _listing_hint(f" --connect {shown}")), client:
             yield client
+
+
+def _split_dns_scheme(text: str) -> tuple[str, str]:
+    """Takes `dns:///` or `dns://SERVER/` from the front of an address."""
+    scheme = match[0] if (match := re.match(r"dns://[^/]*/", text)) else ""
+    return scheme, text.removeprefix(scheme)
+
+
+def running_host_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of a Connection, and passes it as the parameter `connection`."""
+
+    @functools.wraps(command)
+    def collect(**flags: Any) -> Any:
+        connection = Connection(**_take(Connection, flags))
+        if not connection.connect:
+            hint = "give --connect HOST:PORT, or set BLOCKHOST_CONNECT"
+            raise ConfigError("this command needs a running host", hint)
+        return command(connection=connection, **flags)
+
+    return connection_options(collect)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +126,7 @@ class BlockLocation:
 
         if self.connection.connect:
             with self.connection.open() as client:
-                return client.list_blocks(category=category, query=query, deadline=_LISTING_SECONDS)
+                return client.list_blocks(category=category, query=query, deadline=ANSWER_SECONDS)
         registry = self._discover()
         from blockhost.server.grpc.listings import block_message, failure_messages
 
@@ -115,7 +139,7 @@ class BlockLocation:
 
         if self.connection.connect:
             with self.connection.open() as client:
-                return client.get_block(key, deadline=_LISTING_SECONDS)
+                return client.get_block(key, deadline=ANSWER_SECONDS)
         block = self._discover().find(key)
         if isinstance(block, Refusal):
             raise UserError(block.message, _listing_hint(self.as_flags()))
@@ -250,6 +274,9 @@ def _user_error(error: "CallError", address: str, if_not_found: str) -> UserErro
         )
     hints = {
         "NOT_FOUND": if_not_found,
+        "ALREADY_EXISTS": "use a new --key, or follow the earlier run with `blockhost runs attach`",
+        "PERMISSION_DENIED": "a caller's rights are in the host's configuration file",
+        "UNIMPLEMENTED": "the host is older than this command",
         "UNAUTHENTICATED": "give --token-file, or set BLOCKHOST_TOKEN",
     }
     return UserError(error.message or error.status.name, hints.get(error.status.name, ""))

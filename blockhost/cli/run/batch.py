@@ -48,10 +48,14 @@ def run_batch(
 ) -> None:
     done = failed = 0
     first_failure = advice = ""
+    key = options.get("idempotency_key")
     with _progress(block, file) as advance, contextlib.ExitStack() as cleanup:
-        cleanup.callback(files.delete_sent)
+        if not key:  # The items of a batch with a key go on without this command.
+            cleanup.callback(files.delete_sent)
         for lines in _calls(file):
             inputs = [_with_files(line, files) for line in lines]
+            if key and done:  # Each call numbers its items from 0, so it needs a key of its own.
+                options = {**options, "idempotency_key": f"{key}+{done}"}
             items = client.batch(block, inputs, concurrency=concurrency, **options)
             for item in _in_order(items, advance):
                 number, text = lines[item.index]

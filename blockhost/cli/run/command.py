@@ -1,7 +1,5 @@
 """`blockhost run`."""
 
-import io
-import json
 import logging
 import os
 import sys
@@ -11,19 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blockhost._errors import ConfigError, UserError
-from blockhost._messages import plain
+from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
 from blockhost.cli.location import BlockLocation, location_options
-from blockhost.cli.parameters import DURATION, FILE, TEXT, is_flag, json_option
+from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
 from blockhost.cli.pasted import likely_mistake, unwrapped
 from blockhost.cli.run.inline import take_inline_credentials
-from blockhost.cli.run.results import error_object, output_fields, with_paths
+from blockhost.cli.run.printing import outliving, output_file_options, print_run, use_utf8
 from blockhost.cli.vault.options import vault_options
 
 if TYPE_CHECKING:
     from blockhost.cli.run.files import RunFiles
-    from blockhost.client import Client, Log, RunOptions
+    from blockhost.client import Client, Log, RunError, RunOptions
 
 _HINTS = {
     "INVALID_INPUT": "`blockhost show {block}{location}` lists its inputs and credentials",
@@ -60,6 +57,7 @@ _PRIVATE_HOST_FLAGS = {
     help="Send a credential with the run: a JSON object in @FILE, or in the variable env:NAME.",
 )
 @click.option("--context", multiple=True, metavar="NAME=VALUE", help="An id, such as user_id=u1.")
+@click.option("--key", type=TEXT, help="Run at most once for this key; a repeat attaches.")
 @click.option("--timeout", type=DURATION, help="End the run after this long.")
 @click.option("--approve", "--approved", is_flag=True, help="Let a sensitive action go ahead.")
 @click.option("--validate-only", is_flag=True, help="Check the input, and do not run.")
@@ -73,10 +71,7 @@ _PRIVATE_HOST_FLAGS = {
     metavar="N",
     help="Items of a batch at once; 0 lets the host choose.",
 )
-@click.option(
-    "--output-dir", type=FILE, default=".", metavar="DIR", help="Where output files are saved."
-)
-@click.option("--no-save", is_flag=True, help="Leave output files on the host of --connect.")
+@output_file_options
 @click.option("-v", "--verbose", is_flag=True, help="Show debug lines and tracebacks.")
 @json_option
 @vault_options
@@ -98,8 +93,11 @@ def run(
         _refuse_private_host_flags()
     elif flags["no_save"]:
         raise ConfigError("--no-save needs --connect", "a private host's files end with it")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Values are JSON, whatever the locale.
+    elif flags["key"]:
+        raise ConfigError("--key needs --connect", "a private host forgets its keys as it ends")
+    if flags["key"] == "":
+        raise ConfigError("--key is empty", "give a key, or leave the flag out")
+    use_utf8()
     options = _options(flags, logs=not flags["verbose"] or bool(location.connection.connect))
     folder = None if flags["no_save"] else flags["output_dir"]
     from blockhost.cli.run.files import RunFiles
@@ -114,10 +112,8 @@ def run(
         text = unwrapped(_input_text(input_json))
         with location.client(_serve_args(flags, batch=False)) as client:
             files = RunFiles(client, block, folder, show_bars=True)
-            try:
+            with outliving(flags["key"], location.connection.connect):
                 _run_once(location, client, block, text, options, flags["as_json"], files)
-            finally:
-                files.delete_sent()
 
 
 def _refuse_private_host_flags() -> None:
@@ -135,27 +131,21 @@ def _run_once(
     as_json: bool,
     files: "RunFiles",
 ) -> None:
-    from blockhost.client import RunError
+    def hint_for(error: "RunError") -> str:
+        advice = _advice_on(text) if error.code == "INVALID_INPUT" else ""
+        return advice or _HINTS.get(error.code, "").format(
+            block=block, location=location.as_flags()
+        )
 
-    stream = client.stream(block, files.send(text), **options)
+    stream = None
     try:
-        for output in stream:
-            saved = files.save(output)
-            if as_json:
-                click.echo(f'{{"type":"output",{output_fields(output, saved)}}}')
-            else:
-                click.echo(f"{click.style(output.name, bold=True)}: {with_paths(output, saved)}")
-    except RunError as error:
-        if as_json:
-            click.echo(json.dumps({"type": "error", **error_object(error)}, separators=(",", ":")))
-        hint = _HINTS.get(error.code, "").format(block=block, location=location.as_flags())
-        if error.code == "INVALID_INPUT":
-            hint = _advice_on(text) or hint
-        raise UserError(str(error), hint) from None
-    if as_json:
-        done = {"type": "done", "run_id": stream.run_id, "usage": plain(stream.usage)}
-        click.echo(json.dumps(done, separators=(",", ":")))
-    elif options.get("validate_only"):
+        stream = client.stream(block, files.send(text), **options)
+        print_run(stream, files, as_json, hint_for)
+    finally:
+        # A run with a key goes on without this command, and may not have read its files yet.
+        if stream is None or stream.usage is not None or not options.get("idempotency_key"):
+            files.delete_sent()
+    if options.get("validate_only") and not as_json:
         click.echo("The input is valid.")
 
 
@@ -174,6 +164,7 @@ def _options(flags: dict[str, Any], logs: bool) -> "RunOptions":
         "credentials": _pairs("--credential", flags["credentials"], "credentials=my-key"),
         "inline_credentials": take_inline_credentials(flags["inline_credentials"]),
         "context": _context(flags["context"]),
+        "idempotency_key": flags["key"],
         "timeout": flags["timeout"],
         "approved": flags["approve"],
         "validate_only": flags["validate_only"],

@@ -23,18 +23,32 @@ if TYPE_CHECKING:
 class RunFiles:
     """Serves one run, or one batch."""
 
-    def __init__(self, client: "Client", block: str, folder: Path | None, show_bars: bool) -> None:
+    def __init__(
+        self, client: "Client", block: str | None, folder: Path | None, show_bars: bool
+    ) -> None:
         """Outputs are saved in `folder`. With None they stay on the host."""
-        described = client.get_block(block)
-        inputs, outputs = map(
-            json.loads, (described.input_schema_json, described.output_schema_json)
-        )
+        inputs, outputs = {}, {}
+        if block is not None:
+            described = client.get_block(block)
+            inputs, outputs = map(
+                json.loads, (described.input_schema_json, described.output_schema_json)
+            )
         self._inputs = inputs if has_files(inputs) else None
         self._outputs = outputs if folder and has_files(outputs) else None
         self._client, self._folder = client, folder or Path()
         self._show_bars = show_bars and sys.stderr.isatty()
         self._sent: dict[str, str] = {}
         self._last_numbers: dict[str, int] = {}
+
+    @classmethod
+    def of_past_run(cls, client: "Client", block: str, folder: Path | None) -> "RunFiles":
+        """Saves no file if the host no longer has the block, whose schema tells files from text."""
+        try:
+            return cls(client, block, folder, show_bars=True)
+        except CallError as error:
+            if error.status.name not in ("NOT_FOUND", "PERMISSION_DENIED"):
+                raise
+            return cls(client, None, folder, show_bars=True)
 
     def send(self, text: str) -> str:
         """Uploads the local files that an input names, and returns it with their references."""

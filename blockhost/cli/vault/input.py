@@ -1,13 +1,19 @@
-"""Gets a credential's fields from standard input or from prompts, never from an argument."""
+"""Gets a credential's fields from standard input, a file or prompts, never from an argument."""
 
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost._secret_files import MAX_SECRET_FILE_BYTES, decode_text, strip_line_ending
+from blockhost._secret_files import (
+    MAX_SECRET_FILE_BYTES,
+    decode_text,
+    read_secret_bytes,
+    strip_line_ending,
+)
 from blockhost.cli.pasted import has_fence, likely_mistake, unwrapped
 from blockhost.cli.vault.options import ask_secret
 from blockhost.secrets.fields import parse_object
@@ -23,18 +29,24 @@ _EXAMPLES = {
 }
 
 
-def read_fields(kind: str, *, exact: bool) -> dict[str, Any]:
+def read_fields(kind: str, *, exact: bool, path: Path | None = None) -> dict[str, Any]:
     if exact and kind != "api_key":
         raise ConfigError("--exact is for --type api_key", "strings in JSON are always exact")
+    if path:
+        return parse_fields(
+            read_secret_bytes(path, "the file"), kind, exact=exact, origin=str(path)
+        )
     if sys.stdin and sys.stdin.isatty():
         return _ask(kind)
     data = sys.stdin.buffer.read(MAX_SECRET_FILE_BYTES + 1) if sys.stdin else b""
     return parse_fields(data, kind, exact=exact)
 
 
-def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
+def parse_fields(
+    data: bytes, kind: str, *, exact: bool, origin: str = "standard input"
+) -> dict[str, Any]:
     if len(data) > MAX_SECRET_FILE_BYTES:
-        raise UserError("standard input is larger than 1 MiB, the limit for a credential")
+        raise UserError(f"{origin} is larger than 1 MiB, the limit for a credential")
     try:
         text = data.decode() if exact else strip_line_ending(decode_text(data))
         is_text = exact or "\0" not in text  # UTF-16 with no mark decodes as UTF-8 with NULs.
@@ -42,24 +54,26 @@ def parse_fields(data: bytes, kind: str, *, exact: bool) -> dict[str, Any]:
         is_text = False
     if not is_text:
         raise UserError(
-            "standard input is not UTF-8 text", "encode a binary secret, for example as base64"
+            f"{origin} is not UTF-8 text", "encode a binary secret, for example as base64"
         )
     if not text.strip():
-        raise UserError("standard input is empty", "pipe the secret in, or run this on a terminal")
+        raise UserError(f"{origin} is empty", "pipe the secret in, or run this on a terminal")
     if kind != "api_key":
-        return _parse_object(unwrapped(text), f"pipe in an object such as {_EXAMPLES[kind]}")
+        return _parse_object(
+            unwrapped(text), origin, f"pipe in an object such as {_EXAMPLES[kind]}"
+        )
     if exact:
         return {"api_key": text}
     if not _OBJECT.match(inner := unwrapped(text)):
         if extra := _more_than_a_key(text):
             raise UserError(
-                f"standard input is neither a bare key nor one JSON object: it has {extra}",
+                f"{origin} is neither a bare key nor one JSON object: it has {extra}",
                 f"pipe in only the key or the object; {_EXACT_HINT}",
             )
         return {"api_key": text}
-    fields = _parse_object(inner, _EXACT_HINT)
+    fields = _parse_object(inner, origin, _EXACT_HINT)
     if "api_key" not in fields:
-        raise UserError('the JSON object on standard input has no "api_key"', _EXACT_HINT)
+        raise UserError(f'the JSON object from {origin} has no "api_key"', _EXACT_HINT)
     return fields
 
 
@@ -76,9 +90,9 @@ def _more_than_a_key(text: str) -> str:
     return ""
 
 
-def _parse_object(text: str, hint: str) -> dict[str, Any]:
+def _parse_object(text: str, origin: str, hint: str) -> dict[str, Any]:
     try:
-        return parse_object(text, "standard input")
+        return parse_object(text, origin)
     except UserError as error:
         hint = "; ".join(filter(None, [likely_mistake(text), hint]))
         raise UserError(error.message, hint) from None

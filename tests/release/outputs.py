@@ -24,6 +24,8 @@ JSON_TYPES = {
     bool: "boolean",
     type(None): "null",
 }
+# These commands print one JSON value on each line.
+LINES = ("run ", "runs attach ")
 OAUTH2 = {"access_token": "a made-up token", "access_token_expires_at": 1, "scopes": ["read"]}
 
 
@@ -70,7 +72,7 @@ class Tour:
             f"`blockhost {command}` with {sorted(variables)} should print JSON and exit with "
             f"{status}, but exited with {done.returncode}:\n{done.stdout}{done.stderr}"
         )
-        texts = done.stdout.splitlines() if command.startswith("run ") else [done.stdout]
+        texts = done.stdout.splitlines() if command.startswith(LINES) else [done.stdout]
         for value in map(json.loads, texts):
             frame = f" ({value.get('type')})" if command == "run --json" else ""
             self.note(f"blockhost {command}{frame}", value)
@@ -105,6 +107,10 @@ class Tour:
     def call_a_host(self):
         (self.folder / "token").write_text("a-made-up-token-for-the-tour\n")
         flags = ["--workers=1", "--admin-listen=127.0.0.1:0", "--token-file=token"]
+        (self.folder / "manager").write_text("a-made-up-token-for-a-manager\n")
+        caller = '[callers.manager]\ntoken_file = "manager"\nmanage_credentials = true\n'
+        (self.folder / "callers.toml").write_text(caller)
+        flags.append("--config=callers.toml")
         with Host(BLOCKS, "mine", *flags, env=self.env, cwd=self.folder) as host:
             self.note("the ready line", host.ready)
             self.run("health --json", env={"BLOCKHOST_LISTEN": host.address})
@@ -117,6 +123,8 @@ class Tour:
             self.run_blocks()
             self.compare_schemas()
             self.scrape(host.ready["admin"])
+            self.follow_a_run()
+            self.manage_credentials()
 
     def run_blocks(self):
         reveal = ["RevealBlock", "--approve", "--credential=credentials=key"]
@@ -125,6 +133,19 @@ class Tour:
         self.run("run --json", "ShipBlock", '{"count": -1}', status=1)
         self.run("run --batch=-", *reveal, input="{}\n")
         self.run("run --batch=-", "ShipBlock", input='{"count": 1}\n{"count": -1}\n', status=1)
+
+    def follow_a_run(self):
+        self.run("run --json", "ShipBlock", '{"count": -1}', "--key=tour", status=1)
+        self.run("runs show --json", "tour")
+        self.run("runs attach --json", "tour", status=1)
+        self.run("runs cancel --json", "tour")
+
+    def manage_credentials(self):
+        self.env["BLOCKHOST_TOKEN"] = "a-made-up-token-for-a-manager"
+        store = ("credentials put --json", "--provider=acme", "--type=oauth2")
+        self.run(*store, "new", input=json.dumps(OAUTH2))
+        self.run("credentials list --json")
+        self.run("credentials delete --json", "new")
 
     def compare_schemas(self):
         old = self.run("schema export --json", "--allow-load-failures")

@@ -135,9 +135,9 @@ class Tour:
         self.run("run --batch=-", "ShipBlock", input='{"count": 1}\n{"count": -1}\n', status=1)
 
     def follow_a_run(self):
-        self.run("run --json", "ShipBlock", '{"count": -1}', "--key=tour", status=1)
+        self.run("run --json", "ShipBlock", '{"count": 1}', "--key=tour")
         self.run("runs show --json", "tour")
-        self.run("runs attach --json", "tour", status=1)
+        self.run("runs attach --json", "tour")
         self.run("runs cancel --json", "tour")
 
     def manage_credentials(self):

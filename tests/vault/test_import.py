@@ -76,7 +76,7 @@ FAULTS = {
     'no "id"': f"{GOOD}\n{line_with(id=None)}",
     'no "provider"': f"{GOOD}\n{line_with(provider=None)}",
     "must be one of": f"{GOOD}\n{line_with(type=CANARY)}",
-    '"owner" must be': f"{GOOD}\n{line_with(owner='')}",
+    "the owner must be": f"{GOOD}\n{line_with(owner='')}",
     '"allowed_blocks" must be': f"{GOOD}\n{line_with(allowed_blocks='')}",
     "unknown field": f"{GOOD}\n{line_with(ownr='ada')}",
 }

@@ -138,7 +138,7 @@ def import_entries(
         if value is not None:
             check_name(value, flag)
     vault = open_vault_file(vault_path, key_file, passphrase_file)
-    source = ImportFile(file, Defaults(provider, owner, allowed))
+    source = ImportFile(file, Defaults(provider, owner, list(allowed)))
     result: dict[str, list[str]] = {"added": [], "replaced": [], "unchanged": []}
 
     def change(contents: "Contents") -> "Contents":

@@ -5,7 +5,6 @@ import io
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from blockhost._errors import ConfigError, UserError
@@ -29,7 +28,7 @@ class Defaults(NamedTuple):
 
     provider: str | None
     owner: str | None
-    allowed_blocks: tuple[str, ...]
+    allowed_blocks: list[str]
 
 
 class ImportFile:
@@ -106,25 +105,16 @@ class ImportFile:
                     self.empty_lines.append(line)
 
     def _add(self, line: int, document: dict[str, Any]) -> None:
-        stated = {name: value for name, value in document.items() if value is not None}
-        document = document | {"provider": stated.get("provider", self._defaults.provider)}
-        for name in ("id", "owner", "allowed_blocks"):
-            document.pop(name, None)
-        if "id" not in stated:
+        if document.get("id") is None:
             raise UserError('the credential has no "id"')
-        entry_id = check_name(stated["id"], '"id"')
+        entry_id = check_name(document.pop("id"), "the id")
         if entry_id in self.lines:
             raise UserError(f"the same id is on line {self.lines[entry_id]}", "remove one of them")
-        owner = stated.get("owner", self._defaults.owner)
-        blocks = stated.get("allowed_blocks", self._defaults.allowed_blocks)
-        if not isinstance(blocks, list | tuple):
-            raise UserError('"allowed_blocks" must be a list of names')
+        for name, default in self._defaults._asdict().items():
+            if document.get(name) is None:
+                document[name] = default
         self.lines[entry_id] = line
-        self.entries[entry_id] = replace(
-            entry_from(entry_id, document),
-            owner=None if owner is None else check_name(owner, '"owner"'),
-            allowed_blocks=tuple(dict.fromkeys(check_name(name, "a block") for name in blocks)),
-        )
+        self.entries[entry_id] = entry_from(entry_id, document)
 
     @contextlib.contextmanager
     def _at(self, line: int, source: str) -> Iterator[None]:

@@ -139,7 +139,7 @@ class BlockServiceServicer(object):
         Cancelling the call, or reaching its deadline, cancels the block, whose
         clean-up code runs. In some languages leaving the read loop does not cancel
         the call, so cancel it explicitly. A client that stops reading pauses the
-        block.
+        block. None of that holds for a run with an idempotency_key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -150,6 +150,13 @@ class BlockServiceServicer(object):
         Each index gets the frame sequence of one Run, with exactly one final frame,
         even while the host shuts down. Indexes interleave and finish in any order.
         One item's failure stops no other. Cancelling the call cancels every item.
+
+        With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+        the items that have begun go on, and no more begin. The same batch, sent again,
+        attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+        item's key belongs to another request. If the host drains or its store fails,
+        the call ends with UNAVAILABLE, and items that it could not begin get no
+        frames. run.skip_outputs must be 0.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -188,23 +195,29 @@ class BlockServiceServicer(object):
 
     def AttachRun(self, request, context):
         """Follows the run that has an idempotency key, without sending its input again.
-        The frames are those of Run. An unknown key is refused with NOT_FOUND.
+        The frames are those of Run, without logs. It never starts a block, needs no
+        run slot, and works while the host drains.
+
+        This call and the next two are refused with NOT_FOUND if the caller has no run
+        with the key, because the key is new, has expired or is free again. They are
+        refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+        share a store serve them for each other's runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Says what has become of the run that has an idempotency key. An unknown key
-        is refused with NOT_FOUND.
+        """Says what has become of the run that has an idempotency key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-        has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+        block's clean-up. The call waits up to 5 seconds for that, so the status may
+        still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -50,7 +50,8 @@ trailer "blockhost-accepted: false" and one of these statuses:
                       over 8 KiB, or a batch with run.input_json
 
 After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
-also comes from a host that dies. Retrying may run the block a second time.
+also comes from a host that dies. Retrying may run the block a second time,
+unless the request has an idempotency_key.
 Every other failure is an error frame on a stream that ends with status OK.
 The calls for files list their own refusals, which carry the same trailer.
 """
@@ -102,7 +103,7 @@ class BlockServiceStub:
     Cancelling the call, or reaching its deadline, cancels the block, whose
     clean-up code runs. In some languages leaving the read loop does not cancel
     the call, so cancel it explicitly. A client that stops reading pauses the
-    block.
+    block. None of that holds for a run with an idempotency_key.
     """
 
     RunBatch: grpc.UnaryStreamMultiCallable[
@@ -113,6 +114,13 @@ class BlockServiceStub:
     Each index gets the frame sequence of one Run, with exactly one final frame,
     even while the host shuts down. Indexes interleave and finish in any order.
     One item's failure stops no other. Cancelling the call cancels every item.
+
+    With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+    the items that have begun go on, and no more begin. The same batch, sent again,
+    attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+    item's key belongs to another request. If the host drains or its store fails,
+    the call ends with UNAVAILABLE, and items that it could not begin get no
+    frames. run.skip_outputs must be 0.
     """
 
     Session: grpc.StreamStreamMultiCallable[
@@ -151,23 +159,28 @@ class BlockServiceStub:
         blockhost.v1.blockhost_pb2.AttachRunResponse,
     ]
     """Follows the run that has an idempotency key, without sending its input again.
-    The frames are those of Run. An unknown key is refused with NOT_FOUND.
+    The frames are those of Run, without logs. It never starts a block, needs no
+    run slot, and works while the host drains.
+
+    This call and the next two are refused with NOT_FOUND if the caller has no run
+    with the key, because the key is new, has expired or is free again. They are
+    refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+    share a store serve them for each other's runs.
     """
 
     GetRun: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.GetRunRequest,
         blockhost.v1.blockhost_pb2.GetRunResponse,
     ]
-    """Says what has become of the run that has an idempotency key. An unknown key
-    is refused with NOT_FOUND.
-    """
+    """Says what has become of the run that has an idempotency key."""
 
     CancelRun: grpc.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.CancelRunRequest,
         blockhost.v1.blockhost_pb2.CancelRunResponse,
     ]
-    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-    has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+    block's clean-up. The call waits up to 5 seconds for that, so the status may
+    still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
     """
 
     ListCredentials: grpc.UnaryUnaryMultiCallable[
@@ -285,7 +298,7 @@ class BlockServiceAsyncStub:
     Cancelling the call, or reaching its deadline, cancels the block, whose
     clean-up code runs. In some languages leaving the read loop does not cancel
     the call, so cancel it explicitly. A client that stops reading pauses the
-    block.
+    block. None of that holds for a run with an idempotency_key.
     """
 
     RunBatch: grpc.aio.UnaryStreamMultiCallable[
@@ -296,6 +309,13 @@ class BlockServiceAsyncStub:
     Each index gets the frame sequence of one Run, with exactly one final frame,
     even while the host shuts down. Indexes interleave and finish in any order.
     One item's failure stops no other. Cancelling the call cancels every item.
+
+    With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+    the items that have begun go on, and no more begin. The same batch, sent again,
+    attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+    item's key belongs to another request. If the host drains or its store fails,
+    the call ends with UNAVAILABLE, and items that it could not begin get no
+    frames. run.skip_outputs must be 0.
     """
 
     Session: grpc.aio.StreamStreamMultiCallable[
@@ -334,23 +354,28 @@ class BlockServiceAsyncStub:
         blockhost.v1.blockhost_pb2.AttachRunResponse,
     ]
     """Follows the run that has an idempotency key, without sending its input again.
-    The frames are those of Run. An unknown key is refused with NOT_FOUND.
+    The frames are those of Run, without logs. It never starts a block, needs no
+    run slot, and works while the host drains.
+
+    This call and the next two are refused with NOT_FOUND if the caller has no run
+    with the key, because the key is new, has expired or is free again. They are
+    refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+    share a store serve them for each other's runs.
     """
 
     GetRun: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.GetRunRequest,
         blockhost.v1.blockhost_pb2.GetRunResponse,
     ]
-    """Says what has become of the run that has an idempotency key. An unknown key
-    is refused with NOT_FOUND.
-    """
+    """Says what has become of the run that has an idempotency key."""
 
     CancelRun: grpc.aio.UnaryUnaryMultiCallable[
         blockhost.v1.blockhost_pb2.CancelRunRequest,
         blockhost.v1.blockhost_pb2.CancelRunResponse,
     ]
-    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-    has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+    """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+    block's clean-up. The call waits up to 5 seconds for that, so the status may
+    still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
     """
 
     ListCredentials: grpc.aio.UnaryUnaryMultiCallable[
@@ -474,7 +499,7 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         Cancelling the call, or reaching its deadline, cancels the block, whose
         clean-up code runs. In some languages leaving the read loop does not cancel
         the call, so cancel it explicitly. A client that stops reading pauses the
-        block.
+        block. None of that holds for a run with an idempotency_key.
         """
 
     @abc.abstractmethod
@@ -487,6 +512,13 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         Each index gets the frame sequence of one Run, with exactly one final frame,
         even while the host shuts down. Indexes interleave and finish in any order.
         One item's failure stops no other. Cancelling the call cancels every item.
+
+        With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+        the items that have begun go on, and no more begin. The same batch, sent again,
+        attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+        item's key belongs to another request. If the host drains or its store fails,
+        the call ends with UNAVAILABLE, and items that it could not begin get no
+        frames. run.skip_outputs must be 0.
         """
 
     @abc.abstractmethod
@@ -529,7 +561,13 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[blockhost.v1.blockhost_pb2.AttachRunResponse], collections.abc.AsyncIterator[blockhost.v1.blockhost_pb2.AttachRunResponse]]:
         """Follows the run that has an idempotency key, without sending its input again.
-        The frames are those of Run. An unknown key is refused with NOT_FOUND.
+        The frames are those of Run, without logs. It never starts a block, needs no
+        run slot, and works while the host drains.
+
+        This call and the next two are refused with NOT_FOUND if the caller has no run
+        with the key, because the key is new, has expired or is free again. They are
+        refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+        share a store serve them for each other's runs.
         """
 
     @abc.abstractmethod
@@ -538,9 +576,7 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.GetRunResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.GetRunResponse]]:
-        """Says what has become of the run that has an idempotency key. An unknown key
-        is refused with NOT_FOUND.
-        """
+        """Says what has become of the run that has an idempotency key."""
 
     @abc.abstractmethod
     def CancelRun(
@@ -548,8 +584,9 @@ class BlockServiceServicer(metaclass=abc.ABCMeta):
         request: blockhost.v1.blockhost_pb2.CancelRunRequest,
         context: _ServicerContext,
     ) -> typing.Union[blockhost.v1.blockhost_pb2.CancelRunResponse, collections.abc.Awaitable[blockhost.v1.blockhost_pb2.CancelRunResponse]]:
-        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-        has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+        """Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+        block's clean-up. The call waits up to 5 seconds for that, so the status may
+        still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
         """
 
     @abc.abstractmethod

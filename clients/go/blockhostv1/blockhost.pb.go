@@ -47,7 +47,8 @@
 //                       over 8 KiB, or a batch with run.input_json
 //
 // After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
-// also comes from a host that dies. Retrying may run the block a second time.
+// also comes from a host that dies. Retrying may run the block a second time,
+// unless the request has an idempotency_key.
 // Every other failure is an error frame on a stream that ends with status OK.
 // The calls for files list their own refusals, which carry the same trailer.
 
@@ -229,7 +230,8 @@ const (
 	ErrorCode_ERROR_CODE_INVALID_OUTPUT ErrorCode = 11
 	// The request's timeout passed, or the one in the block's limits.
 	ErrorCode_ERROR_CODE_TIMEOUT ErrorCode = 12
-	// The run went over the memory limit, or a value over the size limit.
+	// The run went over the memory limit, or a value over the size limit, or a run
+	// with an idempotency key over what its store keeps.
 	ErrorCode_ERROR_CODE_RESOURCE_LIMIT ErrorCode = 13
 	// The process that held the run died, perhaps through another block's fault.
 	ErrorCode_ERROR_CODE_WORKER_LOST ErrorCode = 14
@@ -1223,11 +1225,31 @@ type RunRequest struct {
 	// Sends a heartbeat frame after this much silence, 10 ms at the least. Unset
 	// or zero means never.
 	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
-	// At most 255 bytes. The block runs at most once for this key, and the run goes
-	// on when the call ends. The same request, sent again, attaches to that run.
+	// At most 255 bytes, and no secret, because it is logged. The block runs at most
+	// once for this key and this caller. The run goes on when the call ends, and only
+	// a timeout, CancelRun or the host's shutdown stops it.
+	//
+	// The same request, sent again, attaches to that run. It gets a started frame
+	// with `attached` set, every output from the first, and the same final frame.
+	// Logs are not replayed. A request is the same if it has the same block, input,
+	// credentials, names of inline credentials and context.user_id. Spacing, the
+	// order of an object's keys and the values of secrets are not compared. Any other
+	// request with this key is refused with ALREADY_EXISTS.
+	//
+	// If the call ends with UNAVAILABLE or without a final frame, send it again. Once
+	// you have had a started frame, prefer AttachRun: a host that keeps its runs only
+	// in memory forgets them when it restarts, and Run would then begin afresh.
+	//
+	// A run that ends with block_started false frees its key. Any other ending stays
+	// for as long as the host keeps runs (24 hours by default), so a retry of a failed
+	// run needs a new key. If its host dies, the run ends with ERROR_CODE_HOST_LOST.
+	// Outputs past 64 MiB, by default, end it with ERROR_CODE_RESOURCE_LIMIT. A new
+	// key is refused with UNAVAILABLE if the host cannot reach its store, and with
+	// RESOURCE_EXHAUSTED if the store is full. With validate_only the key is ignored.
 	IdempotencyKey string `protobuf:"bytes,11,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// Leaves out this many whole outputs from the start, so that a client can resume
-	// a run that has an idempotency key.
+	// a run that has an idempotency key. A value in pieces counts once, when its last
+	// piece has arrived. Without a key, it is refused with INVALID_ARGUMENT.
 	SkipOutputs int64 `protobuf:"varint,12,opt,name=skip_outputs,json=skipOutputs,proto3" json:"skip_outputs,omitempty"`
 	// Credentials that the caller keeps itself. From a credential field's name to a
 	// JSON object of "provider", "type", the fields of that type and optionally

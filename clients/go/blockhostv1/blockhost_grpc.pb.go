@@ -47,7 +47,8 @@
 //                       over 8 KiB, or a batch with run.input_json
 //
 // After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
-// also comes from a host that dies. Retrying may run the block a second time.
+// also comes from a host that dies. Retrying may run the block a second time,
+// unless the request has an idempotency_key.
 // Every other failure is an error frame on a stream that ends with status OK.
 // The calls for files list their own refusals, which carry the same trailer.
 
@@ -110,12 +111,19 @@ type BlockServiceClient interface {
 	// Cancelling the call, or reaching its deadline, cancels the block, whose
 	// clean-up code runs. In some languages leaving the read loop does not cancel
 	// the call, so cancel it explicitly. A client that stops reading pauses the
-	// block.
+	// block. None of that holds for a run with an idempotency_key.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunResponse], error)
 	// Runs a block once for each input, at a fraction of the cost of single calls.
 	// Each index gets the frame sequence of one Run, with exactly one final frame,
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
+	//
+	// With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+	// the items that have begun go on, and no more begin. The same batch, sent again,
+	// attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+	// item's key belongs to another request. If the host drains or its store fails,
+	// the call ends with UNAVAILABLE, and items that it could not begin get no
+	// frames. run.skip_outputs must be 0.
 	RunBatch(ctx context.Context, in *RunBatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunBatchResponse], error)
 	// Carries many independent runs, of any blocks, on one call, which costs far
 	// less than a call for each. Every `start` gets what one Run would get: frames
@@ -144,13 +152,19 @@ type BlockServiceClient interface {
 	// than the host's limit for a request (RESOURCE_EXHAUSTED).
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Follows the run that has an idempotency key, without sending its input again.
-	// The frames are those of Run. An unknown key is refused with NOT_FOUND.
+	// The frames are those of Run, without logs. It never starts a block, needs no
+	// run slot, and works while the host drains.
+	//
+	// This call and the next two are refused with NOT_FOUND if the caller has no run
+	// with the key, because the key is new, has expired or is free again. They are
+	// refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+	// share a store serve them for each other's runs.
 	AttachRun(ctx context.Context, in *AttachRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AttachRunResponse], error)
-	// Says what has become of the run that has an idempotency key. An unknown key
-	// is refused with NOT_FOUND.
+	// Says what has become of the run that has an idempotency key.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
-	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+	// block's clean-up. The call waits up to 5 seconds for that, so the status may
+	// still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Lists the credentials that the caller may use, in order of id: those of the
 	// vault and of the configuration file. Those of an outside store, such as
@@ -419,12 +433,19 @@ type BlockServiceServer interface {
 	// Cancelling the call, or reaching its deadline, cancels the block, whose
 	// clean-up code runs. In some languages leaving the read loop does not cancel
 	// the call, so cancel it explicitly. A client that stops reading pauses the
-	// block.
+	// block. None of that holds for a run with an idempotency_key.
 	Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error
 	// Runs a block once for each input, at a fraction of the cost of single calls.
 	// Each index gets the frame sequence of one Run, with exactly one final frame,
 	// even while the host shuts down. Indexes interleave and finish in any order.
 	// One item's failure stops no other. Cancelling the call cancels every item.
+	//
+	// With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+	// the items that have begun go on, and no more begin. The same batch, sent again,
+	// attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+	// item's key belongs to another request. If the host drains or its store fails,
+	// the call ends with UNAVAILABLE, and items that it could not begin get no
+	// frames. run.skip_outputs must be 0.
 	RunBatch(*RunBatchRequest, grpc.ServerStreamingServer[RunBatchResponse]) error
 	// Carries many independent runs, of any blocks, on one call, which costs far
 	// less than a call for each. Every `start` gets what one Run would get: frames
@@ -453,13 +474,19 @@ type BlockServiceServer interface {
 	// than the host's limit for a request (RESOURCE_EXHAUSTED).
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Follows the run that has an idempotency key, without sending its input again.
-	// The frames are those of Run. An unknown key is refused with NOT_FOUND.
+	// The frames are those of Run, without logs. It never starts a block, needs no
+	// run slot, and works while the host drains.
+	//
+	// This call and the next two are refused with NOT_FOUND if the caller has no run
+	// with the key, because the key is new, has expired or is free again. They are
+	// refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+	// share a store serve them for each other's runs.
 	AttachRun(*AttachRunRequest, grpc.ServerStreamingServer[AttachRunResponse]) error
-	// Says what has become of the run that has an idempotency key. An unknown key
-	// is refused with NOT_FOUND.
+	// Says what has become of the run that has an idempotency key.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
-	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-	// has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+	// Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+	// block's clean-up. The call waits up to 5 seconds for that, so the status may
+	// still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Lists the credentials that the caller may use, in order of id: those of the
 	// vault and of the configuration file. Those of an outside store, such as

@@ -47,7 +47,8 @@
 //                       over 8 KiB, or a batch with run.input_json
 //
 // After any other non-OK status, nobody knows whether the block ran: UNAVAILABLE
-// also comes from a host that dies. Retrying may run the block a second time.
+// also comes from a host that dies. Retrying may run the block a second time,
+// unless the request has an idempotency_key.
 // Every other failure is an error frame on a stream that ends with status OK.
 // The calls for files list their own refusals, which carry the same trailer.
 
@@ -691,8 +692,27 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
   heartbeatInterval?: Duration | undefined;
 
   /**
-   * At most 255 bytes. The block runs at most once for this key, and the run goes
-   * on when the call ends. The same request, sent again, attaches to that run.
+   * At most 255 bytes, and no secret, because it is logged. The block runs at most
+   * once for this key and this caller. The run goes on when the call ends, and only
+   * a timeout, CancelRun or the host's shutdown stops it.
+   *
+   * The same request, sent again, attaches to that run. It gets a started frame
+   * with `attached` set, every output from the first, and the same final frame.
+   * Logs are not replayed. A request is the same if it has the same block, input,
+   * credentials, names of inline credentials and context.user_id. Spacing, the
+   * order of an object's keys and the values of secrets are not compared. Any other
+   * request with this key is refused with ALREADY_EXISTS.
+   *
+   * If the call ends with UNAVAILABLE or without a final frame, send it again. Once
+   * you have had a started frame, prefer AttachRun: a host that keeps its runs only
+   * in memory forgets them when it restarts, and Run would then begin afresh.
+   *
+   * A run that ends with block_started false frees its key. Any other ending stays
+   * for as long as the host keeps runs (24 hours by default), so a retry of a failed
+   * run needs a new key. If its host dies, the run ends with ERROR_CODE_HOST_LOST.
+   * Outputs past 64 MiB, by default, end it with ERROR_CODE_RESOURCE_LIMIT. A new
+   * key is refused with UNAVAILABLE if the host cannot reach its store, and with
+   * RESOURCE_EXHAUSTED if the store is full. With validate_only the key is ignored.
    *
    * @generated from field: string idempotency_key = 11;
    */
@@ -700,7 +720,8 @@ export type RunRequest = Message<"blockhost.v1.RunRequest"> & {
 
   /**
    * Leaves out this many whole outputs from the start, so that a client can resume
-   * a run that has an idempotency key.
+   * a run that has an idempotency key. A value in pieces counts once, when its last
+   * piece has arrived. Without a key, it is refused with INVALID_ARGUMENT.
    *
    * @generated from field: int64 skip_outputs = 12;
    */
@@ -2377,7 +2398,8 @@ export enum ErrorCode {
   TIMEOUT = 12,
 
   /**
-   * The run went over the memory limit, or a value over the size limit.
+   * The run went over the memory limit, or a value over the size limit, or a run
+   * with an idempotency key over what its store keeps.
    *
    * @generated from enum value: ERROR_CODE_RESOURCE_LIMIT = 13;
    */
@@ -2465,7 +2487,7 @@ export const BlockService: GenService<{
    * Cancelling the call, or reaching its deadline, cancels the block, whose
    * clean-up code runs. In some languages leaving the read loop does not cancel
    * the call, so cancel it explicitly. A client that stops reading pauses the
-   * block.
+   * block. None of that holds for a run with an idempotency_key.
    *
    * @generated from rpc blockhost.v1.BlockService.Run
    */
@@ -2479,6 +2501,13 @@ export const BlockService: GenService<{
    * Each index gets the frame sequence of one Run, with exactly one final frame,
    * even while the host shuts down. Indexes interleave and finish in any order.
    * One item's failure stops no other. Cancelling the call cancels every item.
+   *
+   * With run.idempotency_key, item N is the keyed run "KEY/N". When the call ends,
+   * the items that have begun go on, and no more begin. The same batch, sent again,
+   * attaches to those and runs the rest. It is refused with ALREADY_EXISTS if any
+   * item's key belongs to another request. If the host drains or its store fails,
+   * the call ends with UNAVAILABLE, and items that it could not begin get no
+   * frames. run.skip_outputs must be 0.
    *
    * @generated from rpc blockhost.v1.BlockService.RunBatch
    */
@@ -2523,7 +2552,13 @@ export const BlockService: GenService<{
   },
   /**
    * Follows the run that has an idempotency key, without sending its input again.
-   * The frames are those of Run. An unknown key is refused with NOT_FOUND.
+   * The frames are those of Run, without logs. It never starts a block, needs no
+   * run slot, and works while the host drains.
+   *
+   * This call and the next two are refused with NOT_FOUND if the caller has no run
+   * with the key, because the key is new, has expired or is free again. They are
+   * refused with UNAVAILABLE while the host cannot reach its store. Hosts that
+   * share a store serve them for each other's runs.
    *
    * @generated from rpc blockhost.v1.BlockService.AttachRun
    */
@@ -2533,8 +2568,7 @@ export const BlockService: GenService<{
     output: typeof AttachRunResponseSchema;
   },
   /**
-   * Says what has become of the run that has an idempotency key. An unknown key
-   * is refused with NOT_FOUND.
+   * Says what has become of the run that has an idempotency key.
    *
    * @generated from rpc blockhost.v1.BlockService.GetRun
    */
@@ -2544,8 +2578,9 @@ export const BlockService: GenService<{
     output: typeof GetRunResponseSchema;
   },
   /**
-   * Ends the run that has an idempotency key with ERROR_CODE_CANCELLED. A run that
-   * has already ended stays as it is. An unknown key is refused with NOT_FOUND.
+   * Ends the run that has an idempotency key with ERROR_CODE_CANCELLED, after its
+   * block's clean-up. The call waits up to 5 seconds for that, so the status may
+   * still be RUN_STATE_RUNNING. A run that ends first keeps its own ending.
    *
    * @generated from rpc blockhost.v1.BlockService.CancelRun
    */

@@ -192,6 +192,9 @@ class Outbox:
         self.loose_answers = 0
         self._queue: deque[SessionRun] = deque()
         self._endings = 0
+        self._usual_runs = 0
+        """How many runs were open lately. Those that have just ended will probably be replaced, and
+        leaving them out would halve each response in turn, for a sixth more CPU."""
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_wait = math.inf
@@ -216,7 +219,9 @@ class Outbox:
 
     def queue_ending(self, run: SessionRun) -> None:
         self._endings += 1
-        self.queue(run, 0 if 2 * self._endings >= len(self.runs) else WAIT_SECONDS)
+        open_runs = len(self.runs)
+        is_due = self._endings >= open_runs or 2 * self._endings >= max(open_runs, self._usual_runs)
+        self.queue(run, 0 if is_due else WAIT_SECONDS)
 
     def forget(self, run: SessionRun) -> None:
         self.loose_answers -= run.is_loose
@@ -234,6 +239,7 @@ class Outbox:
         if self._timer_wait:
             self._waiter = self._loop.create_future()
             await self._waiter
+        self._usual_runs = max(len(self.runs), self._usual_runs * 7 // 8)
         parts: list[bytes] = []
         queue, room = self._queue, RESPONSE_BYTES
         while queue:

@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GENERATOR := grpcio-tools==1.71.2 mypy-protobuf==3.6.0
 PROTOC := .tools/protoc
 # They judge /openapi.json, and have dependencies of their own.
-OPENAPI_TOOLS := openapi-python-client openapi-spec-validator schemathesis
+OPENAPI_TOOLS := openapi-python-client==0.29.1 openapi-spec-validator==0.9.0 schemathesis==4.32.5
 UV := .tools/uv/bin/uv
 # The versions that go into $(VENV).
 VERSIONS := requirements.lock

@@ -77,6 +77,7 @@ def test_a_body_as_an_editor_saves_it_or_none_at_all(web):
     text = codecs.BOM_UTF8 + b'{\r\n "input": {"value": 1}\r\n}\r\n'
     assert values(web.run_text("Echo", text)) == [1]
     assert values(web.run_text("Echo", iter([text[:9], text[9:]]))) == [1]
+    assert values(web.run_text("Echo", text.decode("utf-8-sig").encode("utf-16"))) == [1]
     assert values(web.run_text("Echo", b"")) == [None]
 
 
@@ -117,6 +118,7 @@ def test_an_inline_credential_is_redacted(web):
         (b'{"input": {"value": NaN}}', "cannot be read"),
         (b'{"input": {"value": "\xff"}}', "UTF-8"),
         (b'{"input": ' + b"[" * 100_000, "cannot be read"),
+        (b'{"input": {"value": "\\ud800"}}', "surrogate"),
         (b'{"timeout": -1}', "negative"),
         (b'{"timeout": 1e300}', "timeout"),
         (b'{"timeout": "soon"}', "number of seconds"),

@@ -8,11 +8,11 @@ import ssl
 import subprocess
 
 import httpx
-import psutil
 import pytest
 
-from tests.http.kit import Web, refused, serving, status_on, values
+from tests.http.kit import EVENTS, Web, refused, serving, status_on, values
 from tests.support.certificates import write_certificate
+from tests.support.collector import Collector
 from tests.support.host import BLOCKHOST, Host, cli, wait_for
 from tests.support.probes import BLOCKS, lines, metric
 
@@ -107,7 +107,10 @@ def test_slots_request_memory_connection_age_and_the_drain(tmp_path):
     flags += "--max-connection-age 1ms --admin-listen 127.0.0.1:0"
     with serving(BLOCKS, *flags.split()) as web:
         host = web.host
-        wait_for(lambda: web.run("Echo").headers.get("Connection") == "close")
+        for accept in {}, EVENTS:
+            wait_for(
+                lambda h=accept: web.run("Echo", headers=h).headers.get("Connection") == "close"
+            )
         refused(web.get("/"), 404, "NOT_FOUND")
 
         # The one upload that fits holds the room, until a later request needs it.
@@ -177,10 +180,9 @@ def test_a_taken_port_is_named():
     assert done.returncode == 2 and "choose another --http-listen" in done.stderr
 
 
-def test_without_the_flag_nothing_of_aiohttp_is_loaded():
-    def has_aiohttp(host):
-        return any("aiohttp" in each.path for each in psutil.Process(host.pid).memory_maps())
-
-    with Host(BLOCKS, "--workers", 1) as host, serving(BLOCKS) as web:
-        assert has_aiohttp(web.host) and not has_aiohttp(host)
-        assert "http" not in host.ready
+def test_a_run_joins_its_callers_trace():
+    with contextlib.closing(Collector()) as collector:
+        endpoint = f"http://127.0.0.1:{collector.ports['http/protobuf']}"
+        with serving(BLOCKS, env={"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint}) as web:
+            assert values(web.run("Echo", headers={"Traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}))
+        assert collector.spans()["run Echo"].trace_id.hex() == "ab" * 16

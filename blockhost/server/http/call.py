@@ -34,14 +34,16 @@ encode = msgspec.json.Encoder().encode
 
 
 class Call:
-    __slots__ = ("caller", "headers", "name", "request")
+    __slots__ = ("caller", "headers", "is_last", "name", "request")
 
     caller: Caller
     name: str
     """The part of the path that its route writes as `{}`, decoded."""
 
-    def __init__(self, request: web.BaseRequest, headers: Mapping[str, str]) -> None:
+    def __init__(self, request: web.BaseRequest, headers: Mapping[str, str], is_last: bool) -> None:
         self.request = request
+        self.is_last = is_last
+        """Whether the connection ends after this call. Its answer has to say so in a header."""
         self.headers = headers
         """Those that every answer to this call has. They include JSON's content type."""
 
@@ -60,7 +62,10 @@ class Call:
         self, body: bytes | bytearray, status: int = 200, headers: Mapping[str, str] | None = None
     ) -> web.Response:
         every = {**self.headers, **headers} if headers else self.headers
-        return web.Response(body=body, status=status, headers=every)
+        response = web.Response(body=body, status=status, headers=every)
+        if self.is_last:
+            response.force_close()
+        return response
 
     def answer_if_changed(
         self, body: bytes, etag: str, headers: Mapping[str, str] | None = None
@@ -78,6 +83,8 @@ class Call:
 
     async def begin_stream(self, headers: Mapping[str, str]) -> web.StreamResponse:
         response = web.StreamResponse(headers={**self.headers, **headers})
+        if self.is_last:
+            response.force_close()
         await response.prepare(self.request)
         return response
 

@@ -68,8 +68,8 @@ class Router:
         self._find = functools.lru_cache(256)(self._match)
         self._headers = {**_HEADERS, "Vary": "Origin"} if settings.cors_origins else _HEADERS
 
-    async def serve(self, request: web.BaseRequest) -> web.StreamResponse:
-        call = Call(request, self._headers)
+    async def serve(self, request: web.BaseRequest, is_last: bool = False) -> web.StreamResponse:
+        call = Call(request, self._headers, is_last or self._host.draining)
         try:
             coming = self._dispatch(call)
             answer = coming if isinstance(coming, Refusal) else await coming

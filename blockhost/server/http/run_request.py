@@ -25,6 +25,8 @@ LOG_LEVELS = {
 MAX_SECONDS = 315_576_000_000
 # A map costs far more once it is parsed, so all that is not the input has a limit of its own.
 _MAX_SETTINGS_BYTES = 1024 * 1024
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_HALF = re.compile(rb"\\u[dD][89abAB]")
 _DURATION = re.compile(r"-?[0-9]{1,11}(\.[0-9]{1,9})?s")
 
 OutputCount = Annotated[int, msgspec.Meta(le=2**63 - 1)]
@@ -67,8 +69,8 @@ _decode_body = msgspec.json.Decoder(RunBody).decode
 
 def run_spec(call: Call, data: bytes, is_traced: bool) -> RunSpec | Refusal:
     """Returns the run that the body asks for. A large input stays in `data`, and is not copied."""
-    text = memoryview(data)[3:] if data.startswith(codecs.BOM_UTF8) else data or b"{}"
     try:
+        text = _unmarked(data) if data.startswith(_MARKS) else data or b"{}"
         if len(text) > _MAX_SETTINGS_BYTES < len(text) - len(_decode_input(text).input):
             message = f"the fields beside `input` have more than {_MAX_SETTINGS_BYTES:,} bytes"
             return Refusal(RefusalReason.RESOURCE_EXHAUSTED, message)
@@ -78,9 +80,19 @@ def run_spec(call: Call, data: bytes, is_traced: bool) -> RunSpec | Refusal:
     except UnicodeError:
         return invalid("the request has text that is not UTF-8")
     except (msgspec.DecodeError, RecursionError) as error:
-        return invalid(f"the body cannot be read: {error}")
+        # msgspec says of half a surrogate pair that the body is truncated.
+        is_half = "truncated" in str(error) and data.rstrip().endswith(b"}") and _HALF.search(data)
+        hint = "; it may have a \\u escape for half of a surrogate pair" if is_half else ""
+        return invalid(f"the body cannot be read: {error}{hint}")
     except ValueError as error:
         return invalid(str(error))
+
+
+def _unmarked(data: bytes) -> bytes | memoryview:
+    """Returns UTF-8 for a body that has a byte order mark, as a file saved on Windows may."""
+    if data.startswith(codecs.BOM_UTF8):
+        return memoryview(data)[len(codecs.BOM_UTF8) :]
+    return data.decode("utf-16").encode()
 
 
 def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:

@@ -109,10 +109,8 @@ class _Server(web.Server):
         self._deadlines.pop(handler, None)
 
     async def _serve_or_retire(self, request: web.BaseRequest) -> web.StreamResponse:
-        response = await self._router.serve(request)
-        if monotonic() > self._deadlines.get(request.protocol, 0):
-            response.force_close()
-        return response
+        is_old = monotonic() > self._deadlines.get(request.protocol, 0)
+        return await self._router.serve(request, is_last=is_old)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -200,3 +200,4 @@ def test_what_is_off_is_not_even_imported():
     imported = set(re.findall(r"\|\s+(\w+)$", host.log(), re.MULTILINE))
     assert "grpc" in imported
     assert not imported & {"opentelemetry", "prometheus_client", "cryptography", "rich", "pydantic"}
+    assert "blockhost.server.grpc" in host.log() and "blockhost.server.http." not in host.log()

@@ -20,7 +20,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help run test test-all test-slow test-toolchains test-newest test-oldest
-.PHONY: lint lint-all format proto proto-python lock record-release soak bench image-test
+.PHONY: lint lint-all format page proto proto-python lock record-release soak bench image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -48,6 +48,9 @@ test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/gr
 	$(MAKE) -C deploy tools
 	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
 
+# The tests of the page also need Chromium on PATH.
+test-toolchains: $(VENV)/.test-browser
+
 soak: $(VENV)/.test ## 100,000 calls of careless blocks, with timeouts, cancels and worker kills
 	$(BIN)/python -m tests.soak.soak $(ARGS)
 
@@ -65,12 +68,16 @@ lint: $(VENV)/.lint ## Check the Python code's style, types and import direction
 
 lint-all: lint ## Also check the proto, Go, TypeScript and Java
 	$(MAKE) -C clients lint
+	$(MAKE) -C ui lint
 	$(MAKE) -C deploy lint
 	$(MAKE) -C benchmarks lint
 
 format: $(VENV)/.lint ## Format the Python code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+page: ## Build the browser page from ui/; needs Node
+	$(MAKE) -C ui build
 
 proto: proto-python ## Generate the stubs of every language from the proto
 	$(MAKE) -C clients proto
@@ -96,7 +103,7 @@ $(VENV)/.base: pyproject.toml $(VERSIONS) | $(BIN)/python
 	$(PIP) -c $(VERSIONS) -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
+$(VENV)/.test $(VENV)/.test-browser $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
 	$(PIP) -c $(VERSIONS) -e '.[$*]'
 	@touch $@ $(VENV)/.test $(VENV)/.base
 

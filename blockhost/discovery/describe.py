@@ -9,6 +9,7 @@ from typing import Any
 
 from blockhost.discovery.classes import BlockClass
 from blockhost.discovery.explain import UnusableBlock
+from blockhost.discovery.fixture_inputs import fixture_inputs
 from blockhost.model.catalog import BlockDescription, Cost, CredentialField, Webhook
 from blockhost.model.digest import schema_digest
 from blockhost.model.text import printable
@@ -57,7 +58,7 @@ def describe(cls: BlockClass, module: str, path: str, line: int) -> BlockDescrip
         limits=replace(declared_limits(cls), timeout=time_limit(block)),
     )
     _check_size(description)
-    return description
+    return replace(description, fixture_inputs=fixture_inputs(block))
 
 
 def _build(cls: BlockClass) -> Block[Any, Any]:

@@ -79,6 +79,8 @@ class BlockDescription:
     webhook: Webhook | None = None
     limits: Limits = NO_LIMITS
     """Discovery gives those that the block declares, and the host those that apply."""
+    fixture_inputs: str = "[]"
+    """The inputs of the block's fixture as a JSON array, without secrets, for the browser page."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from blockhost.host.tracing_setup import start_tracing
 from blockhost.process import allocator
 from blockhost.process.scratch import sweep, sweep_interval
 from blockhost.server import upkeep
+from blockhost.server.addresses import Address
 from blockhost.server.drain import Drain
 from blockhost.server.grpc.transport import GrpcTransport
 from blockhost.server.preparation import Preparation
@@ -101,7 +102,7 @@ class Lifecycle:
         certificates = self._certificates()
         bound = over_grpc.bind(certificates, self._cleanup)
         self._transports.append(over_grpc)
-        about_http = self._bind_http(certificates)
+        about_http = self._bind_http(certificates, bound)
         await self._wait_for_workers()
         if config.eager:
             await host.load_eager_resources()
@@ -123,14 +124,16 @@ class Lifecycle:
             await transport.start()
         return ready_line
 
-    def _bind_http(self, certificates: "Certificates | None") -> dict[str, str]:
+    def _bind_http(
+        self, certificates: "Certificates | None", grpc_addresses: list[Address]
+    ) -> dict[str, str]:
         """Binds the port of `--http-listen`, and returns what the ready line says about it."""
         settings = self._config.http
         if settings is None:
             return {}
         from blockhost.server.http.transport import HttpTransport, page_address
 
-        transport = HttpTransport(self._host, self._config, settings)
+        transport = HttpTransport(self._host, self._config, settings, grpc_addresses)
         address = transport.bind(certificates, self._cleanup)
         self._transports.append(transport)
         page = {"ui": page_address(address, bool(certificates))} if settings.ui else {}

@@ -86,6 +86,8 @@ def test_an_installed_host_serves_starter_blocks_and_a_users_own(source, tmp_pat
     monkeypatch.chdir(tmp_path)
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     assert (site / "blockhost/py.typed").exists()
+    page = {path.name for path in (site / "blockhost/server/http/page").iterdir()}
+    assert {"index.html", "page.js", "page.css", "licenses.txt"} <= page
     assert not {"blocks", "backend", "proto", "tests"} & {path.name for path in site.iterdir()}
 
     tested = json.loads(run(blockhost, "test", "--json"))

@@ -115,13 +115,13 @@ class Result:
 
 
 class Host:
-    def __init__(self, *args, env=None, command=BLOCKHOST, **options):
+    def __init__(self, *args, env=None, command=BLOCKHOST, verb="serve", **options):
         args = [str(arg) for arg in args]
         if "--listen" not in args:
             args += ["--listen", "127.0.0.1:0"]
         self._log = tempfile.NamedTemporaryFile(mode="ab", suffix=".log")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*command, "serve", "--exit-with-stdin", *args],
+            [*command, verb, "--exit-with-stdin", *args],
             env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

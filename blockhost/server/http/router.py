@@ -19,12 +19,14 @@ from blockhost.model import origins
 from blockhost.model.callers import Caller
 from blockhost.model.outcome import HOST_FAILED
 from blockhost.model.run import Refusal, RefusalReason
+from blockhost.server.addresses import Address
 from blockhost.server.config import Config
 from blockhost.server.http import static
 from blockhost.server.http.call import JSON, Answer, Call, error_body
 from blockhost.server.http.catalog import Catalog
 from blockhost.server.http.files import Files
 from blockhost.server.http.keyed import KeyedRuns
+from blockhost.server.http.page_routes import PageRoutes
 from blockhost.server.http.runs import Runs
 from blockhost.server.http_settings import HttpSettings
 
@@ -55,11 +57,18 @@ def _routes(host: Host, config: Config, settings: HttpSettings) -> dict[str, Met
 
 
 class Router:
-    def __init__(self, host: Host, config: Config, settings: HttpSettings) -> None:
+    def __init__(
+        self, host: Host, config: Config, settings: HttpSettings, grpc_addresses: list[Address]
+    ) -> None:
         self._host, self._settings = host, settings
+        routes = _routes(host, config, settings)
+        if settings.ui:
+            page = PageRoutes(host, grpc_addresses, has_tls=bool(config.tls_cert))
+            routes["/page/connection"] = {"GET": page.connection}
+            routes["/page/fixtures/{}"] = {"GET": page.fixture_inputs}
         self._routes = [
             (re.compile(re.escape(path).replace(r"\{\}", "(.+)")), methods)
-            for path, methods in _routes(host, config, settings).items()
+            for path, methods in routes.items()
         ]
         names = None if config.authenticates else (settings.listen.host,)
         rule = functools.partial(origins.objection, allowed=settings.cors_origins, names=names)

@@ -32,9 +32,12 @@ class HttpTransport:
 
     has_watchers = False
 
-    def __init__(self, host: Host, config: Config, settings: HttpSettings) -> None:
+    def __init__(
+        self, host: Host, config: Config, settings: HttpSettings, grpc_addresses: list[Address]
+    ) -> None:
         self._settings = settings
-        self._server = _Server(Router(host, config, settings), config.max_connection_age)
+        router = Router(host, config, settings, grpc_addresses)
+        self._server = _Server(router, config.max_connection_age)
         self._sockets: list[socket.socket] = []
         self._listeners: list[asyncio.Server] = []
         self._tls: ssl.SSLContext | None = None

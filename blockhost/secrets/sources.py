@@ -13,8 +13,11 @@ def is_variable_name(text: str) -> bool:
 
 
 def read_source(source: SecretSource) -> str:
-    """Returns the value without a byte order mark or final line endings, or raises ConfigError."""
-    return (_read_file(source.file) if source.file else _read_variable(source.env)).rstrip("\r\n")
+    """Returns the value without a byte order mark or final blank lines, or raises ConfigError."""
+    text = _read_file(source.file) if source.file else _read_variable(source.env)
+    end = len(text.rstrip())
+    # Spaces on the last line stay, because they may be part of a password.
+    return text[:end] + re.split("[\r\n]", text[end:], maxsplit=1)[0]
 
 
 def _read_file(path: str) -> str:

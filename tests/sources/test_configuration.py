@@ -88,7 +88,7 @@ def test_the_examples_of_the_manual(read, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\r", "\n\n"])
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\r", "\n  \n"])
 def test_a_file_as_people_save_it(read, tmp_path, encoding, ending):
     (tmp_path / "key").write_bytes(f" pass\nwörd {ending}".encode(encoding))
     assert CombinedStore(None, read(FROM_FILE)).entries["k"].fields == {"api_key": " pass\nwörd "}

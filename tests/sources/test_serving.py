@@ -8,6 +8,7 @@ import pytest
 
 from blockhost._errors import ConfigError
 from blockhost.cli.run.inline import take_inline_credentials
+from blockhost.client import Client
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.sources.kit import (
     BLOCKS,
@@ -22,6 +23,7 @@ from tests.sources.kit import (
 )
 from tests.support import batches
 from tests.support.host import Host, cli, wait_for
+from tests.support.pages import fenced
 from tests.vault.kit import Vault, swap_data_link
 
 KEY = key_document("an-inline-secret")
@@ -231,6 +233,13 @@ def test_an_inline_credential_has_an_id_of_its_own(host):
     assert host.run("Take", credentials={"credentials": ids[0]}).code == "CREDENTIAL_NOT_FOUND"
 
 
+def test_the_manuals_example_sends_an_inline_credential(host):
+    with Client(host.address, token="app" * 12) as client:
+        (example,) = fenced("docs/credentials.md", "python")
+        result = eval(example, {"client": client, "token": "a-users-token"})
+    assert result.outputs[0].value[::-1] == "a-users-token"
+
+
 def test_every_item_of_a_batch_gets_an_inline_credential(host):
     results = batches.results(batches.start(host, "Take", [{}] * 3, **inline(KEY)))
     assert [result.values[0][::-1] for result in results] == ["an-inline-secret"] * 3
@@ -265,7 +274,7 @@ def test_an_inline_token_is_never_refreshed(host, issuer):
         ("sk-SECRET", "is not JSON"),
         ('"sk-SECRET"', "is not a JSON object"),
         ('{"api_key": "sk-SECRET\\ud800"}', "a lone surrogate"),
-        ("[" * 30_000, "too many levels"),
+        ("[" * 30_000, "inline credential is wrong"),
         ({"type": "api_key", "api_key": "sk-SECRET"}, 'no "provider"'),
         (KEY | {"type": ["sk-SECRET"]}, "type must be one of"),
         (KEY | {"apikey": "sk-SECRET"}, 'did you mean "api_key"'),

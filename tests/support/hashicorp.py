@@ -21,7 +21,8 @@ class HashiCorpVault:
         self.folder = folder
         self.ca_file = folder / "ca.pem"
         write_certificate(folder, "server", write_certificate(folder, "ca"))
-        self._tls = ssl.create_default_context(cafile=self.ca_file)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.load_verify_locations(self.ca_file)
         self.port, self.root_token = 0, ""
 
     def __enter__(self):

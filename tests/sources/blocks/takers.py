@@ -54,6 +54,15 @@ class TakeTwo(Take):
         yield "value", secret_of(other_credentials)
 
 
+class CreateIssueBlock(Take):
+    """The block of the manual's example."""
+
+    ID = "6f1d2c3e-0c0b-4f0a-9d55-7a3b1c9e2f05"
+
+    class Input(Take.Input):
+        title: str = SchemaField()
+
+
 class Variables(Take):
     ID = "6f1d2c3e-0c0b-4f0a-9d55-7a3b1c9e2f04"
 

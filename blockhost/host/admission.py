@@ -70,7 +70,11 @@ def check_key(key: str, skip_outputs: int = 0, may_name_item: bool = False) -> R
         return invalid("idempotency_key is empty")
     # The key of a batch's item is longer than the batch's own.
     allowance = len(f"/{MAX_BATCH_INPUTS - 1}") if may_name_item else 0
-    if len(key.encode(errors="surrogatepass")) > MAX_KEY_BYTES + allowance:
+    try:
+        size = len(key.encode())
+    except UnicodeEncodeError:
+        return invalid("idempotency_key is not UTF-8 text")
+    if size > MAX_KEY_BYTES + allowance:
         return invalid(f"idempotency_key is longer than {MAX_KEY_BYTES} bytes")
     return invalid("skip_outputs is negative") if skip_outputs < 0 else None
 

@@ -30,6 +30,7 @@ from blockhost.supervisor.run import SupervisedRun
 
 if TYPE_CHECKING:
     from blockhost.host.files.runs import RunFiles
+    from blockhost.storage.runs.store import RunStore
 
 # A print cannot be paused as a yield can, so log frames are dropped past this backlog.
 MAX_LOG_BACKLOG = 4 * 1024 * 1024
@@ -67,6 +68,8 @@ class Admitted:
     sink: Sink
     state: StateStore | None = None
     """Set for a keyed run, which may change no state once its host has been declared lost."""
+    store: "RunStore | None" = None
+    """Set for a keyed run, which must not begin while its host may have been declared lost."""
 
 
 class Run:
@@ -178,6 +181,9 @@ class Run:
 
     def _submit(self, input: Input, grant: Grant | None) -> None:
         call, spec = self._call, self._call.spec
+        if call.store and call.store.may_be_lost:
+            self._grant_task = asyncio.create_task(self._submit_when_in_touch(call.store, input))
+            return
         for fields in grant.audits if grant else ():
             self._report.audit(logging.INFO, "credential used", fields)
         text, raw = (input, b"") if isinstance(input, str) else ("", input)
@@ -197,6 +203,10 @@ class Run:
         if self._passage:
             self._passage.watch(functools.partial(call.pool.under_way_at, supervised))
         call.pool.submit(supervised)
+
+    async def _submit_when_in_touch(self, store: "RunStore", input: Input) -> None:
+        await store.wait_until_in_touch()
+        self._with_grant(input, self._submit_fresh)
 
     def _fail_unbegun(self, error: Exception) -> None:
         if isinstance(error, CredentialFailed):

@@ -48,7 +48,7 @@ class Sink(Protocol):
     def on_started(self, run: RunHandle, frame: bytes) -> None: ...
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
-        """Takes frames of one kind. A piece of a value that goes on comes alone."""
+        """Takes frames of one kind. Either all are partial outputs, or none is."""
 
     def on_final(self, run: RunHandle, frame: bytes) -> None: ...
 

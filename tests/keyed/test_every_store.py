@@ -96,6 +96,14 @@ def test_a_caller_who_reads_nothing_does_not_pause_the_block(host, tmp_path):
     assert Result.of(frames).values == [str(n % 10) * 50_000 for n in range(140)]
 
 
+def test_a_large_input_is_let_go_once_its_run_has_begun(host, tmp_path):
+    work = Work(tmp_path, WAIT, note="x" * 400_000)
+    streams = [work.begin(host)[1] for _ in range(2)]
+    wait_for(lambda: metric(host, "request_bytes") == 0)
+    work.let()
+    assert [Result.of(frames).code for frames in streams] == ["DONE"] * 2
+
+
 def test_too_much_output_ends_the_run_in_the_same_way_for_all(host, tmp_path):
     work = Work(tmp_path, {"text": MIB, "times": 8})
     first = work.run(host)

@@ -85,7 +85,8 @@ def test_a_draining_host_lets_callers_attach_and_stores_how_its_runs_ended(url, 
 @pytest.mark.toolchains
 def test_a_paused_host_that_was_declared_lost_does_not_contradict_that(postgres, tmp_path):  # noqa: F811
     url = postgres.new_database()
-    finishing = Work(tmp_path, "a", WAIT, "b")
+    finishing = Work(tmp_path, "a", WAIT, "b", block="OneAtATime")
+    queued = Work(tmp_path, block="OneAtATime")
     writing = Work(tmp_path, WAIT, {"set": "late", "to": 1})
     endless = Work(tmp_path, {"wait": "never"})
     with serve(url, *HASTY, "--kill-grace", 60) as paused:
@@ -94,11 +95,13 @@ def test_a_paused_host_that_was_declared_lost_does_not_contradict_that(postgres,
             writing.begin(paused)[1],
             endless.begin(paused)[1],
         ]
+        behind = frames_of(queued.start(paused))
+        next(behind)
         paused.process.send_signal(signal.SIGSTOP)
         try:
             with serve(url, *HASTY) as other:
                 seen = [work.run(other) for work in (finishing, writing, endless)]
-                assert "HOST_LOST: 3" in wait_for(lambda: "was lost" in other.log() and other.log())
+                assert "HOST_LOST: 4" in wait_for(lambda: "was lost" in other.log() and other.log())
             assert [each.code for each in seen] == ["HOST_LOST"] * 3
             assert seen[0].values == ["a"] and seen[0].error.block_started
             finishing.let()
@@ -110,6 +113,8 @@ def test_a_paused_host_that_was_declared_lost_does_not_contradict_that(postgres,
         assert finishing.run(paused).frames[1:] == seen[0].frames[1:]
         assert Work(tmp_path, {"get": "late"}).run(paused).values == [None]
         wait_for(lambda: "this host was declared lost" in paused.log())
+        assert list(behind)[-1].error.code == pb.ERROR_CODE_HOST_LOST
+    assert not queued.times("began")
 
 
 @pytest.mark.slow

@@ -140,8 +140,11 @@ class Follower:
     def _send(self, chunk: Chunk) -> None:
         self._position, new = chunk.size, chunk.frames
         is_piece = frame_reading.is_partial(new[-1])
-        first = chunk.outputs if is_piece else chunk.outputs - len(new)
-        if new := new[max(0, self._skip - first) :]:
+        if self._skip > chunk.outputs:
+            return
+        if not is_piece:
+            new = new[max(0, len(new) - (chunk.outputs - self._skip)) :]
+        if new:
             self._in_value = is_piece
             self._emit(new)
 

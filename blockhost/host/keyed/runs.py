@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
 from msgspec.structs import replace
@@ -47,7 +48,7 @@ _FOLLOWERS_FOR_EACH_SLOT, _MIN_FOLLOWERS = 4, 1024
 
 def stored_key(caller: Caller, key: str) -> bytes:
     # No UTF-8 text has this byte.
-    return caller.name.encode() + b"\xff" + key.encode(errors="surrogatepass")
+    return caller.name.encode() + b"\xff" + key.encode()
 
 
 def conflict(key: str) -> Refusal:
@@ -77,6 +78,8 @@ class KeyedRuns:
             f"{self._max_followers:,} calls are following keyed runs, which is the most; read "
             "them to their end or cancel them, or raise --max-runs",
         )
+        # Hashing makes copies of an input, so large ones take turns.
+        self._hashing = ThreadPoolExecutor(1, "hashing")
         self._fingerprints: dict[str, Fingerprints] = {}
 
     async def open(self) -> None:
@@ -89,11 +92,14 @@ class KeyedRuns:
 
     async def close(self) -> None:
         self.audience.close()
+        self._hashing.shutdown(wait=False, cancel_futures=True)
         await self.store.close()
 
     @property
     def is_busy(self) -> bool:
         """Whether a run's ending has yet to be stored, or to reach a caller who is reading."""
+        if self.store.is_given_up:
+            return False
         return bool(self._claims or self._recorders) or self.audience.has_ended_runs
 
     @property
@@ -112,7 +118,9 @@ class KeyedRuns:
         if hasher is None or hasher.block is not block:
             hasher = self._fingerprints[block.id] = Fingerprints(block)
         if len(input) > _HASHED_IN_THREAD_BYTES:
-            return await asyncio.to_thread(hasher.of, key, spec, input)
+            return await self._shared.loop.run_in_executor(
+                self._hashing, hasher.of, key, spec, input
+            )
         return hasher.of(key, spec, input)
 
     async def start(
@@ -174,7 +182,7 @@ class KeyedRuns:
             if call.spec.heartbeat_interval
             else call.spec
         )
-        own = Admitted(spec, call.block, call.pool, recorder)
+        own = Admitted(spec, call.block, call.pool, recorder, store=self.store)
         run = Run(shared, own, index, _ignore)
         answer: asyncio.Future[StoredRun | Exception | None] = shared.loop.create_future()
 

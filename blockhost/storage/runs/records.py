@@ -36,7 +36,7 @@ class Claim(msgspec.Struct):
 
 
 class Chunk(msgspec.Struct, gc=False):
-    """Output frames that each complete a value, or else one piece of a value that goes on."""
+    """Output frames that each complete a value, or else pieces of a value that goes on."""
 
     run: int
     size: int

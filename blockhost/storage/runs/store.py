@@ -193,9 +193,6 @@ class RunStore:
         began = monotonic()
         try:
             holders, used = await self._writer.call(self._commit, self.host, claims, records)
-            if claims and monotonic() - began > self.settings.lost_after:
-                # This host may have been paused, and must not begin runs that have been ended.
-                await self._writer.call(tables.renew, self.host, self._lease_ms)
         except Exception:
             for claim in claims:
                 self.append(self._listener.unbegun(claim.id))
@@ -231,6 +228,21 @@ class RunStore:
 
     # Outages.
 
+    @property
+    def may_be_lost(self) -> bool:
+        """Whether another host may have declared this one lost, as after a pause."""
+        is_silent = monotonic() - self._written_at > self.settings.lost_after
+        return is_silent and not self.settings.is_in_memory
+
+    async def wait_until_in_touch(self) -> None:
+        while self.may_be_lost:
+            self._has_work.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    @property
+    def is_given_up(self) -> bool:
+        return bool(self.problem) and monotonic() - self._failing_since > self.longest_outage
+
     def _note_success(self, began: float) -> None:
         if self.problem:
             log.info("the run store is available again")
@@ -249,7 +261,7 @@ class RunStore:
             self._failing_since = monotonic()
         self.problem = str(error) or type(error).__name__
         self._refuse_claims()
-        if monotonic() - self._failing_since > self.longest_outage:
+        if self.is_given_up:
             self._listener.on_long_outage()
 
     def _start_afresh(self) -> None:

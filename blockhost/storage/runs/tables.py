@@ -48,7 +48,7 @@ def register(db: Connection, database: Database, lease_ms: int, keep_ms: int) ->
                 return host, lost
 
 
-def renew(db: Connection, host: int, lease_ms: int) -> None:
+def _renew(db: Connection, host: int, lease_ms: int) -> None:
     """Extends the host's time. Raises DeclaredLost."""
     sql = "UPDATE blockhost_hosts SET expires = {now} + ? WHERE id = ?"
     if not db.execute(sql, [lease_ms, host]):
@@ -72,7 +72,7 @@ def write(
     endings = [each for each in records if type(each) is Ending]
     db.adopt(host)
     with db.transaction():
-        renew(db, host, lease_ms)
+        _renew(db, host, lease_ms)
         holders = _claim(db, claims) if claims else {}
         for rows, values in in_rows(chunks):
             db.execute(

@@ -17,6 +17,8 @@ MAX_PIECE_BYTES = 3 * 1024 * 1024
 _SMALL = [bytes([n]) for n in range(128)]
 _PARTIAL, _REDACTED = b"\x18\x01", b"\x20\x01"
 _INT64_MAX = 2**63 - 1
+# A Usage begins with these bytes if its wall time is below this many nanoseconds.
+_SHORT_USAGE, _SHORT_NANOS = b"\x0a\x04\x10", 1 << 21
 
 
 def varint(n: int) -> bytes:
@@ -100,10 +102,10 @@ def log(level: int, message: str, time: float) -> bytes:
 def usage(used: Usage) -> bytes:
     """Encodes a `Usage` message, for `done` and `error`."""
     nanos, count = int(used.wall_time * 1e9), used.output_count
-    if nanos < 1 << 21 and count < 128:
+    if nanos < _SHORT_NANOS and count < 128:
         # A run this quick is where the cost of encoding shows. A varint may have leading zeros.
         low, middle = nanos & 127 | 128, nanos >> 7 & 127 | 128
-        data = b"\x0a\x04\x10%c%c%c\x10%c" % (low, middle, nanos >> 14, count)
+        data = b"%b%c%c%c\x10%c" % (_SHORT_USAGE, low, middle, nanos >> 14, count)
     else:
         data = _seconds(1, used.wall_time) + _number(2, count)
     if used.credits:
@@ -120,6 +122,13 @@ def usage(used: Usage) -> bytes:
 def recounted(encoded_usage: bytes, output_count: int) -> bytes:
     """Returns the usage with another count of outputs. A field's last value is the one read."""
     return encoded_usage + b"\x10" + varint(output_count)
+
+
+def short_wall_time(encoded_usage: bytes) -> float:
+    """Returns the seconds in a result of `usage`, or about two milliseconds if they are more."""
+    if encoded_usage[:3] != _SHORT_USAGE:
+        return _SHORT_NANOS / 1e9
+    return (encoded_usage[5] << 14 | (encoded_usage[4] & 127) << 7) / 1e9
 
 
 def done(encoded_usage: bytes) -> bytes:

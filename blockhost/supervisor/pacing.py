@@ -21,7 +21,8 @@ log = logging.getLogger("blockhost.worker")
 # streamed value costs the host 32% more CPU (the benchmark's `stream` row).
 _HOT_RECORDS, _HOT_SECONDS = 24, 0.001
 # With this many runs in a worker, a few records are enough, because more will follow. A caller
-# who sends one run at a time is never kept waiting in this way.
+# who sends one run at a time is never kept waiting in this way. Without this, a run in a batch
+# costs about half as much again (the `batch` row).
 _MANY_RUNS, _HOT_RECORDS_OF_MANY_RUNS = 4, 2
 # This many reads take more than a pipe holds. There is a bound because the writer may go on.
 _CATCH_UP_READS = 32

@@ -45,6 +45,8 @@ def test_usage(seconds, outputs, credits, tokens, cost, unit):
         frames.done(frames.usage(Usage(seconds, outputs, credits, tokens, cost, unit)))
     ).done.usage
     assert abs(usage.wall_time.ToNanoseconds() / 1e9 - seconds) < 1e-6
+    short = frames.short_wall_time(frames.usage(Usage(seconds, min(outputs, 127))))
+    assert abs(short - min(seconds, 0.002097)) < 1e-6
     usage.ClearField("wall_time")
     assert usage == pb.Usage(
         output_count=outputs,

@@ -7,10 +7,11 @@ command is checked against what a real worker could do with it.
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from blockhost.ipc import frames
 from blockhost.ipc.messages import ResourceChanged, ResourceStage
 from blockhost.ipc.pulse import Pulse
 from blockhost.ipc.tickets import SINGLE_LANE
-from blockhost.model.outcome import ErrorCode, Failure
+from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.supervisor.scheduling import commands
 from blockhost.supervisor.scheduling.blame import Exit
 from blockhost.supervisor.scheduling.pool import Pool
@@ -160,10 +161,10 @@ class Simulator:
         assert self.begins[run] == 1, "a run began twice"
         return run
 
-    def finish(self, run):
+    def finish(self, run, seconds=1.0):
         process = self.process_of(run)
         del process.running[run.ticket]
-        self.pool.finished(process.state, run.ticket, None, True, b"")
+        self.pool.finished(process.state, run.ticket, None, True, frames.usage(Usage(seconds)))
         self.obey()
 
     def damage(self, run, damage):

@@ -17,6 +17,35 @@ def test_shared_runs_spread_evenly_over_the_kept_workers_and_start_no_more():
     assert {sim.outcome(run) for run in runs} == {("DONE", True)}
 
 
+def with_two_workers_and_a_history(*durations):
+    sim = Simulator(workers=2)
+    for name in "AB":
+        for run in [sim.begin(name) for _ in range(4)]:
+            sim.finish(run)
+    for seconds in durations:
+        sim.finish(sim.begin(), seconds)
+    return sim
+
+
+@pytest.mark.parametrize(
+    ("history", "loads"),
+    [
+        ([0.00011] * 300, [6, 18]),
+        ([0.00011] * 10, [12, 12]),
+        ([0.0015] * 300, [12, 12]),
+        ([0.00011] * 300 + [1] * 30, [12, 12]),
+    ],
+)
+def test_only_runs_that_have_long_been_quick_follow_each_other_into_a_worker(history, loads):
+    sim = with_two_workers_and_a_history(*history)
+    assert sorted(Counter(sim.submit().worker for _ in range(24)).values()) == loads
+
+
+def test_a_quick_run_does_not_queue_behind_another_block_while_a_worker_is_idle():
+    sim = with_two_workers_and_a_history(*[0.0001] * 300)
+    assert sim.begin("B").worker is not sim.begin("A").worker
+
+
 def test_a_first_import_goes_to_a_new_worker_when_the_others_are_busy():
     sim = Simulator()
     assert sim.begin("A").worker is not sim.begin("B").worker

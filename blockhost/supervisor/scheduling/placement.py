@@ -10,7 +10,7 @@ from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.provision import Backlogs, Provision
 from blockhost.supervisor.scheduling.queues import Queues, head
 from blockhost.supervisor.scheduling.settings import PoolSettings
-from blockhost.supervisor.scheduling.states import BlockState, RunState, WorkerState
+from blockhost.supervisor.scheduling.states import BUNCH_SECONDS, BlockState, RunState, WorkerState
 from blockhost.supervisor.scheduling.table import Event
 
 # A worker takes a run that will hold its loop only if it is booked for less than this. It is one
@@ -77,6 +77,7 @@ class Placement:
         run.worker = worker
         worker.runs[run.ticket] = run
         worker.runs_given += 1
+        worker.last_given = run.ticket
         self._commands.append(Start(worker, run))
         return True
 
@@ -121,6 +122,10 @@ class Placement:
                 count = len(worker.runs)
                 if not count:
                     return worker
+                if (count + 1) * block.run_seconds < BUNCH_SECONDS:
+                    last = worker.runs.get(worker.last_given)
+                    if last and last.block is block:
+                        return worker
                 if count < least:
                     best, least = worker, count
                 seen += count < MAX_RUNS_IN_A_WORKER

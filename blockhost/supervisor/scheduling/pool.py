@@ -9,6 +9,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
+from blockhost.ipc.frames import short_wall_time
 from blockhost.ipc.messages import Damage, ResourceChanged, ResourceStage
 from blockhost.ipc.tickets import BLOCK_BITS, BLOCK_MASK
 from blockhost.model.outcome import ErrorCode, Failure, bounded
@@ -32,6 +33,7 @@ from blockhost.supervisor.scheduling.watchdog import (
 
 # A run is given up once this many workers have died before beginning it.
 _MAX_LOST_WORKERS = 5
+_RUNS_AVERAGED = 32
 # A block's first stall in a worker may be its set-up, and counts only once it lasts this long.
 _SET_UP_SECONDS = 2.0
 _DAMAGE_TEXTS = {
@@ -141,6 +143,7 @@ class Pool:
         run = self._release(worker, ticket)
         self._end(run, failure, started, usage)
         block = run.block
+        block.run_seconds += (short_wall_time(usage) - block.run_seconds) / _RUNS_AVERAGED
         if block.holds and not run.has_held:
             block.hold = block.holds.note(ticket, 0.0)
         if self._conduct.records and started and not (run.has_stalled or run.stop_reason):

@@ -7,6 +7,11 @@ from blockhost.model.outcome import Failure
 from blockhost.supervisor.scheduling.holds import Holds
 from blockhost.supervisor.scheduling.table import Event, Occupancy, Phase, State, after
 
+# Runs of a quick block follow each other into one worker until it has about this much work. Waking
+# a second worker costs more than such a run: with this, a tiny run on a session costs about 15%
+# less CPU at 32 at once (the benchmark's `tiny` row).
+BUNCH_SECONDS = 0.002
+
 
 class WorkerGroup:
     """The blocks that share one limit on their workers. It may be a single block."""
@@ -35,6 +40,8 @@ class BlockState:
         self.hold = 0.0
         """How long a run typically holds the event loop at a time, or 0 if that is negligible."""
         self.holds = Holds()
+        self.run_seconds = BUNCH_SECONDS
+        """A moving average of how long its runs take, in which none counts for much over this."""
         self.import_deaths = 0
         """How many workers in a row have died while they imported it."""
         self.import_problem = ""
@@ -44,21 +51,21 @@ class BlockState:
 
 
 class RunState:
-    # Most runs never change some of these, and class attributes cost nothing to set up.
-    ticket = 0
-    """Changes each time that the run returns to the queue."""
-    worker: "WorkerState | None" = None
-    ended = False
-    stop_reason: Failure | None = None
+    # Few runs ever change these.
     lost_workers = 0
     """How many workers have died before they began it."""
-    recalls_left = 5
-    """How many more times it may be taken back from a living worker and sent to another."""
     has_held = has_stalled = False
 
     def __init__(self, block: BlockState, lane: int) -> None:
         self.block = block
         self.lane = lane
+        self.ticket = 0
+        """Changes each time that the run returns to the queue."""
+        self.worker: WorkerState | None = None
+        self.ended = False
+        self.stop_reason: Failure | None = None
+        self.recalls_left = 5
+        """How many more times it may be taken back from a living worker and sent to another."""
 
 
 class ImportInProgress(NamedTuple):
@@ -99,6 +106,8 @@ class WorkerState:
         self.runs_at_leak: set[int] | None = None
         """The tickets of the runs that it had when it first reported a leak."""
         self.runs_given = self.runs_finished = 0
+        self.last_given = 0
+        """The ticket of the run that it was given last."""
         self._enter(State())
 
     def apply(self, event: Event) -> bool:

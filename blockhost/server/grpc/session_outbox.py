@@ -20,9 +20,9 @@ from blockhost.server.grpc.refusal import MAX_STATUS_BYTES
 from blockhost.server.grpc.stream import (
     PLENTY_BYTES,
     RESPONSE_BYTES,
-    STARTED_WAIT_SECONDS,
     WAIT_SECONDS,
 )
+from blockhost.server.grpc.waiting_starts import WaitingStarts
 from blockhost.v1 import blockhost_pb2 as pb
 
 FIRST_BALANCE = 256 * 1024
@@ -45,24 +45,24 @@ _DETACHED = _cancelled("the caller stopped following the run; its idempotency ke
 class SessionRun:
     """The `Sink` of one start. It closes the run's handle when the ending is in a response."""
 
-    # Most runs never change these, and class attributes cost nothing to set up.
-    body: Body | None = None
-    """A large request, which is released with the run."""
+    # Few runs ever change these.
     is_keyed = False
     is_loose = False
     """Whether it holds no slot, and only waits for its ending to be sent."""
-    is_queued = False
-    _handle: RunHandle | None = None
-    _final = _refusal = b""
-    _size = 0
-    """The bytes that the unsent frames will take in a response."""
-    _has_sent = _cancel_when_started = False
+    _cancel_when_started = False
 
     def __init__(self, outbox: "Outbox", id: int) -> None:
         self.id = id
         self._outbox = outbox
         self._frames: list[bytes] = []
         self._balance: float = FIRST_BALANCE
+        self.body: Body | None = None
+        """A large request, which is released with the run."""
+        self.is_queued = self._has_sent = False
+        self._handle: RunHandle | None = None
+        self._final = self._refusal = b""
+        self._size = 0
+        """The bytes that the unsent frames will take in a response."""
 
     # From the host.
 
@@ -70,7 +70,7 @@ class SessionRun:
         self._handle = run
         self._frames.append(frame)
         self._size = len(frame) + 1
-        self._outbox.queue(self, STARTED_WAIT_SECONDS)
+        self._outbox.starts.add(self)
         if self._cancel_when_started:
             asyncio.get_running_loop().call_soon(self.cancel)
 
@@ -138,6 +138,10 @@ class SessionRun:
 
     # From the outbox.
 
+    def queue_start(self) -> None:
+        if self._frames and not self._has_sent:
+            self._outbox.queue(self, WAIT_SECONDS)
+
     def take(self, room: int, parts: list[bytes]) -> int:
         """Moves into `parts` what the balance and `room` allow, and returns the room used."""
         taken, size = self._frames, self._size
@@ -190,6 +194,7 @@ class Outbox:
         self.runs: dict[int, SessionRun] = {}
         """By id, those that are open."""
         self.loose_answers = 0
+        self.starts = WaitingStarts(SessionRun.queue_start)
         self._queue: deque[SessionRun] = deque()
         self._endings = 0
         self._usual_runs = 0
@@ -274,6 +279,7 @@ class Outbox:
             run.close()
         self.runs.clear()
         self._queue.clear()
+        self.starts.close()
         self._stop_timer()
 
     def _stop_timer(self) -> None:

@@ -12,10 +12,11 @@ from itertools import accumulate, takewhile
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames
 from blockhost.model.run import Refusal
+from blockhost.server.grpc.waiting_starts import WaitingStarts
 
 RESPONSE_BYTES = 4 * 1024 * 1024 - 64
 # The started frame waits longest, so that a quick run is one message in all.
-STARTED_WAIT_SECONDS, WAIT_SECONDS = 0.005, 0.001
+_STARTED_WAIT_SECONDS, WAIT_SECONDS = 0.005, 0.001
 # From this much on, waiting gains nothing and would keep the block paused.
 PLENTY_BYTES = 64 * 1024
 # The tags of RunResponse.frames and RunBatchResponse.items, and of BatchItem's two fields.
@@ -43,13 +44,24 @@ class Stream:
 
     def __init__(self) -> None:
         self._unsent: OrderedDict[RunHandle, _Unsent] = OrderedDict()
+        self._starts: dict[RunHandle, bytes] = {}
+        self._waiting_starts: WaitingStarts[RunHandle] | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        self._add(run, [frame], STARTED_WAIT_SECONDS)
+        if run.index is None:
+            self._add(run, [frame], _STARTED_WAIT_SECONDS)
+        else:
+            self._starts[run] = frame
+            self._waiting_starts = self._waiting_starts or WaitingStarts(self._send_start)
+            self._waiting_starts.add(run)
+
+    def _send_start(self, run: RunHandle) -> None:
+        if run in self._starts:
+            self._add(run, [], WAIT_SECONDS)
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
         self._add(run, frames, WAIT_SECONDS)
@@ -69,6 +81,8 @@ class Stream:
         unsent = self._unsent.get(run)
         if unsent is None:
             unsent = self._unsent[run] = _Unsent()
+            if self._starts and (started := self._starts.pop(run, None)):
+                new = [started, *new]
         unsent.frames += new
         unsent.size += sum(map(len, new)) + len(new)
         if not self._due:
@@ -129,6 +143,8 @@ class Stream:
     def close(self) -> None:
         self._stop_timer()
         self._unsent.clear()
+        if self._waiting_starts:
+            self._waiting_starts.close()
 
     def _stop_timer(self) -> None:
         if self._timer:

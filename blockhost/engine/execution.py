@@ -30,12 +30,8 @@ from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.resources.secrets import held_secrets, known_secrets
 from blockhost.sdk.run_thread import RunThread
-from blockhost.sdk.running import BlockRun, with_files
-from blockhost.sdk.schema import BlockSchema
-from blockhost.sdk.values.class_cache import class_cache
-from blockhost.sdk.values.inputs import InputReader, input_reader
+from blockhost.sdk.running import BlockRun, InputFacts, input_facts, with_files
 from blockhost.sdk.values.json_text import parse_input
-from blockhost.sdk.values.wire_files import declares_files
 
 # Masking a shorter secret input would garble every message.
 _MIN_MASKED_INPUT = 4
@@ -67,14 +63,13 @@ class Execution(ABC):
     After `execute`, the attributes `failure` and `usage` say how the run ended and what it used.
     """
 
-    failure: Failure | None = None
-    block_started = False
-    out_of_memory = False
-    """Whether a MemoryError ended the run. The process should then take no more runs."""
-    cancelled = False
-    """Set this before cancelling the task. Otherwise the block is blamed for the cancel."""
-
     def __init__(self, policy: Policy) -> None:
+        self.failure: Failure | None = None
+        self.block_started = False
+        self.out_of_memory = False
+        """Whether a MemoryError ended the run. The process should then take no more runs."""
+        self.cancelled = False
+        """Set this before cancelling the task. Otherwise the block is blamed for the cancel."""
         self.usage = Usage()
         self._policy = policy
         self._hidden: tuple[str, ...] = ()
@@ -113,12 +108,13 @@ class Execution(ABC):
             marks[ENGINE] = 0
             block = make_block()
             marks[ENGINE] = is_large
-            if declares_files(block.input_schema):
+            facts = input_facts(block.input_schema)
+            if facts.has_files:
                 asked = monotonic()
-                run = await with_files(partial(self._admit, block, data, arguments))
+                run = await with_files(partial(self._admit, block, facts, data, arguments))
                 began += monotonic() - asked
             else:
-                run = self._admit(block, data, arguments)
+                run = self._admit(block, facts, data, arguments)
             if may_need_thread(type(block)) and not arguments.validate_only:
                 asked = monotonic()
                 thread = await self.start_thread()
@@ -138,10 +134,11 @@ class Execution(ABC):
         if block is not None and self.block_started:
             self._account(block, data, text)
 
-    def _admit(self, block: Block, data: dict[str, Any], arguments: Arguments) -> BlockRun:
+    def _admit(
+        self, block: Block, facts: InputFacts, data: dict[str, Any], arguments: Arguments
+    ) -> BlockRun:
         """Makes the checks that come before the block starts. Writes references into `data`."""
-        schema: type[BlockSchema] = block.input_schema
-        references, reader = _credential_fields_and_reader(schema)
+        references, reader = facts.credential_fields, facts.reader
         keywords = _context_keywords(arguments.context)
         for name, given in arguments.credentials.items():
             keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
@@ -153,7 +150,7 @@ class Execution(ABC):
         if reader.has_secrets:
             self._hide_inputs(reader.secret_values(data))
         try:
-            run = BlockRun(block, data, keywords, arguments.fixture, text=arguments.input)
+            run = BlockRun(block, facts, data, keywords, arguments.fixture, False, arguments.input)
         except BlockExecutionError as error:
             raise InvalidInput(str(error)) from None
         if block.is_sensitive_action and self._lacks_approval(arguments):
@@ -249,11 +246,6 @@ class Execution(ABC):
         except Exception as error:
             problem = f"the block's usage cannot be counted: {type(error).__name__}: {error}"
             self._fail(RunFailed(Failure(ErrorCode.BLOCK_EXCEPTION, problem)))
-
-
-@class_cache
-def _credential_fields_and_reader(schema: type[BlockSchema]) -> tuple[tuple[str, ...], InputReader]:
-    return tuple(schema.get_credentials_fields()), input_reader(schema)
 
 
 def _context_keywords(context: RunContext) -> dict[str, Any]:

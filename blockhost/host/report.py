@@ -16,11 +16,6 @@ CANCELLED = Failure(ErrorCode.INTERNAL, "the caller went away")
 
 
 class RunReport:
-    # Most runs never change these, and class attributes cost nothing to set up.
-    outputs = dropped_log_frames = 0
-    _span: "RunSpan | None" = None
-    _known_ids: dict[str, str] | None = None
-
     def __init__(
         self, telemetry: Telemetry, block: BlockDescription, spec: RunSpec, run_id: str
     ) -> None:
@@ -28,6 +23,9 @@ class RunReport:
         self._block = block
         self._spec = spec
         self._run_id = run_id
+        self._span: RunSpan | None = None
+        self._known_ids: dict[str, str] | None = None
+        self.outputs = self.dropped_log_frames = 0
 
     def start_span(self) -> str:
         """Starts the run's span if the host sends traces, and returns its `traceparent` or ""."""

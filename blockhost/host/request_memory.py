@@ -146,13 +146,15 @@ class RequestMemory:
     def _count(self, upload: _Upload, data: bytes) -> Body | Refusal:
         if upload is not self._spare:
             self._blocked_since = None
+        if len(data) <= SMALL_REQUEST_BYTES:
+            return Body(data, 0, self._give_back)
         self._remove(upload)
         if len(data) >= allocator.SEPARATE_BYTES:
             allocator.return_freed_memory()  # The pieces that it arrived in would stay resident.
         # A transport refuses a request over the limit as soon as it has it.
-        size = min(len(data), self._largest) if len(data) > SMALL_REQUEST_BYTES else 0
+        size = min(len(data), self._largest)
         # A request that has arrived goes before one that is slow to arrive.
-        if size and size > self._free and not self._evict_oldest(_PATIENCE_SECONDS):
+        if size > self._free and not self._evict_oldest(_PATIENCE_SECONDS):
             return self._full
         self.held += size
         return Body(data, size, self._give_back)

@@ -75,18 +75,14 @@ class Admitted:
 class Run:
     """Is the transport's `RunHandle`, and the supervisor's `RunListener`."""
 
-    # Most runs never change these, and class attributes cost nothing to set up.
-    _ended = _closed = _in_value = False
+    # Few runs ever change these.
     _unacknowledged = _held_size = 0
     _held_logs: list[bytes] | None = None
-    _supervised: SupervisedRun | None = None
     _timeout: asyncio.TimerHandle | None = None
     _timer_from_start: asyncio.TimerHandle | None = None
     _heartbeat: asyncio.TimerHandle | None = None
-    _passage: Passage | None = None
     _grant_task: "asyncio.Task[None] | None" = None
     _files: "RunFiles | None" = None
-    _release_files: Callable[[], None] | None = None
 
     def __init__(
         self, shared: Shared, call: Admitted, index: int | None, on_close: "Callable[[Run], None]"
@@ -97,6 +93,10 @@ class Run:
         self._on_close = on_close
         self._id_stem = new_id_stem()
         self._began = self._last_frame = monotonic()
+        self._ended = self._closed = self._in_value = False
+        self._supervised: SupervisedRun | None = None
+        self._passage: Passage | None = None
+        self._release_files: Callable[[], None] | None = None
 
     @property
     def id(self) -> str:

@@ -23,7 +23,7 @@ from blockhost.sdk.errors import (
 )
 from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
 from blockhost.sdk.pricing import costs_of
-from blockhost.sdk.running import BlockRun, with_files
+from blockhost.sdk.running import BlockRun, input_facts, with_files
 from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
 from blockhost.sdk.state_scope import with_state
 from blockhost.sdk.stats import NodeExecutionStats
@@ -231,5 +231,5 @@ def _admit_in_process(block: Block, data: BlockInput, keywords: dict[str, Any]) 
             f"{block.name} is a sensitive action, and nobody can review it in this process. "
             "Once it is approved, pass a context with sensitive_action_safe_mode off"
         )
-    dry_run = getattr(context, "dry_run", False)
-    return BlockRun(block, data, keywords, ignore_unknown=True, dry_run=dry_run)
+    facts, dry_run = input_facts(block.input_schema), getattr(context, "dry_run", False)
+    return BlockRun(block, facts, data, keywords, ignore_unknown=True, dry_run=dry_run)

@@ -41,6 +41,23 @@ class Runnable(HasRun, Protocol):
     def block_type(self) -> BlockType: ...
 
 
+class InputFacts:
+    """What every run needs to know of an input schema. One lookup then serves the whole run."""
+
+    def __init__(self, schema: type[BlockSchema]) -> None:
+        self.reader = input_reader(schema)
+        self.has_files = declares_files(schema)
+        self.credential_fields = tuple(schema.get_credentials_fields())
+        fields = schema.get_auto_credentials_fields()
+        self.automatic_credentials = {key: field["field_name"] for key, field in fields.items()}
+        """The input that names each automatic credential, by the credential's keyword."""
+
+
+@class_cache
+def input_facts(schema: type[BlockSchema]) -> InputFacts:
+    return InputFacts(schema)
+
+
 class BlockRun:
     """A run whose input has been admitted."""
 
@@ -49,6 +66,7 @@ class BlockRun:
     def __init__(
         self,
         block: Runnable,
+        facts: InputFacts,
         data: BlockInput,
         keywords: dict[str, Any],
         ignore_unknown: bool,
@@ -60,14 +78,13 @@ class BlockRun:
         Raises InvalidInput, or BlockExecutionError if an automatic credential is not named.
         A dry run needs no credentials. `text` is the JSON that `data` was parsed from, if any.
         """
-        schema = block.input_schema
         if dry_run:
-            data = {**data, **_unchecked_references(schema, data)}
+            data = {**data, **_unchecked_references(block.input_schema, data)}
         self._block = block
-        self._input = input_reader(schema).read(data, ignore_unknown=ignore_unknown, text=text)
+        self._input = facts.reader.read(data, ignore_unknown=ignore_unknown, text=text)
         self._keywords = keywords
-        if (automatic := _automatic_credentials(schema)) and not dry_run:
-            _fill_automatic_credentials(automatic, data, keywords)
+        if facts.automatic_credentials and not dry_run:
+            _fill_automatic_credentials(facts.automatic_credentials, data, keywords)
 
     def start(self, thread: RunThread | None = None) -> AsyncGenerator[Any, None]:
         """Calls `run` and returns what it yields. Closing the result runs the block's `finally`."""
@@ -115,13 +132,6 @@ def _unchecked_references(schema: type[BlockSchema], data: BlockInput) -> BlockI
         for name, reference in schema.get_credentials_fields().items()
         if data.get(name) or schema.model_fields[name].is_required()
     }
-
-
-@class_cache
-def _automatic_credentials(schema: type[BlockSchema]) -> dict[str, str]:
-    """Returns the input that names each automatic credential, by the credential's keyword."""
-    fields = schema.get_auto_credentials_fields()
-    return {keyword: field["field_name"] for keyword, field in fields.items()}
 
 
 def _fill_automatic_credentials(

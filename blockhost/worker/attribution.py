@@ -27,26 +27,27 @@ _LATE_UNDO_SECONDS = 1.0
 class Owner:
     """Stands for one run in all that it has set going: its callbacks, threads and processes."""
 
-    block = ""
-    """The name of its block."""
+    # These are for the few runs that need them.
     caller = ""
     """The name of its caller, if that has one."""
-    hold_to_report = SHORTEST_HOLD_SECONDS
     children: tuple[int, ...] = ()
     """The ids of the last processes that it started."""
     redactor: Redactor | None = None
     """Hides its secret inputs."""
-    started_threads = False
     cancelled = False
     """It was cancelled and has cleaned up, so no more of its work may begin."""
-    ended = False
     is_stuck = False
     """One of its calls in a thread has gone on for so long after a cancel that it may never end."""
-    on_interrupt: Callable[[BaseException], None] | None = None
-    _endings: tuple[Callable[[], object], ...] = ()
 
     def __init__(self, ticket: int, uplink: Uplink) -> None:
         self.ticket = ticket
+        self.block = ""
+        """The name of its block."""
+        self.hold_to_report = SHORTEST_HOLD_SECONDS
+        self.started_threads = False
+        self.ended = False
+        self.on_interrupt: Callable[[BaseException], None] | None = None
+        self._endings: tuple[Callable[[], object], ...] = ()
         self._uplink = uplink
 
     def at_end(self, action: Callable[[], object]) -> None:

@@ -37,11 +37,11 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
 
 
 class WorkerRun(Execution):
-    had_large_value = False
     _cancellation: Cancellation | None = None
 
     def __init__(self, ticket: int, place: int, board: Board, uplink: Uplink, setup: Setup) -> None:
         super().__init__(setup.policy)
+        self.had_large_value = False
         self._kill_grace = setup.kill_grace
         self.owner = Owner(ticket, uplink)
         self.task: asyncio.Task[None] | None = None

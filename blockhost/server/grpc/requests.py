@@ -13,6 +13,8 @@ from blockhost.v1 import blockhost_pb2 as pb
 
 # By the number of the proto's LogLevel.
 _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
+# Listing a request's fields copies its input.
+_SMALL_INPUT = 4096
 
 
 def run_spec(
@@ -22,6 +24,9 @@ def run_spec(
     caller: Caller,
     channel: Channel = UNKNOWN_CHANNEL,
 ) -> RunSpec:
+    # Most requests set nothing else, and reading every field would cost as much as parsing them.
+    if len(input) < _SMALL_INPUT and _sets_only_block_and_input(request):
+        return RunSpec(request.block, input, trace_headers=headers, caller=caller, channel=channel)
     has, credentials, inline = request.HasField, request.credentials, request.inline_credentials
     return RunSpec(
         block=request.block,
@@ -43,6 +48,11 @@ def run_spec(
         caller=caller,
         channel=channel,
     )
+
+
+def _sets_only_block_and_input(request: pb.RunRequest) -> bool:
+    fields = request.ListFields()  # In order of their numbers.
+    return not fields or fields[-1][0].number <= pb.RunRequest.INPUT_JSON_FIELD_NUMBER
 
 
 def seconds(duration: Duration) -> float:

@@ -73,6 +73,14 @@ def test_numbers_are_exact_both_ways(web, headers, padding):
     assert f'"value":{numbers}}}' in web.run_text("Echo", text, headers).text
 
 
+def test_small_and_large_answers_have_the_same_headers(web):
+    for asked in {}, {"Connection": "close"}:
+        small, large = (web.run("Echo", {"value": "x" * n}, asked).headers for n in (1, 100_000))
+        for varying in "Content-Length", "Date":
+            del small[varying], large[varying]
+        assert small == large and small.get("Connection") == asked.get("Connection")
+
+
 def test_a_body_as_an_editor_saves_it_or_none_at_all(web):
     text = codecs.BOM_UTF8 + b'{\r\n "input": {"value": 1}\r\n}\r\n'
     assert values(web.run_text("Echo", text)) == [1]
@@ -343,7 +351,20 @@ def test_a_bad_upload_leaves_nothing(web):
 
 
 def test_the_page_has_a_strict_policy_and_only_its_own_files(web):
-    for path in "/../static.py", "/%2e%2e/static.py", "//etc/hostname", "/nothing.js":
+    for path, kind in ("/", "text/html"), ("/page.js", "text/javascript"):
+        headers = web.get(path).headers
+        assert headers["Content-Type"].startswith(kind)
+        policy = headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy and "*" not in policy
+    assert web.get("/", headers={"If-None-Match": web.get("/").headers["ETag"]}).status_code == 304
+    for path in (
+        "/../page/index.html",
+        "/../static.py",
+        "/%2e%2e/static.py",
+        "//etc/hostname",
+        "/nothing.js",
+    ):
         assert status_on(web.socket([f"GET {path} HTTP/1.1"])) == 404
 
 

@@ -14,6 +14,12 @@ Answer = web.StreamResponse | Refusal
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
+COMMON_HEADERS = {
+    "Content-Type": JSON,
+    "X-Content-Type-Options": "nosniff",
+    "Server": "blockhost",
+    "Vary": "Origin",
+}
 STATUSES = {
     RefusalReason.INVALID_ARGUMENT: 400,
     RefusalReason.UNAUTHENTICATED: 401,
@@ -40,11 +46,11 @@ class Call:
     name: str
     """The part of the path that its route writes as `{}`, decoded."""
 
-    def __init__(self, request: web.BaseRequest, headers: Mapping[str, str], is_last: bool) -> None:
+    def __init__(self, request: web.BaseRequest, is_last: bool) -> None:
         self.request = request
         self.is_last = is_last
         """Whether the connection ends after this call. Its answer has to say so in a header."""
-        self.headers = headers
+        self.headers = COMMON_HEADERS
         """Those that every answer to this call has. They include JSON's content type."""
 
     @property

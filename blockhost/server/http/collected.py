@@ -3,14 +3,15 @@
 import asyncio
 from time import monotonic
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames as wire
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.run import Refusal
-from blockhost.server.http.call import Answer, Call, encode
+from blockhost.server.http.call import COMMON_HEADERS, Answer, Call, encode
 from blockhost.server.http.frames import error_object, output_piece, parsed, usage_object
+from blockhost.server.http.quick_response import QuickResponse
 
 # An answer up to this size fits in the connection's buffer, so sending it never waits.
 _SENT_AT_ONCE_BYTES = 64 * 1024
@@ -89,11 +90,14 @@ class Collected:
         finally:
             run.close()
 
-    def _response(self, call: Call, ending: bytes) -> web.Response:
+    def _response(self, call: Call, ending: bytes) -> web.StreamResponse:
         body, final = self._body, parsed(ending)
         del body[self._whole :]
         if final.HasField("done"):
             body += b'],"error":null,"usage":%b}' % encode(usage_object(final.done.usage))
+            is_usual = call.headers is COMMON_HEADERS and call.request.version == HttpVersion11
+            if is_usual and not call.is_last and len(body) <= _SENT_AT_ONCE_BYTES:
+                return QuickResponse(body)
             return call.answer(body)
         error = error_object(final.error, self._run_id)
         body += b'],"error":%b,"usage":%b}' % (encode(error), encode(error["usage"]))

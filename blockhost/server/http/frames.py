@@ -23,11 +23,14 @@ def output_piece(frame: bytes) -> Piece | None:
     at = 1 if frame[0] < 128 else _varint(frame, 0)[1]
     if frame[at] != _OUTPUT:
         return None
-    at = _varint(frame, at + 1)[1]
+    at = at + 2 if frame[at + 1] < 128 else _varint(frame, at + 1)[1]
     name, start, end, is_partial, is_redacted = b"", 0, 0, False, False
     while at < len(frame):
-        tag = frame[at]
-        number, at = _varint(frame, at + 1)
+        tag, number = frame[at], frame[at + 1]
+        if number < 128:
+            at += 2
+        else:
+            number, at = _varint(frame, at + 1)
         if tag == _NAME:
             name = frame[at : at + number]
             at += number
@@ -58,7 +61,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def parsed(frame: bytes) -> pb.Frame:
-    return pb.Frame.FromString(frame[_varint(frame, 0)[1] :])
+    return pb.Frame.FromString(frame[1 if frame[0] < 128 else _varint(frame, 0)[1] :])
 
 
 def usage_object(usage: pb.Usage) -> dict[str, Any]:

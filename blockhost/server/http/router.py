@@ -22,7 +22,7 @@ from blockhost.model.run import Refusal, RefusalReason
 from blockhost.server.addresses import Address
 from blockhost.server.config import Config
 from blockhost.server.http import static
-from blockhost.server.http.call import JSON, Answer, Call, error_body
+from blockhost.server.http.call import Answer, Call, error_body
 from blockhost.server.http.catalog import Catalog
 from blockhost.server.http.files import Files
 from blockhost.server.http.keyed import KeyedRuns
@@ -35,7 +35,6 @@ Methods = Mapping[str, Handler]
 
 log = logging.getLogger("blockhost.server")
 
-_HEADERS = {"Content-Type": JSON, "X-Content-Type-Options": "nosniff", "Server": "blockhost"}
 _EXPOSED = "Content-Disposition, ETag, Retry-After"
 _NO_ROUTE = Refusal(RefusalReason.NOT_FOUND, "there is no such route; /openapi.json lists them")
 
@@ -75,10 +74,9 @@ class Router:
         # Most requests repeat the headers and the path of an earlier one.
         self._objection = functools.lru_cache(64)(rule)
         self._find = functools.lru_cache(256)(self._match)
-        self._headers = {**_HEADERS, "Vary": "Origin"} if settings.cors_origins else _HEADERS
 
     async def serve(self, request: web.BaseRequest, is_last: bool = False) -> web.StreamResponse:
-        call = Call(request, self._headers, is_last or self._host.draining)
+        call = Call(request, is_last or self._host.draining)
         try:
             coming = self._dispatch(call)
             answer = coming if isinstance(coming, Refusal) else await coming

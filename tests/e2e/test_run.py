@@ -225,7 +225,8 @@ def test_health_and_reflection_are_served(host):
     database = ProtoReflectionDescriptorDatabase(host.channel)
     assert {"blockhost.v1.BlockService", "grpc.health.v1.Health"} <= set(database.get_services())
     (service,) = database.FindFileContainingSymbol("blockhost.v1.BlockService").service
-    assert [m.name for m in service.method if m.server_streaming] == ["Run", "RunBatch", "GetFile"]
+    streaming = ["Run", "RunBatch", "Session", "AttachRun", "GetFile"]
+    assert [m.name for m in service.method if m.server_streaming] == streaming
     with pytest.raises(grpc.RpcError) as caught:
         host.channel.unary_unary("/blockhost.v1.BlockService/Nothing")(b"")
     assert caught.value.code() is grpc.StatusCode.UNIMPLEMENTED

@@ -56,7 +56,7 @@ async def test_frames_leave_in_order_and_exactly_as_far_as_credit_allows(seed):
     runs = {id: begin(outbox, id) for id in (0, 300, 2**63)}
     balances = dict.fromkeys(runs, FIRST_BALANCE)
     unsent = {id: [0] for id in runs}
-    for run in runs.values():
+    for run, _ in runs.values():
         run.queue_start()
 
     async def check():

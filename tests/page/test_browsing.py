@@ -7,7 +7,8 @@ from tests.page.kit import IN_BROWSER, TOKEN, Visit, expect
 pytestmark = IN_BROWSER
 
 EDITED = """\
-from blockhost import SchemaField, BlockSchemaInput
+from pydantic import SecretStr, create_model
+from blockhost import BlockSchemaInput
 from .subjects import SubjectBase
 
 class EditedBlock(SubjectBase):
@@ -46,21 +47,24 @@ def save(folder, visit):
 def test_an_edit_shows_the_new_schema_or_the_error_and_keeps_what_was_typed(visit, save):
     page = visit.open("EditedBlock")
     expect(page.get_by_text("No block is called EditedBlock")).to_be_visible()
-    save(EDITED.format("name: str; count: int; old: str"))
+    login = "login: create_model('Login', {}=(SecretStr, ''))"
+    save(EDITED.format("name: str; count: int; old: str; " + login.format("password")))
+    visit.box("/login/password").fill("hush-1234")
     visit.box("/name").fill("Ada")
     visit.box("/count").fill("9007199254740993")
     visit.box("/old").fill("kept")
 
     save(EDITED.format("name: str = = 1"))
-    expect(page.locator(".failures")).to_contain_text("edited.py:6")
+    expect(page.locator(".failures")).to_contain_text("edited.py:7")
     expect(page.locator(".failures")).to_contain_text("SyntaxError")
     expect(visit.box("/name")).to_have_value("Ada")
 
-    save(EDITED.format("name: str; count: int; new: bool"))
+    save(EDITED.format("name: str; count: int; new: bool; " + login.format("renamed")))
     visit.box("/new").check()
     expect(page.locator(".failures")).to_have_count(0)
+    assert "hush" not in visit.snippet("curl")
     visit.run()
-    assert visit.sent() == {"name": "Ada", "count": 9007199254740993, "new": True}
+    assert visit.sent() == {"name": "Ada", "count": 9007199254740993, "new": True, "login": {}}
 
     save(EDITED.format("name: list[str]; old: str"))
     expect(visit.box("/old")).to_have_value("kept")

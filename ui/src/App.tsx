@@ -2,6 +2,7 @@ import { useEffect, useState } from "react";
 import type { Block, Catalog } from "./api";
 import { BlockList } from "./BlockList";
 import { BlockView } from "./BlockView";
+import { Contained } from "./Contained";
 import { useCatalog, useChosenName } from "./hooks";
 import { LoadFailures } from "./LoadFailures";
 import { TokenForm } from "./TokenForm";
@@ -47,7 +48,12 @@ function Chosen({ catalog, name }: { catalog: Catalog; name: string }) {
         ← All blocks
       </a>
       {block ? (
-        <BlockView key={block.id} block={block} isServed={served !== undefined} />
+        <Contained
+          retryAt={block}
+          fallback={<p className="notice bad">The page cannot show this block's schema.</p>}
+        >
+          <BlockView key={block.id} block={block} isServed={served !== undefined} />
+        </Contained>
       ) : (
         <div className="centered">
           <h1>No block is called {name}</h1>

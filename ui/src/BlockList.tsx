@@ -1,4 +1,4 @@
-import { type KeyboardEvent, useDeferredValue, useMemo, useRef, useState } from "react";
+import { type KeyboardEvent, useDeferredValue, useEffect, useMemo, useRef, useState } from "react";
 import type { Block } from "./api";
 import { linkTo, useKeys } from "./hooks";
 import { categoryName } from "./words";
@@ -28,6 +28,13 @@ export function BlockList({ blocks, chosen }: { blocks: Block[]; chosen: string 
   const shownQuery = useDeferredValue(query);
   const groups = useMemo(() => search(blocks, shownQuery), [blocks, shownQuery]);
   const box = useRef<HTMLInputElement>(null);
+
+  const list = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    // After a click the link is in sight already, perhaps under the block's second category.
+    if (!chosen || list.current?.matches(":hover")) return;
+    list.current?.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  }, [chosen]);
 
   useKeys((event) => {
     const isTyping = (event.target as Element).matches("input, textarea, select");
@@ -73,7 +80,7 @@ export function BlockList({ blocks, chosen }: { blocks: Block[]; chosen: string 
           onKeyDown={openBest}
         />
       </header>
-      <div className="groups">
+      <div ref={list} className="groups">
         {groups.map(([category, members]) => (
           <section key={category}>
             <h2>

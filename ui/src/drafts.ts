@@ -3,7 +3,7 @@
 import type { Block } from "./api";
 import { entriesOf, type JsonObject, member, parse, writeLine } from "./json";
 import { blankValue, type Schema } from "./schema";
-import { withoutSecrets } from "./secrets";
+import { withoutExposed, withoutSecrets } from "./secrets";
 import { session } from "./session";
 
 export interface Draft {
@@ -16,7 +16,8 @@ export interface Draft {
   parked: JsonObject;
 }
 
-const drafts = new Map<string, Draft>();
+/** Each draft, with the schema that it was typed for. */
+const drafts = new Map<string, Draft & { schema: Schema }>();
 
 /** Returns the block's input schema without the credentials, which have pickers of their own. */
 export function formSchema(block: Block): Schema {
@@ -42,6 +43,7 @@ export function loadDraft(block: Block): Draft {
     credentials: {},
     fields: [],
     parked: {},
+    schema: block.input_schema,
     ...stored,
   };
   const fields = Object.keys(block.input_schema.properties ?? {});
@@ -60,12 +62,13 @@ export function loadDraft(block: Block): Draft {
     fields,
     parked: Object.fromEntries(parked),
   };
-  return withInput(draft, block, Object.fromEntries(input));
+  const kept = withoutExposed(Object.fromEntries(input), old.schema, block.input_schema);
+  return withInput(draft, block, kept);
 }
 
 /** Keeps the draft. Secrets stay in memory only, and so do parked values, which may be secrets. */
 export function saveDraft(block: Block, draft: Draft): void {
-  drafts.set(block.id, draft);
+  drafts.set(block.id, { ...draft, schema: block.input_schema });
   const input = withoutSecrets(block.input_schema, draft.input, undefined);
   session.set(`draft ${block.id}`, writeLine({ ...draft, input, parked: {} }));
 }

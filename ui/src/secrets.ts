@@ -39,6 +39,29 @@ export function holdsSecret(schema: Schema, value: Json | undefined, $defs: Defi
 }
 
 /**
+ * Returns the input without the values that were secret in the old schema and are not in the new
+ * one. That happens when an edit renames a secret field of a nested model.
+ */
+export function withoutExposed(input: JsonObject, oldRoot: Schema, newRoot: Schema): JsonObject {
+  const at = (whole: Json | undefined, key: string) =>
+    whole && typeof whole === "object" ? member(whole as JsonObject, key) : undefined;
+  const visit = (
+    value: Json,
+    before: Json | undefined,
+    now: Json | undefined,
+  ): Json | undefined => {
+    if (now === MASK) return value;
+    if (before === MASK) return undefined;
+    const inner = (item: Json, key: string) => visit(item, at(before, key), at(now, key));
+    if (Array.isArray(value)) return value.map((item, index) => inner(item, `${index}`) ?? null);
+    if (!isObject(value)) return value;
+    return Object.fromEntries(entriesOf(value).map(([key, item]) => [key, inner(item, key)]));
+  };
+  const [before, now] = [oldRoot, newRoot].map((root) => withoutSecrets(root, input, MASK));
+  return visit(input, before, now) as JsonObject;
+}
+
+/**
  * Puts back each secret that still reads as the mask after an edit.
  *
  * @throws Error if a mask has moved, so that it is not clear which secret it stands for.

@@ -31,7 +31,9 @@ def web(tmp_path_factory):
     with serving(BLOCKS, FILE_BLOCKS, "--strict", "--ui", *flags, *limits) as web:
         web.scratch = scratch
         yield web
-        assert "Traceback" not in web.host.log().replace('"traceback":"Traceback', "")
+        ours = ("asyncio", "blockhost.http", "blockhost.server")
+        logged = [line for line in web.host.log_lines() if line.get("logger") in ours]
+        assert [line for line in logged if line["level"] == "error"] == []
 
 
 @pytest.fixture

@@ -150,17 +150,18 @@ def test_dev_follows_edits_and_finds_a_free_port(tmp_path):
     ]
     pipe = subprocess.PIPE
     with socket.socket() as usual:
-        with contextlib.suppress(OSError):  # Then something else has taken it.
+        with contextlib.suppress(OSError):  # Something else may have taken it.
             usual.bind(("127.0.0.1", 8050))
             usual.listen()
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
             process.ready = ready = json.loads(process.stdout.readline())
-            assert ready["ui"] == f"http://{ready['http']}/" and ready["http"] != "127.0.0.1:8050"
+            assert ready["ui"] == f"http://{ready['http']}/"
+            assert ready["http"] != f"127.0.0.1:{usual.getsockname()[1]}"
             with Web(process) as web:
 
                 def inputs():
                     schemas = web.get("/openapi.json").json()["components"]["schemas"]
-                    return schemas["GreetInput"]["required"]
+                    return schemas.get("GreetInput", {}).get("required")
 
                 assert inputs() == ["name"]
                 known = {"If-None-Match": web.get("/v1/blocks").headers["ETag"]}

@@ -12,6 +12,7 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,6 +24,11 @@ from tests.support.pages import ROOT
 
 PASSWORD = "the-password-of-the-database"
 _NOBODY = 65534
+# Popen's own `user` would fork a process that has gRPC, and the child then sometimes aborts.
+_AS_NOBODY = (
+    f"import os, sys; os.setgroups([]); os.setgid({_NOBODY}); os.setuid({_NOBODY}); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 class Postgres:
@@ -31,10 +37,10 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="postgres-", dir="/tmp"))
         self._programs = (ROOT / ".tools/postgresql").resolve()
         assert self._programs.is_dir(), "run `make .tools/postgresql/bin/postgres`"
-        self._as_user = {"cwd": self._folder}
+        self._prefix = []
         if os.geteuid() == 0:  # The server refuses to run as root.
             os.chown(self._folder, _NOBODY, _NOBODY)
-            self._as_user |= {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
+            self._prefix = [sys.executable, "-S", "-c", _AS_NOBODY]
             if not all(each.stat().st_mode & stat.S_IXOTH for each in self._programs.parents):
                 self._programs = shutil.copytree(self._programs, self._folder / "programs", True)
         self._durable = durable
@@ -46,10 +52,10 @@ class Postgres:
         (self._folder / "password").chmod(0o644)
         flags = "-D data -U blockhost -A scram-sha-256 --pwfile password --no-sync --no-locale"
         done = subprocess.run(
-            [self._programs / "bin/initdb", *flags.split(), "-E", "UTF8"],
+            [*self._prefix, self._programs / "bin/initdb", *flags.split(), "-E", "UTF8"],
             capture_output=True,
             text=True,
-            **self._as_user,
+            cwd=self._folder,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         self.start()
@@ -87,10 +93,10 @@ class Postgres:
             if not self._process or self._process.poll() is not None:
                 with open(self._folder / "log", "ab") as log:
                     self._process = subprocess.Popen(
-                        [self._programs / "bin/postgres", "-D", "data", *flags],
+                        [*self._prefix, self._programs / "bin/postgres", "-D", "data", *flags],
                         stdout=log,
                         stderr=log,
-                        **self._as_user,
+                        cwd=self._folder,
                     )
             with contextlib.suppress(psycopg.OperationalError):
                 return query(self.url("postgres"), "SELECT 1")

@@ -89,7 +89,9 @@ def test_runs_outlast_a_restart_and_the_password_stays_out_of_the_log(postgres, 
     from_file = url.replace(f":{PASSWORD}", ""), "--state-password-file", tmp_path / "password"
     work = Work(tmp_path, "a", WAIT, {"text": 100_000, "times": 20})
     with contextlib.ExitStack() as hosts:
-        host = hosts.enter_context(serve("", env={"BLOCKHOST_STATE": url}))
+        host = hosts.enter_context(
+            serve("", "--host-lost-after", "5m", env={"BLOCKHOST_STATE": url})
+        )
         _, frames = work.begin(host, 1)
         with postgres.stopped():
             work.let()

@@ -16,7 +16,7 @@ from tests.support.host import Result, frames_of, wait_for
 from tests.support.postgres import postgres  # noqa: F401
 
 WAIT = {"wait": "go"}
-HASTY = ("--host-lost-after", "1s")
+HASTY = ("--host-lost-after", "2s")
 PATIENT = ("--host-lost-after", "5m")
 
 
@@ -63,13 +63,19 @@ def test_a_draining_host_lets_callers_attach_and_stores_how_its_runs_ended(url, 
         return batches.start(host, "Steps", [items.input] * 3, 1, idempotency_key=items.key)
 
     with serve(url, "--drain-seconds", 300, *PATIENT) as host:
-        work.begin(host, 1)[0].cancel()
-        batch = send_batch(host)
-        wait_for(lambda: len(journal(tmp_path, "began")) == 2)
+        early = Work(tmp_path, "a", {"wait": "early"})
+        early.begin(host, 1)[0].cancel()
         host.process.send_signal(signal.SIGTERM)
         wait_for(lambda: "draining" in host.log())
         assert refusal(lambda: Work(tmp_path).run(host))[0] == "UNAVAILABLE"
+        _, frames = early.begin(host, 1)
+        early.let("early")
+        assert Result.of(frames).code == "DONE"
+        assert host.process.wait(60) == 0
+    with serve(url, "--drain-seconds", 0, *PATIENT) as host:
         _, frames = work.begin(host, 1)
+        batch = send_batch(host)
+        wait_for(lambda: len(journal(tmp_path, "began")) == 3)
         assert host.stop() == 0
         result = Result.of(frames)
         assert (result.values, result.code) == (["a"], "SHUTTING_DOWN")
@@ -79,7 +85,7 @@ def test_a_draining_host_lets_callers_attach_and_stores_how_its_runs_ended(url, 
         assert work.run(host).frames[1:] == result.frames[1:]
         codes = [each.code for each in batches.results(send_batch(host))]
         assert codes == ["SHUTTING_DOWN", "DONE", "DONE"]
-    assert len(journal(tmp_path, "began")) == 4
+    assert len(journal(tmp_path, "began")) == 5
 
 
 @pytest.mark.toolchains
@@ -89,7 +95,7 @@ def test_a_paused_host_that_was_declared_lost_does_not_contradict_that(postgres,
     queued = Work(tmp_path, block="OneAtATime")
     writing = Work(tmp_path, WAIT, {"set": "late", "to": 1})
     endless = Work(tmp_path, {"wait": "never"})
-    with serve(url, *HASTY, "--kill-grace", 60) as paused:
+    with serve(url, *HASTY) as paused:
         streams = [
             finishing.begin(paused, 1)[1],
             writing.begin(paused)[1],

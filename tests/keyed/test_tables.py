@@ -76,10 +76,11 @@ def test_a_host_that_was_declared_lost_writes_nothing(store):
     store.fill([b"ended"])
     running, late = store.claims(b"running", b"late")
     store.write([running])
-    assert tables.declare_lost(store.db, LONG) == 0
+    assert tables.declare_lost(store.db, 0, LONG) == 0
     store.write(lease=PAST)
     other = store.database.connect()
-    assert tables.declare_lost(other, LONG) == 1
+    assert tables.declare_lost(other, store.host, LONG) == 0
+    assert tables.declare_lost(other, 0, LONG) == 1
     store.db.close()
     store.db = other
     with pytest.raises(DeclaredLost):

@@ -312,7 +312,7 @@ class RunStore:
         lease, now = self.settings.lost_after, monotonic()
         is_steady = now - self._in_touch_since > lease / 2 > now - self._written_at
         if is_steady and not self.problem:
-            self._note_lost(await self._readers.call(tables.declare_lost, self._keep_ms))
+            self._note_lost(await self._readers.call(tables.declare_lost, self.host, self._keep_ms))
 
     async def _expire(self) -> None:
         # This goes on during an outage, whose cause may be a full disk.

@@ -154,10 +154,12 @@ def cancels_for(db: Connection, host: int) -> list[int]:
     return [run for (run,) in db.query(sql, _runs_of(host))]
 
 
-def declare_lost(db: Connection, keep_ms: int) -> int:
-    """Ends the runs of every host whose time has passed, and returns how many there were."""
+def declare_lost(db: Connection, own: int, keep_ms: int) -> int:
+    """Ends the runs of every other host whose time has passed, and returns their number."""
     lost = 0
-    for (host,) in db.query("SELECT id FROM blockhost_hosts WHERE expires < {now}"):
+    for (host,) in db.query(
+        "SELECT id FROM blockhost_hosts WHERE expires < {now} AND id <> ?", [own]
+    ):
         db.disconnect(host)
         with db.transaction():
             if db.execute("DELETE FROM blockhost_hosts WHERE id = ? AND expires < {now}", [host]):

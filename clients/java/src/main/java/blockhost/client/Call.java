@@ -1,78 +1,44 @@
 package blockhost.client;
 
-import io.grpc.ClientCall;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import blockhost.client.Attempt.End;
+import blockhost.client.Attempt.Fate;
+import io.grpc.Context;
 import io.grpc.Deadline;
-import io.grpc.Metadata;
-import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import java.time.Duration;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.Semaphore;
-import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
 
 /**
- * One call as a sequence of responses, with cancellation, backpressure and retries. One thread
- * reads it, and any thread may cancel it.
+ * One call as a sequence of responses, with a deadline, cancellation and retries after a refusal.
+ * One thread reads it, and any thread may cancel it.
  */
-final class Call<Q, R> {
-  private static final Metadata.Key<String> ACCEPTED =
-      Metadata.Key.of("blockhost-accepted", Metadata.ASCII_STRING_MARSHALLER);
-  private static final long FIRST_BACKOFF_MILLIS = 100;
-  private static final long MAX_BACKOFF_MILLIS = 2000;
-
-  /** A response, or else the end of an attempt. */
-  private record Event<R>(R response, Status status, boolean marked) {}
-
-  /** The requests of a call that sends many. */
-  interface Requests<Q> {
-    /** Returns the next request, or null after the last. */
-    Q next();
-
-    /** Starts again from the first request, and returns whether that is possible. */
-    boolean rewind();
-  }
-
+final class Call<R> {
   private final Connection connection;
-  private final MethodDescriptor<Q, R> method;
-  private final Q request;
-  private Requests<Q> requests;
   private final Duration timeLimit;
-  private final BlockingQueue<Event<R>> events = new LinkedBlockingQueue<>();
   private final CountDownLatch cancelled = new CountDownLatch(1);
-  private final Semaphore changes = new Semaphore(0);
-  private volatile ClientCall<Q, R> attempt;
+  private final Backoff backoff = new Backoff();
+  private Attempt.Opener<R> opener;
+  private volatile Attempt<R> attempt;
+  private Duration pause = Duration.ZERO;
   private Deadline deadline;
   private int retries;
-  private boolean received;
+  private boolean mayHaveRun;
 
   /** Sends nothing until the first read. A null time limit means none. */
-  Call(Connection connection, MethodDescriptor<Q, R> method, Q request, Duration timeLimit) {
+  Call(Connection connection, Attempt.Opener<R> opener, Duration timeLimit) {
     this.connection = connection;
-    this.method = method;
-    this.request = request;
+    this.opener = opener;
     this.timeLimit = timeLimit;
-  }
-
-  /** A call that sends many requests. The thread that reads the response produces them. */
-  static <Q, R> Call<Q, R> sending(
-      Connection connection,
-      MethodDescriptor<Q, R> method,
-      Requests<Q> requests,
-      Duration timeLimit) {
-    Call<Q, R> call = new Call<>(connection, method, null, timeLimit);
-    call.requests = requests;
-    return call;
   }
 
   /** Waits for the next response. Returns null once, when the call has ended with status OK. */
   R next() {
+    if (deadline == null && timeLimit != null) {
+      deadline = Deadline.after(NANOSECONDS.convert(timeLimit), NANOSECONDS);
+    }
     try {
-      if (attempt == null) {
-        begin();
-      }
       return await();
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -81,131 +47,86 @@ final class Call<Q, R> {
     }
   }
 
+  /**
+   * Makes the next read pause and then go on with another request, under the same deadline. From
+   * then on, no failure is retried or reported as one in which nothing ran.
+   */
+  void continueWith(Attempt.Opener<R> next, Duration pause) {
+    opener = next;
+    this.pause = pause;
+    attempt = null;
+    mayHaveRun = true;
+  }
+
+  /** Whether the deadline would still be ahead after this pause. */
+  boolean hasTimeFor(Duration pause) {
+    return deadline == null || pause.toNanos() < deadline.timeRemaining(NANOSECONDS);
+  }
+
+  /** Whether the caller has given up: on this call, on the client or on its gRPC context. */
+  boolean isAbandoned() {
+    return cancelled.getCount() == 0 || connection.isClosed() || Context.current().isCancelled();
+  }
+
   synchronized void cancel() {
     if (cancelled.getCount() > 0) {
       cancelled.countDown();
       connection.calls.remove(this);
-      if (attempt != null) {
-        attempt.cancel("cancelled by the caller", null);
+      Attempt<R> current = attempt;
+      if (current != null) {
+        current.cancel();
       }
-      // gRPC holds its own last event back until the responses before it have been asked for.
-      report(new Event<>(null, Status.CANCELLED, false));
     }
   }
 
   void throwIfCancelled() {
     if (cancelled.getCount() == 0) {
-      throw new CallException(Status.CANCELLED.withDescription("cancelled by the caller"), false);
+      throw new CallException(End.CANCELLED.status(), false);
     }
-  }
-
-  private void begin() throws InterruptedException {
-    if (timeLimit != null) {
-      deadline = Deadline.after(TimeUnit.NANOSECONDS.convert(timeLimit), TimeUnit.NANOSECONDS);
-    }
-    send();
   }
 
   private R await() throws InterruptedException {
     while (true) {
       throwIfCancelled();
-      // Ask for one response at a time. The rest stay with the host, which then pauses the block.
-      attempt.request(1);
-      Event<R> event = events.take();
+      if (attempt == null) {
+        if (!pause.isZero()) {
+          cancelled.await(pause.toNanos(), NANOSECONDS);
+        }
+        open();
+      }
+      R response = attempt.next();
       throwIfCancelled();
-      if (event.response() != null) {
-        received = true;
-        return event.response();
+      if (response != null) {
+        mayHaveRun = true;
+        return response;
       }
-      if (event.status().isOk()) {
+      End end = attempt.end();
+      if (end.fate() == Fate.NOT_CARRIED) {
+        pause = Duration.ZERO;
+      } else if (end.status().isOk()) {
         return null;
+      } else {
+        pause = pauseOrThrow(end.status(), mayHaveRun ? Fate.UNKNOWN : end.fate());
       }
-      CallException error = new CallException(event.status(), event.marked() && !received);
-      pauseOrThrow(error);
-      send();
+      attempt = null;
     }
   }
 
-  private void pauseOrThrow(CallException error) throws InterruptedException {
-    double backoff = Math.min(FIRST_BACKOFF_MILLIS * Math.pow(2, retries), MAX_BACKOFF_MILLIS);
-    long pause = (long) (backoff * ThreadLocalRandom.current().nextDouble(0.75, 1.25));
-    boolean busy = error.refused() && error.status() == Status.Code.UNAVAILABLE;
-    boolean inTime = deadline == null || pause < deadline.timeRemaining(TimeUnit.MILLISECONDS);
-    boolean allowed = busy && inTime && retries++ < connection.retries;
-    if (!allowed || (requests != null && !requests.rewind())) {
-      throw error;
+  private Duration pauseOrThrow(Status status, Fate fate) {
+    Duration next = backoff.next();
+    boolean busy = fate == Fate.REFUSED && status.getCode() == Status.Code.UNAVAILABLE;
+    if (busy && hasTimeFor(next) && retries++ < connection.retries && opener.rewind()) {
+      return next;
     }
-    cancelled.await(pause, TimeUnit.MILLISECONDS);
+    throw new CallException(status, fate == Fate.REFUSED, fate == Fate.NOT_SENT);
   }
 
-  private void send() throws InterruptedException {
-    start();
-    if (requests == null) {
-      return;
-    }
-    for (boolean more = true; more && awaitRoom(); ) {
-      Q next = requests.next();
-      more = next != null;
-      write(next);
-    }
-  }
-
-  /** Waits until gRPC can take a request without queueing it. False if the call has ended. */
-  private boolean awaitRoom() throws InterruptedException {
-    if (Thread.interrupted()) {
-      throw new InterruptedException();
-    }
-    while (events.isEmpty() && !attempt.isReady()) {
-      changes.acquire();
-      changes.drainPermits();
-    }
-    return events.isEmpty();
-  }
-
-  /** Sends a request, or for null says that there are no more. */
-  private synchronized void write(Q next) {
-    throwIfCancelled();
-    if (next == null) {
-      attempt.halfClose();
-    } else {
-      attempt.sendMessage(next);
-    }
-  }
-
-  private void report(Event<R> event) {
-    events.add(event);
-    changes.release();
-  }
-
-  private synchronized void start() {
+  private synchronized void open() {
     throwIfCancelled();
     connection.calls.add(this);
     if (connection.isClosed()) {
       throw new CallException(Status.CANCELLED.withDescription("the client is closed"), false);
     }
-    attempt = connection.start(method, deadline, new Listener());
-    if (requests == null) {
-      attempt.sendMessage(request);
-      attempt.halfClose();
-    } else {
-      attempt.request(1); // Otherwise gRPC would hold back an answer that comes early.
-    }
-  }
-
-  private final class Listener extends ClientCall.Listener<R> {
-    @Override
-    public void onReady() {
-      changes.release();
-    }
-
-    @Override
-    public void onMessage(R response) {
-      report(new Event<>(response, null, false));
-    }
-
-    @Override
-    public void onClose(Status status, Metadata trailers) {
-      report(new Event<>(null, status, "false".equals(trailers.get(ACCEPTED))));
-    }
+    attempt = opener.open(deadline);
   }
 }

@@ -8,12 +8,19 @@ public final class CallException extends ClientException {
 
   private final Status.Code status;
   private final boolean refused;
+  private final boolean notSent;
 
   /** Public so that tests of your own code can make one. */
   public CallException(Status status, boolean refused) {
+    this(status, refused, false);
+  }
+
+  /** Public so that tests of your own code can make one. */
+  public CallException(Status status, boolean refused, boolean notSent) {
     super(describe(status), status.getCause());
     this.status = status.getCode();
     this.refused = refused;
+    this.notSent = notSent;
   }
 
   public Status.Code status() {
@@ -21,11 +28,16 @@ public final class CallException extends ClientException {
   }
 
   /**
-   * True if the host did not accept the call, so nothing ran. Otherwise the outcome is unknown, and
-   * a retry may run the block twice.
+   * True if the host did not accept the call, so nothing ran. If this and {@link #notSent} are both
+   * false, the outcome is unknown, and a retry without a key may run the block twice.
    */
   public boolean refused() {
     return refused;
+  }
+
+  /** True if no host was reached, so nothing ran: the name, the connection or TLS failed. */
+  public boolean notSent() {
+    return notSent;
   }
 
   private static String describe(Status status) {

@@ -10,20 +10,18 @@ import java.util.stream.StreamSupport;
 /**
  * What a call gives, to be read once, by one thread, inside try-with-resources. The call starts
  * with the first read, and reading slowly pauses the block. A read throws a {@link ClientException}
- * if the call fails. Interrupting the reader cancels the call.
+ * if the call fails. Interrupting the reader cancels the call. That stops the run too, unless it
+ * has an idempotency key.
  *
  * @param <T> one output of a run, or one result of a batch
  */
 public abstract class CallStream<T> implements Iterable<T>, AutoCloseable {
-  final FrameReader<?> reader;
+  private final FrameReader<T> reader;
   private boolean taken;
 
-  CallStream(FrameReader<?> reader) {
+  CallStream(FrameReader<T> reader) {
     this.reader = reader;
   }
-
-  /** Waits for the next element. Returns null once, at the end. */
-  abstract T read();
 
   @Override
   public final Iterator<T> iterator() {
@@ -58,7 +56,7 @@ public abstract class CallStream<T> implements Iterable<T>, AutoCloseable {
     public boolean hasNext() {
       if (ahead == null && !finished) {
         try {
-          ahead = read();
+          ahead = reader.next();
           finished = ahead == null;
         } finally {
           if (ahead == null) {

@@ -2,20 +2,21 @@ package blockhost.client;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import blockhost.v1.BatchItem;
 import blockhost.v1.Block;
 import blockhost.v1.BlockServiceGrpc;
+import blockhost.v1.CancelRunRequest;
 import blockhost.v1.CredentialInfo;
+import blockhost.v1.DeleteCredentialRequest;
 import blockhost.v1.DeleteFileRequest;
 import blockhost.v1.FileInfo;
 import blockhost.v1.GetBlockRequest;
 import blockhost.v1.GetFileRequest;
+import blockhost.v1.GetRunRequest;
 import blockhost.v1.ListBlocksRequest;
 import blockhost.v1.ListCredentialsRequest;
 import blockhost.v1.LoadFailure;
 import blockhost.v1.RunBatchRequest;
-import blockhost.v1.RunBatchResponse;
-import blockhost.v1.RunResponse;
+import blockhost.v1.RunStatus;
 import io.grpc.ChannelCredentials;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.MethodDescriptor;
@@ -33,7 +34,7 @@ import java.util.List;
 import java.util.Objects;
 
 /**
- * A connection to one host, which threads may share. It connects on first use.
+ * A connection to one host or a pool, which threads may share. It connects on first use.
  *
  * <p>A block is named by its id or its name. An input is a Map, a record or a bean, written by
  * Jackson's rules, or a {@link RawJson}. One that has no JSON form, such as NaN, is an {@link
@@ -49,12 +50,12 @@ public final class Client implements AutoCloseable {
     this.lookupDeadline = lookupDeadline;
   }
 
-  /** A client for {@code HOST:PORT} or {@code unix:PATH}, with no token and no TLS. */
+  /** A client with no token and no TLS. The address is as for {@link #builder}. */
   public static Client connect(String address) {
     return builder(address).build();
   }
 
-  /** Settings for a client for {@code HOST:PORT} or {@code unix:PATH}. */
+  /** Settings for a client for {@code HOST:PORT}, {@code dns:///HOST:PORT} or {@code unix:PATH}. */
   public static Builder builder(String address) {
     return new Builder(address);
   }
@@ -89,7 +90,7 @@ public final class Client implements AutoCloseable {
     return listCredentials(ListCredentialsRequest.getDefaultInstance());
   }
 
-  /** Fetches every page of the credentials that the request selects. */
+  /** Fetches every page of the credentials that the request selects, by block or by user. */
   public List<CredentialInfo> listCredentials(ListCredentialsRequest selection) {
     List<CredentialInfo> credentials = new ArrayList<>();
     var request = selection.toBuilder();
@@ -99,6 +100,17 @@ public final class Client implements AutoCloseable {
       request.setPageToken(page.getNextPageToken());
     } while (!request.getPageToken().isEmpty());
     return List.copyOf(credentials);
+  }
+
+  /** Stores a credential, or replaces the one with its id. It is in effect when this returns. */
+  public CredentialInfo putCredential(Credential credential) {
+    return unary(BlockServiceGrpc.getPutCredentialMethod(), credential.request).getCredential();
+  }
+
+  /** Removes a credential. If there is none, throws a {@link CallException} with NOT_FOUND. */
+  public void deleteCredential(String id) {
+    var request = DeleteCredentialRequest.newBuilder().setId(id).build();
+    unary(BlockServiceGrpc.getDeleteCredentialMethod(), request);
   }
 
   /** Runs a block to its end and collects the outputs. */
@@ -111,7 +123,7 @@ public final class Client implements AutoCloseable {
     List<Output> outputs = new ArrayList<>();
     try (RunStream run = stream(block, input, options)) {
       run.forEach(outputs::add);
-      return new Result(run.runId().orElse(""), outputs, run.usage().orElseThrow());
+      return new Result(run.runId().orElse(""), outputs, run.usage().orElseThrow(), run.attached());
     } catch (ClientException e) {
       e.keep(outputs);
       throw e;
@@ -123,12 +135,44 @@ public final class Client implements AutoCloseable {
     return stream(block, input, RunOptions.DEFAULTS);
   }
 
-  /** Runs a block and gives each output as it is yielded. Closing the stream cancels the run. */
+  /**
+   * Runs a block and gives each output as it is yielded. Closing the stream cancels the run, unless
+   * it has an idempotency key.
+   */
   public RunStream stream(String block, Object input, RunOptions options) {
     var request = options.request.toBuilder().setBlock(block).setInputJson(Json.write(input));
-    var method = BlockServiceGrpc.getRunMethod();
-    var call = new Call<>(connection, method, request.build(), options.deadline);
-    return new RunStream(new FrameReader<>(call, Client::asBatch, 1, options));
+    return new RunStream(RunReader.starting(connection, request.build(), options));
+  }
+
+  /** Follows the run that has this idempotency key, from its first output. */
+  public RunStream attach(String key) {
+    return attach(key, RunOptions.DEFAULTS);
+  }
+
+  /**
+   * Follows the run that has this idempotency key. If there is none, the first read throws a {@link
+   * CallException} with NOT_FOUND. Closing the stream does not stop the run.
+   *
+   * @param options only {@code skipOutputs}, {@code deadline}, {@code traceparent}, {@code
+   *     onStarted} and {@code onHeartbeat} apply
+   */
+  public RunStream attach(String key, RunOptions options) {
+    return new RunStream(RunReader.attaching(connection, key, options));
+  }
+
+  /** Describes a keyed run. If there is none, throws a {@link CallException} with NOT_FOUND. */
+  public RunStatus getRun(String key) {
+    var request = GetRunRequest.newBuilder().setIdempotencyKey(key).build();
+    return unary(BlockServiceGrpc.getGetRunMethod(), request).getRun();
+  }
+
+  /**
+   * Ends a keyed run with {@link ErrorCode#CANCELLED}, unless it has ended already. If there is
+   * none, throws a {@link CallException} with NOT_FOUND.
+   */
+  public RunStatus cancelRun(String key) {
+    var request = CancelRunRequest.newBuilder().setIdempotencyKey(key).build();
+    return unary(BlockServiceGrpc.getCancelRunMethod(), request).getRun();
   }
 
   /** Runs a block once for each input. If an item fails, the others go on. */
@@ -147,10 +191,7 @@ public final class Client implements AutoCloseable {
             .setRun(options.request.toBuilder().setBlock(block))
             .setConcurrency(concurrency);
     inputs.forEach(input -> request.addInputsJson(Json.write(input)));
-    var method = BlockServiceGrpc.getRunBatchMethod();
-    var call = new Call<>(connection, method, request.build(), options.deadline);
-    int count = request.getInputsJsonCount();
-    return new BatchStream(new FrameReader<>(call, RunBatchResponse::getItemsList, count, options));
+    return new BatchStream(new BatchReader(connection, request.build(), options));
   }
 
   /** Stores a local file on the host. The result can stand in an input as it is. */
@@ -187,7 +228,7 @@ public final class Client implements AutoCloseable {
   /** Opens a stored file, with a gRPC deadline for the whole transfer. Null means none. */
   public Download streamFile(String ref, Duration deadline) {
     var request = GetFileRequest.newBuilder().setRef(ref).build();
-    var call = new Call<>(connection, BlockServiceGrpc.getGetFileMethod(), request, deadline);
+    var call = call(BlockServiceGrpc.getGetFileMethod(), request, deadline);
     try {
       return new Download(call);
     } catch (RuntimeException e) {
@@ -223,18 +264,18 @@ public final class Client implements AutoCloseable {
     connection.close();
   }
 
-  private static List<BatchItem> asBatch(RunResponse response) {
-    return List.of(BatchItem.newBuilder().addAllFrames(response.getFramesList()).build());
+  private <Q, R> Call<R> call(MethodDescriptor<Q, R> method, Q request, Duration deadline) {
+    return new Call<>(connection, GrpcAttempt.of(connection, method, request, ""), deadline);
   }
 
   private <Q, R> R unary(MethodDescriptor<Q, R> method, Q request) {
-    return only(new Call<>(connection, method, request, lookupDeadline));
+    return only(call(method, request, lookupDeadline));
   }
 
   private FileInfo put(Upload upload, FileOptions options) throws IOException {
-    var method = BlockServiceGrpc.getPutFileMethod();
+    var attempts = GrpcAttempt.sending(connection, BlockServiceGrpc.getPutFileMethod(), upload);
     try {
-      FileInfo stored = only(Call.sending(connection, method, upload, options.deadline)).getFile();
+      FileInfo stored = only(new Call<>(connection, attempts, options.deadline)).getFile();
       upload.verify(stored);
       return stored;
     } catch (UncheckedIOException e) {
@@ -250,7 +291,7 @@ public final class Client implements AutoCloseable {
     return failure;
   }
 
-  private static <R> R only(Call<?, R> call) {
+  private static <R> R only(Call<R> call) {
     try {
       R response = call.next();
       if (response == null || call.next() != null) {
@@ -264,12 +305,17 @@ public final class Client implements AutoCloseable {
 
   /** Every setting is optional. Each of the TLS settings turns TLS on. */
   public static final class Builder {
-    private final String address;
-    private String token = "";
-    private int retries = 5;
+    final String address;
+    String token = "";
+    int retries = 5;
+    String serverName;
+    boolean multiplex;
+    boolean balance;
+    String proxy = Proxies.NONE;
+    Duration keepalive = Duration.ofSeconds(60);
+    Duration resumeFor = Duration.ofSeconds(60);
     private Duration lookupDeadline = Duration.ofSeconds(60);
     private TlsChannelCredentials.Builder tls;
-    private String serverName;
 
     private Builder(String address) {
       this.address = Objects.requireNonNull(address);
@@ -292,11 +338,58 @@ public final class Client implements AutoCloseable {
     }
 
     /**
-     * The deadline for {@code getBlock}, {@code deleteFile} and each page of a listing. Default 60
-     * seconds.
+     * The deadline for each page of a listing, and for any call that neither streams a run nor
+     * transfers a file. Default 60 seconds.
      */
     public Builder lookupDeadline(Duration deadline) {
       lookupDeadline = Objects.requireNonNull(deadline);
+      return this;
+    }
+
+    /**
+     * Carries single runs on a shared session, which costs much less than a call for each. Errors,
+     * retries, deadlines and cancelling stay the same. Default false.
+     */
+    public Builder multiplex(boolean multiplex) {
+      this.multiplex = multiplex;
+      return this;
+    }
+
+    /** Sends calls to each of the name's addresses in turn, not only to one. Default false. */
+    public Builder balance(boolean balance) {
+      this.balance = balance;
+      return this;
+    }
+
+    /**
+     * Chooses the HTTP proxy: {@code "none"}, which is the default, a URL such as {@code
+     * http://user:password@proxy:3128}, or {@code "environment"}. The last uses {@code
+     * HTTPS_PROXY}, except for loopback and what {@code NO_PROXY} lists. The JVM's proxy properties
+     * are ignored.
+     */
+    public Builder proxy(String proxy) {
+      this.proxy = Objects.requireNonNull(proxy);
+      return this;
+    }
+
+    /**
+     * Pings a connection that has a call after this much silence, to notice a frozen host. Default
+     * 60 seconds. gRPC pings at most every 10 seconds.
+     */
+    public Builder keepalive(Duration interval) {
+      if (interval.isNegative() || interval.isZero()) {
+        throw new IllegalArgumentException("the keepalive interval must be positive");
+      }
+      keepalive = interval;
+      return this;
+    }
+
+    /** How long to try to resume a keyed run after a loss. Default 60 seconds; zero means never. */
+    public Builder resumeFor(Duration limit) {
+      if (limit.isNegative()) {
+        throw new IllegalArgumentException("the time to resume must not be negative");
+      }
+      resumeFor = limit;
       return this;
     }
 
@@ -337,8 +430,7 @@ public final class Client implements AutoCloseable {
     public Client build() {
       ChannelCredentials credentials =
           tls == null ? InsecureChannelCredentials.create() : tls.build();
-      var connection = new Connection(address, credentials, serverName, token, retries);
-      return new Client(connection, lookupDeadline);
+      return new Client(new Connection(this, credentials), lookupDeadline);
     }
 
     // Java's certificate reader fails on the byte order mark that Windows editors write.

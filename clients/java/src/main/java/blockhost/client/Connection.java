@@ -1,5 +1,7 @@
 package blockhost.client;
 
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
 import io.grpc.CallOptions;
 import io.grpc.ChannelCredentials;
 import io.grpc.ClientCall;
@@ -10,64 +12,60 @@ import io.grpc.ManagedChannel;
 import io.grpc.ManagedChannelBuilder;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
-import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.TimeUnit;
-import java.util.regex.Pattern;
 
 /** A gRPC channel, with what each call on it needs. */
 final class Connection {
   private static final Metadata.Key<String> AUTHORIZATION =
       Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
-  private static final Pattern HOST_AND_PORT = Pattern.compile("(\\[[^]]+]|[^\\s:/]+):\\d+");
-  private static final String UNIX = "unix:";
+  private static final Metadata.Key<String> TRACEPARENT =
+      Metadata.Key.of("traceparent", Metadata.ASCII_STRING_MARSHALLER);
+  private static final Duration LONGEST_PING = Duration.ofSeconds(20);
 
   final int retries;
-  final Set<Call<?, ?>> calls = ConcurrentHashMap.newKeySet();
+  final Duration resumeFor;
+  final Sessions sessions; // Null without multiplex.
+  final Set<Call<?>> calls = ConcurrentHashMap.newKeySet();
   private final String token;
   private final ManagedChannel channel;
+  private volatile boolean closed;
 
-  Connection(
-      String address,
-      ChannelCredentials credentials,
-      String serverName,
-      String token,
-      int retries) {
-    this.token = token;
-    this.retries = retries;
+  Connection(Client.Builder settings, ChannelCredentials credentials) {
+    token = settings.token;
+    retries = settings.retries;
+    resumeFor = settings.resumeFor;
+    Address address = Address.parse(settings.address);
+    long keepalive = NANOSECONDS.convert(settings.keepalive);
     ManagedChannelBuilder<?> builder =
-        Grpc.newChannelBuilder(target(address), credentials)
-            // Connect directly, so that the JVM's proxy never receives a call or its token.
-            .proxyDetector(socketAddress -> null)
+        Grpc.newChannelBuilder(address.target(), credentials)
+            .proxyDetector(Proxies.detector(settings.proxy, address, System.getenv()))
             // A retry policy from DNS could run a block twice.
             .disableServiceConfigLookUp()
             // Notices a host that vanished during a quiet run.
-            .keepAliveTime(60, TimeUnit.SECONDS)
+            .keepAliveTime(keepalive, NANOSECONDS)
+            .keepAliveTimeout(Math.min(keepalive, LONGEST_PING.toNanos()), NANOSECONDS)
             // Listeners only add to a queue.
             .directExecutor();
-    if (serverName != null) {
-      builder.overrideAuthority(serverName);
-    } else if (address.startsWith(UNIX)) {
+    if (settings.balance) {
+      builder.defaultLoadBalancingPolicy("round_robin");
+    }
+    if (settings.serverName != null) {
+      builder.overrideAuthority(settings.serverName);
+    } else if (address.isUnix()) {
       builder.overrideAuthority("localhost");
     }
     channel = builder.build();
+    sessions = settings.multiplex ? new Sessions(this, settings.balance) : null;
   }
 
-  private static String target(String address) {
-    if (address.startsWith(UNIX) && address.length() > UNIX.length()) {
-      Path socket = Path.of(address.substring(UNIX.length())).toAbsolutePath();
-      return "unix://" + socket.toUri().getRawPath();
-    }
-    if (!HOST_AND_PORT.matcher(address).matches()) {
-      throw new IllegalArgumentException(
-          "the address must be HOST:PORT or unix:PATH, not \"" + address + "\"");
-    }
-    return "dns:///" + address.replace("[", "%5B").replace("]", "%5D");
-  }
-
+  /** Starts a gRPC call. The deadline may be null, and the traceparent may be empty. */
   <Q, R> ClientCall<Q, R> start(
-      MethodDescriptor<Q, R> method, Deadline deadline, ClientCall.Listener<R> listener) {
+      MethodDescriptor<Q, R> method,
+      Deadline deadline,
+      String traceparent,
+      EndListener<R> listener) {
     // gRPC would wait up to two minutes before it notices a restarted host.
     if (channel.getState(false) == ConnectivityState.TRANSIENT_FAILURE) {
       channel.resetConnectBackoff();
@@ -76,18 +74,27 @@ final class Connection {
     if (!token.isEmpty()) {
       headers.put(AUTHORIZATION, "Bearer " + token);
     }
-    ClientCall<Q, R> call = channel.newCall(method, CallOptions.DEFAULT.withDeadline(deadline));
+    if (!traceparent.isEmpty()) {
+      headers.put(TRACEPARENT, traceparent);
+    }
+    CallOptions options =
+        CallOptions.DEFAULT.withDeadline(deadline).withStreamTracerFactory(listener.tracer());
+    ClientCall<Q, R> call = channel.newCall(method, options);
     call.start(listener, headers);
     return call;
   }
 
   boolean isClosed() {
-    return channel.isShutdown();
+    return closed;
   }
 
   void close() {
-    channel.shutdown();
+    // A call that registers after this sees the flag, so each one ends as cancelled.
+    closed = true;
     calls.forEach(Call::cancel);
     channel.shutdownNow();
+    if (sessions != null) {
+      sessions.close();
+    }
   }
 }

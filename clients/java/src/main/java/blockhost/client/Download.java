@@ -3,7 +3,6 @@ package blockhost.client;
 import static java.nio.file.StandardOpenOption.CREATE_NEW;
 
 import blockhost.v1.FileInfo;
-import blockhost.v1.GetFileRequest;
 import blockhost.v1.GetFileResponse;
 import com.google.protobuf.ByteString;
 import java.io.IOException;
@@ -25,7 +24,7 @@ import java.util.UUID;
  * transfer is cut off or damaged, a read throws a {@link CallException}.
  */
 public final class Download extends InputStream {
-  private final Call<GetFileRequest, GetFileResponse> call;
+  private final Call<GetFileResponse> call;
   private final Checksum sum = new Checksum();
   private final FileInfo info;
   private ByteBuffer unread = ByteBuffer.allocate(0);
@@ -33,7 +32,7 @@ public final class Download extends InputStream {
   private CallException failure;
 
   /** Waits for the first response. The caller cancels the call if this throws. */
-  Download(Call<GetFileRequest, GetFileResponse> call) {
+  Download(Call<GetFileResponse> call) {
     this.call = call;
     GetFileResponse first = call.next();
     if (first == null || !first.hasFile()) {

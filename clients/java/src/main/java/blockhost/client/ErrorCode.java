@@ -19,7 +19,9 @@ public enum ErrorCode {
   RESOURCE_LIMIT,
   WORKER_LOST,
   SHUTTING_DOWN,
-  INTERNAL;
+  INTERNAL,
+  HOST_LOST,
+  CANCELLED;
 
   static ErrorCode of(blockhost.v1.ErrorCode wire) {
     for (ErrorCode code : values()) {

@@ -1,170 +1,165 @@
 package blockhost.client;
 
 import blockhost.v1.BatchItem;
+import blockhost.v1.BlockServiceGrpc;
 import blockhost.v1.Frame;
-import blockhost.v1.LogFrame;
-import blockhost.v1.OutputFrame;
-import blockhost.v1.Usage;
-import java.lang.System.Logger.Level;
-import java.time.Instant;
-import java.util.BitSet;
+import blockhost.v1.GetRunRequest;
+import blockhost.v1.GetRunResponse;
+import io.grpc.Status;
+import java.time.Duration;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
-import java.util.Map;
-import java.util.function.Function;
+import java.util.Optional;
 
-/** Turns frames into events. A single run is read as a batch of one. */
-final class FrameReader<R> {
-  /** Each run gives its values and then one end. Runs interleave. */
-  sealed interface Event {}
+/**
+ * Turns the frames of a call into elements for a stream, and resumes a call that has a key. A
+ * single run is read as a batch of one. clients/conformance/README.md has the rules for resuming.
+ */
+abstract class FrameReader<T> {
+  /**
+   * How to go on after a loss.
+   *
+   * @param knownRunId the id of a run that the host must still have, or the empty string
+   * @param keyToCheck the key to look up before the request is sent, or null
+   * @param request what then gives the frames
+   */
+  record Plan(String knownRunId, String keyToCheck, Attempt.Opener<List<BatchItem>> request) {}
 
-  record Value(RunInfo run, Output output) implements Event {}
-
-  /** The error is null if the run succeeded. */
-  record End(RunInfo run, Usage usage, RunException error) implements Event {}
-
-  private static final class OpenRun {
-    RunInfo info;
-    StringBuilder pieces; // The text so far of a split value, or null.
-
-    OpenRun(int index) {
-      info = new RunInfo("", "", index);
-    }
-  }
-
-  private final Call<?, R> call;
-  private final Function<R, List<BatchItem>> itemsOf;
-  private final int count;
-  private final RunOptions options;
-  private final Map<Integer, OpenRun> runs = new HashMap<>();
-  private final BitSet ended = new BitSet();
+  final Connection connection;
+  final RunOptions options;
+  private final Call<List<BatchItem>> call;
+  private final Resumption resumption; // Null without a key.
+  private Plan plan; // Null until the first loss.
+  private boolean checking;
   private Iterator<BatchItem> items = Collections.emptyIterator();
   private Iterator<Frame> frames = Collections.emptyIterator();
   private int index;
-  private volatile String lastRunId;
 
   FrameReader(
-      Call<?, R> call, Function<R, List<BatchItem>> itemsOf, int count, RunOptions options) {
-    this.call = call;
-    this.itemsOf = itemsOf;
-    this.count = count;
+      Connection connection,
+      RunOptions options,
+      Attempt.Opener<List<BatchItem>> request,
+      boolean resumes) {
+    this.connection = connection;
     this.options = options;
+    call = new Call<>(connection, request, options.deadline);
+    resumption = resumes ? new Resumption(connection.resumeFor) : null;
   }
 
-  /** Waits for the next event. Returns null once, when all runs and the call have ended. */
-  Event next() {
+  /** Takes one frame, and returns the element that it completes, or null. */
+  abstract T read(int index, Frame frame);
+
+  /** Whether every final frame has arrived. */
+  abstract boolean finished();
+
+  /** How many elements it has given. */
+  abstract long progress();
+
+  /** Drops what a lost call has left unfinished, and says how to go on. */
+  abstract Plan planAfterLoss();
+
+  /** Throws unless the frames so far make a call that has succeeded. */
+  abstract void checkOutcome();
+
+  /** Waits for the next element. Returns null once, when the call has ended with success. */
+  final T next() {
+    // Reads past the final frame, because stopping there would cancel a call that is about to end.
     while (advance()) {
       Frame frame = frames.next();
-      if (!ended.get(index)) {
+      if (!finished()) {
         call.throwIfCancelled();
-        Event event = read(runs.computeIfAbsent(index, OpenRun::new), frame);
-        if (event != null) {
-          return event;
+        T element = read(index, frame);
+        if (element != null) {
+          return element;
         }
       }
     }
-    if (ended.cardinality() < count) {
-      throw new IncompleteException("the stream ended without a final frame");
-    }
+    checkOutcome();
     return null;
   }
 
-  /** Null until a run has started. */
-  String lastRunId() {
-    return lastRunId;
-  }
-
-  void cancel() {
+  final void cancel() {
     call.cancel();
   }
 
   private boolean advance() {
     while (!frames.hasNext()) {
       while (!items.hasNext()) {
-        R response = nextResponse();
+        List<BatchItem> response = nextResponse();
         if (response == null) {
           return false;
         }
-        items = itemsOf.apply(response).iterator();
+        items = response.iterator();
       }
       BatchItem item = items.next();
       index = item.getIndex();
-      if (index < 0 || index >= count) {
-        throw new IncompleteException("the host sent the unknown index " + index);
-      }
       frames = item.getFramesList().iterator();
     }
     return true;
   }
 
-  private R nextResponse() {
-    try {
-      return call.next();
-    } catch (CallException e) {
-      if (count > 0 && ended.cardinality() == count) {
+  private List<BatchItem> nextResponse() {
+    while (true) {
+      CallException error = null;
+      try {
+        List<BatchItem> response = call.next();
+        if (response != null) {
+          if (resumption != null && !checking) {
+            resumption.noteAnswer();
+          }
+          return response;
+        }
+      } catch (CallException e) {
+        error = e;
+      }
+      if (finished()) {
         return null; // Every run has ended, so a connection error no longer matters.
       }
-      throw e;
-    }
-  }
-
-  private Event read(OpenRun run, Frame frame) {
-    switch (frame.getKindCase()) {
-      case OUTPUT -> {
-        return join(run, frame.getOutput());
-      }
-      case DONE -> {
-        if (run.pieces != null) {
-          throw new IncompleteException("the run ended in the middle of a value");
+      if (resumption == null || !resume(error)) {
+        if (error != null) {
+          throw error;
         }
-        return end(run, frame.getDone().getUsage(), null);
+        return null;
       }
-      case ERROR -> {
-        RunException error = new RunException(frame.getError(), run.info.runId());
-        return end(run, error.usage(), error);
-      }
-      case STARTED -> {
-        lastRunId = frame.getStarted().getRunId();
-        run.info = new RunInfo(lastRunId, frame.getStarted().getBlockId(), index);
-        options.onStarted.accept(run.info);
-      }
-      case LOG -> options.onLog.accept(logOf(frame.getLog(), run.info));
-      case HEARTBEAT -> options.onHeartbeat.accept(run.info);
-      default -> {} // Skip a kind that a newer host has added.
     }
-    return null;
   }
 
-  private End end(OpenRun run, Usage usage, RunException error) {
-    runs.remove(index);
-    ended.set(index);
-    return new End(run.info, usage, error);
+  /** Arranges the next attempt after one that ended with this error, or with none. */
+  private boolean resume(CallException error) {
+    boolean missing = error != null && error.status() == Status.Code.NOT_FOUND;
+    boolean lookedUp = plan != null && (checking || plan.keyToCheck() == null);
+    if (missing && lookedUp && !plan.knownRunId().isEmpty()) {
+      throw Resumption.forgotten();
+    }
+    if (checking && (error == null || missing)) {
+      checking = false;
+      call.continueWith(plan.request(), Duration.ZERO);
+      return true;
+    }
+    if (!Resumption.isLoss(error) || call.isAbandoned()) {
+      return false;
+    }
+    Optional<Duration> pause = resumption.pauseAfterLoss(progress()).filter(call::hasTimeFor);
+    if (pause.isPresent()) {
+      plan = planAfterLoss();
+      checking = plan.keyToCheck() != null;
+      call.continueWith(checking ? check() : plan.request(), pause.get());
+    }
+    return pause.isPresent();
   }
 
-  private static Value join(OpenRun run, OutputFrame frame) {
-    String json = frame.getValueJson();
-    if (frame.getPartial()) {
-      run.pieces = run.pieces == null ? new StringBuilder(json) : run.pieces.append(json);
-      return null;
-    }
-    if (run.pieces != null) {
-      json = run.pieces.append(json).toString();
-      run.pieces = null;
-    }
-    return new Value(run.info, new Output(frame.getName(), json, frame.getRedacted()));
+  private Attempt.Opener<List<BatchItem>> check() {
+    var request = GetRunRequest.newBuilder().setIdempotencyKey(plan.keyToCheck()).build();
+    var method = BlockServiceGrpc.getGetRunMethod();
+    return GrpcAttempt.of(connection, method, request, options.traceparent).map(this::checkSameRun);
   }
 
-  private static Log logOf(LogFrame frame, RunInfo run) {
-    Level level =
-        switch (frame.getLevel()) {
-          case LOG_LEVEL_DEBUG -> Level.DEBUG;
-          case LOG_LEVEL_WARNING -> Level.WARNING;
-          case LOG_LEVEL_ERROR -> Level.ERROR;
-          default -> Level.INFO;
-        };
-    Instant time = Instant.ofEpochSecond(frame.getTime().getSeconds(), frame.getTime().getNanos());
-    return new Log(level, frame.getMessage(), time, run);
+  private List<BatchItem> checkSameRun(GetRunResponse response) {
+    String known = plan.knownRunId();
+    if (!known.isEmpty() && !known.equals(response.getRun().getRunId())) {
+      throw Resumption.forgotten();
+    }
+    return List.of();
   }
 }

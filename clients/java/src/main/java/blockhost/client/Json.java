@@ -23,6 +23,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 
 /** JSON that loses nothing. Jackson stays behind this class, out of the public API. */
 final class Json {
@@ -73,6 +74,16 @@ final class Json {
       throw new IllegalArgumentException("cannot write the input as JSON: " + e.getMessage(), e);
     }
     return escapeLoneSurrogates(text.toString());
+  }
+
+  /** Writes a credential's fields. An error has no cause, because Jackson's may quote a value. */
+  static String writeSecret(Map<String, ?> fields) {
+    try {
+      return write(Objects.requireNonNull(fields));
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(
+          "cannot write the credential as JSON; use only strings, numbers, lists and maps");
+    }
   }
 
   static <T> T parse(String text, Class<T> type) {

@@ -12,10 +12,16 @@ import java.util.Map;
  * @param runId the id in the host's log
  * @param outputs in the order that the block yielded them
  * @param usage what the run used
+ * @param attached whether an earlier call with the same idempotency key began the run
  */
-public record Result(String runId, List<Output> outputs, Usage usage) {
+public record Result(String runId, List<Output> outputs, Usage usage, boolean attached) {
   public Result {
     outputs = List.copyOf(outputs);
+  }
+
+  /** A run that its own call began. */
+  public Result(String runId, List<Output> outputs, Usage usage) {
+    this(runId, outputs, usage, false);
   }
 
   /** The values of each pin that fired, as {@link Output#value()} parses them. */

@@ -4,11 +4,12 @@ import blockhost.v1.LogLevel;
 import blockhost.v1.RunContext;
 import blockhost.v1.RunRequest;
 import java.time.Duration;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
 
 /**
- * The settings of a run or a batch. Immutable, so calls may share one.
+ * The settings of a run or a batch. Immutable, so calls may share one. Printing it shows no secret.
  *
  * <p>Callbacks run on the thread that reads the stream, in the stream's order. If one throws, the
  * call is cancelled and the reader gets that exception.
@@ -18,6 +19,7 @@ public final class RunOptions {
 
   final RunRequest request;
   final Duration deadline;
+  final String traceparent;
   final Consumer<RunInfo> onStarted;
   final Consumer<Log> onLog;
   final Consumer<RunInfo> onHeartbeat;
@@ -25,6 +27,7 @@ public final class RunOptions {
   private RunOptions(Builder builder) {
     request = builder.request.build();
     deadline = builder.deadline;
+    traceparent = builder.traceparent;
     onStarted = builder.onStarted;
     onLog = builder.onLog;
     onHeartbeat = builder.onHeartbeat;
@@ -34,10 +37,16 @@ public final class RunOptions {
     return new Builder();
   }
 
+  /** Whether the run has a key that counts. The host ignores that of a run that only validates. */
+  boolean hasKey() {
+    return !request.getIdempotencyKey().isEmpty() && !request.getValidateOnly();
+  }
+
   /** Every setting is optional. */
   public static final class Builder {
     private final RunRequest.Builder request = RunRequest.newBuilder();
     private Duration deadline;
+    private String traceparent = "";
     private Consumer<RunInfo> onStarted = run -> {};
     private Consumer<Log> onLog = log -> {};
     private Consumer<RunInfo> onHeartbeat = run -> {};
@@ -47,6 +56,41 @@ public final class RunOptions {
     /** Gives the block's credential field the vault entry with this id. */
     public Builder credential(String field, String id) {
       request.putCredentials(field, id);
+      return this;
+    }
+
+    /**
+     * Gives the block's credential field a secret that the host uses for this run and never stores.
+     *
+     * @param credential the keys {@code provider} and {@code type}, and the fields of that type
+     */
+    public Builder inlineCredential(String field, Map<String, ?> credential) {
+      request.putInlineCredentials(field, Json.writeSecret(credential));
+      return this;
+    }
+
+    /**
+     * Runs the block at most once for this key. The run then outlives its call, and the client
+     * resumes after a lost connection. Only {@link Client#cancelRun} cancels it. In a batch, item N
+     * has the key {@code KEY/N}.
+     */
+    public Builder idempotencyKey(String key) {
+      request.setIdempotencyKey(key);
+      return this;
+    }
+
+    /** Leaves out this many outputs from the start of a run that has a key. */
+    public Builder skipOutputs(long count) {
+      request.setSkipOutputs(count);
+      return this;
+    }
+
+    /** The W3C trace context of the parent of the run's span. */
+    public Builder traceparent(String traceparent) {
+      if (!traceparent.matches("[ -~]*")) {
+        throw new IllegalArgumentException("a traceparent must be one line of printable ASCII");
+      }
+      this.traceparent = traceparent;
       return this;
     }
 
@@ -89,7 +133,7 @@ public final class RunOptions {
       return this;
     }
 
-    /** Called when the host has accepted the run. */
+    /** Called when the host has accepted the run, and not again when the call resumes. */
     public Builder onStarted(Consumer<RunInfo> callback) {
       onStarted = Objects.requireNonNull(callback);
       return this;

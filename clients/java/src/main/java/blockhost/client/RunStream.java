@@ -5,34 +5,28 @@ import java.util.Optional;
 
 /** The outputs of one run. If the run fails, a {@link RunException} is thrown after them. */
 public final class RunStream extends CallStream<Output> {
-  private volatile FrameReader.End end;
+  private final RunFrames run;
 
-  RunStream(FrameReader<?> reader) {
+  RunStream(RunReader reader) {
     super(reader);
+    run = reader.run;
   }
 
   /** The id in the host's log. Present once the host has accepted the run. */
   public Optional<String> runId() {
-    return Optional.ofNullable(reader.lastRunId());
+    return run.started() ? Optional.of(run.runId()) : Optional.empty();
+  }
+
+  /**
+   * Whether an earlier call with the same idempotency key began the run. False until the host has
+   * accepted this call.
+   */
+  public boolean attached() {
+    return run.attached();
   }
 
   /** What the run used. Present once it has ended. */
   public Optional<Usage> usage() {
-    return Optional.ofNullable(end).map(FrameReader.End::usage);
-  }
-
-  @Override
-  Output read() {
-    // Reads past the final frame, because stopping there would cancel a call that is about to end.
-    for (var event = reader.next(); event != null; event = reader.next()) {
-      if (event instanceof FrameReader.Value value) {
-        return value.output();
-      }
-      end = (FrameReader.End) event;
-    }
-    if (end.error() != null) {
-      throw end.error();
-    }
-    return null;
+    return Optional.ofNullable(run.usage());
   }
 }

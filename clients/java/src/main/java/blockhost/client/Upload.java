@@ -13,7 +13,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 
 /** Turns a source of bytes into the requests of PutFile. A failed read is unchecked here. */
-final class Upload implements Call.Requests<PutFileRequest> {
+final class Upload implements GrpcAttempt.Requests<PutFileRequest> {
   private static final int PIECE_BYTES = 512 * 1024;
 
   private final InputStream source;

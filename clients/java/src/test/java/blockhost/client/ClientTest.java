@@ -152,7 +152,7 @@ class ClientTest {
   void wrongSettingsAreNamedAndATokenIsNeverQuoted() {
     var error =
         assertThrows(IllegalArgumentException.class, () -> Client.connect("http://127.0.0.1:1"));
-    assertTrue(error.getMessage().contains("HOST:PORT or unix:PATH"));
+    assertTrue(error.getMessage().contains("HOST:PORT, dns:///HOST:PORT or unix:PATH"));
     Client.Builder builder = Client.builder("127.0.0.1:1");
     error = assertThrows(IllegalArgumentException.class, () -> builder.token("hunter\n2"));
     assertFalse(error.getMessage().contains("hunter"));

@@ -8,6 +8,7 @@ import blockhost.client.CallException;
 import blockhost.client.Catalog;
 import blockhost.client.Client;
 import blockhost.client.ClientException;
+import blockhost.client.Credential;
 import blockhost.client.Download;
 import blockhost.client.FileOptions;
 import blockhost.client.Host;
@@ -19,10 +20,12 @@ import blockhost.client.RunOptions;
 import blockhost.client.RunStream;
 import blockhost.client.StartException;
 import blockhost.v1.Block;
+import blockhost.v1.CredentialInfo;
 import blockhost.v1.FileInfo;
 import blockhost.v1.ListBlocksRequest;
 import blockhost.v1.ListCredentialsRequest;
 import blockhost.v1.RunContext;
+import blockhost.v1.RunStatus;
 import blockhost.v1.Usage;
 import com.fasterxml.jackson.core.StreamReadConstraints;
 import com.fasterxml.jackson.databind.JsonNode;
@@ -33,23 +36,42 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
+import java.io.PrintWriter;
 import java.io.SequenceInputStream;
+import java.io.StringWriter;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.security.Security;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.locks.LockSupport;
 
 /** The conformance driver: see clients/conformance/README.md. */
 public final class Driver {
   private final ObjectMapper mapper = new ObjectMapper();
+  private final Path hostsFile =
+      Path.of(System.getProperty("java.io.tmpdir"), "blockhost-hosts-" + UUID.randomUUID());
+  // The client's own objects that hold the current request.
+  private final List<Object> held = Collections.synchronizedList(new ArrayList<>());
   private Client client;
   private Host host;
 
   private Driver() {
     var anySize = StreamReadConstraints.builder().maxStringLength(Integer.MAX_VALUE).build();
     mapper.getFactory().setStreamReadConstraints(anySize);
+    // The JVM then looks names up only in this file, and reads it anew each time.
+    System.setProperty("jdk.net.hosts.file", hostsFile.toString());
+    Security.setProperty("networkaddress.cache.ttl", "0");
+    Security.setProperty("networkaddress.cache.negative.ttl", "0");
   }
 
   public static void main(String[] args) throws IOException {
@@ -62,31 +84,70 @@ public final class Driver {
         client.close();
       }
       ObjectNode end = event("end");
+      JsonNode request = mapper.readTree(line);
+      held.clear();
       try {
-        answer(mapper.readTree(line), end);
+        writeHosts(request.path("dns").path("names"));
+        answer(request, end);
       } catch (ClientException e) {
-        describe(e, end.putObject("error"));
+        describe(hold(e), end.putObject("error"));
       } catch (IOException e) {
         end.putObject("error").put("kind", "local").put("message", e.toString());
+      } finally {
+        Files.deleteIfExists(hostsFile);
+      }
+      if (request.path("show").asBoolean()) {
+        end.put("shown", show());
       }
       emit(end);
     }
   }
 
+  private void writeHosts(JsonNode names) throws IOException {
+    List<String> lines = new ArrayList<>(List.of("127.0.0.1 localhost"));
+    names.forEachEntry((name, ips) -> ips.forEach(ip -> lines.add(ip.asText() + " " + name)));
+    Files.write(hostsFile, lines);
+  }
+
+  private <T> T hold(T object) {
+    held.add(object);
+    return object;
+  }
+
+  private String show() {
+    var text = new StringWriter();
+    for (Object object : held) {
+      text.append(object.toString()).append('\n');
+      if (object instanceof Throwable failure) {
+        failure.printStackTrace(new PrintWriter(text));
+      }
+    }
+    return text.toString();
+  }
+
   private void answer(JsonNode request, ObjectNode end) throws IOException {
     if (request.has("connect")) {
-      client = connect(request.get("connect"));
+      client = hold(connect(request.get("connect")));
     }
     String block = request.path("block").asText();
+    String key = request.path("key").asText();
     switch (request.get("op").asText()) {
-      case "stream" -> stream(block, request, end);
+      case "stream" -> {
+        Object input = input(request, request.path("input_json"));
+        follow(client.stream(block, input, options(request)), request, end);
+      }
+      case "attach" -> follow(client.attach(key, options(request)), request, end);
       case "batch" -> batch(block, request);
       case "run" -> {
-        Result result =
-            client.run(block, input(request, request.path("input_json")), options(request));
+        Result result = hold(run(request));
         putSummary(end, result.runId(), result.usage());
         putPins(end, result);
       }
+      case "repeat" -> repeat(request, end);
+      case "get_run" -> putStatus(end, client.getRun(key));
+      case "cancel_run" -> putStatus(end, client.cancelRun(key));
+      case "put_credential" -> putCredential(request, end);
+      case "delete_credential" -> client.deleteCredential(request.get("id").asText());
       case "list_blocks" -> listBlocks(request, end);
       case "get_block" -> {
         Block found = client.getBlock(block);
@@ -102,6 +163,7 @@ public final class Driver {
       case "list_credentials" -> {
         var selection = ListCredentialsRequest.newBuilder().setBlock(block);
         selection.setPageSize(request.path("page_size").asInt());
+        selection.setUserId(request.path("user_id").asText());
         ArrayNode ids = end.putArray("credentials");
         client.listCredentials(selection.build()).forEach(entry -> ids.add(entry.getId()));
       }
@@ -117,9 +179,71 @@ public final class Driver {
     }
   }
 
-  private void stream(String block, JsonNode request, ObjectNode end) {
+  private Result run(JsonNode request) {
     Object input = input(request, request.path("input_json"));
-    try (RunStream run = client.stream(block, input, options(request))) {
+    return client.run(request.path("block").asText(), input, options(request));
+  }
+
+  private void repeat(JsonNode request, ObjectNode end) {
+    Set<String> ids = new TreeSet<>();
+    int enough = request.path("until_distinct").asInt(Integer.MAX_VALUE);
+    for (int i = 0; i < request.get("times").asInt() && ids.size() < enough; i++) {
+      ids.add(run(request).runId());
+    }
+    ids.forEach(end.putArray("run_ids")::add);
+  }
+
+  private void runBeside(JsonNode request) {
+    while (request.has("beside_after")
+        && !Files.exists(Path.of(request.get("beside_after").asText()))) {
+      LockSupport.parkNanos(Duration.ofMillis(10).toNanos());
+    }
+    List<CompletableFuture<Void>> runs = new ArrayList<>();
+    for (JsonNode other : request.get("beside")) {
+      ObjectNode item = event("item").put("index", runs.size());
+      runs.add(
+          CompletableFuture.runAsync(
+              () -> runAsItem(other, item), task -> new Thread(task).start()));
+    }
+    runs.forEach(CompletableFuture::join);
+  }
+
+  private void runAsItem(JsonNode request, ObjectNode item) {
+    try {
+      putPins(item, run(request));
+    } catch (ClientException e) {
+      describe(e, item.putObject("error"));
+    }
+    emit(item);
+  }
+
+  private void putCredential(JsonNode request, ObjectNode end) {
+    Credential.Builder credential =
+        Credential.builder(
+                request.path("id").asText(),
+                request.path("provider").asText(),
+                request.path("type").asText())
+            .title(request.path("title").asText())
+            .owner(request.path("owner").asText())
+            .allowedBlocks(List.of(words(request.path("allowed_blocks"))));
+    request.path("fields").forEachEntry(credential::field);
+    CredentialInfo stored = hold(client.putCredential(hold(hold(credential).build())));
+    end.put("id", stored.getId()).put("provider", stored.getProvider());
+    end.put("type", stored.getType()).put("title", stored.getTitle());
+    end.put("owner", stored.getOwner());
+  }
+
+  private static void putStatus(ObjectNode end, RunStatus run) {
+    end.put("run_id", run.getRunId()).put("block_id", run.getBlockId());
+    end.put("state", run.getState().name().replace("RUN_STATE_", ""));
+    end.put("output_count", run.getOutputCount());
+    if (run.hasError()) {
+      end.put("code", run.getError().getCode().name().replace("ERROR_CODE_", ""));
+    }
+  }
+
+  private void follow(RunStream stream, JsonNode request, ObjectNode end) {
+    try (RunStream run = hold(stream)) {
       int count = 0;
       for (Output output : run) {
         ObjectNode event = event("output").put("name", output.name()).put("json", output.json());
@@ -130,7 +254,11 @@ public final class Driver {
         if (count == request.path("abort_after").asInt()) {
           CompletableFuture.runAsync(run::close).join();
         }
+        if (count == 1 && request.has("beside")) {
+          runBeside(request);
+        }
       }
+      end.put("attached", run.attached());
       putSummary(end, run.runId().orElse(""), run.usage().orElseThrow());
     }
   }
@@ -216,6 +344,17 @@ public final class Driver {
     if (connect.has("retries")) {
       builder.retries(connect.get("retries").asInt());
     }
+    builder.multiplex(connect.path("multiplex").asBoolean());
+    builder.balance(connect.path("balance").asBoolean());
+    if (connect.has("proxy")) {
+      builder.proxy(connect.get("proxy").asText());
+    }
+    if (connect.has("keepalive_ms")) {
+      builder.keepalive(Duration.ofMillis(connect.get("keepalive_ms").asLong()));
+    }
+    if (connect.has("resume_for_ms")) {
+      builder.resumeFor(Duration.ofMillis(connect.get("resume_for_ms").asLong()));
+    }
     JsonNode tls = connect.path("tls");
     if (tls.isObject()) {
       builder.tls();
@@ -243,8 +382,16 @@ public final class Driver {
             .approved(given.path("approved").asBoolean())
             .validateOnly(given.path("validate_only").asBoolean())
             .schemaDigest(given.path("schema_digest").asText())
+            .idempotencyKey(given.path("idempotency_key").asText())
+            .skipOutputs(given.path("skip_outputs").asLong())
+            .traceparent(given.path("traceparent").asText())
             .context(context(given.path("context")));
     given.path("credentials").forEachEntry((field, id) -> options.credential(field, id.asText()));
+    for (var inline : given.path("inline_credentials").properties()) {
+      Map<String, Object> credential = new LinkedHashMap<>();
+      inline.getValue().forEachEntry(credential::put);
+      options.inlineCredential(inline.getKey(), credential);
+    }
     if (given.has("timeout_ms")) {
       options.timeout(Duration.ofMillis(given.get("timeout_ms").asLong()));
     }
@@ -263,7 +410,7 @@ public final class Driver {
       Duration interval = Duration.ofMillis(given.get("heartbeat_ms").asLong());
       options.onHeartbeat(interval, run -> emit(event("heartbeat")));
     }
-    return options.build();
+    return hold(hold(options).build());
   }
 
   private static RunContext context(JsonNode given) {
@@ -294,7 +441,8 @@ public final class Driver {
       error
           .put("kind", "status")
           .put("status", call.status().name())
-          .put("refused", call.refused());
+          .put("refused", call.refused())
+          .put("not_sent", call.notSent());
     } else {
       error.put("kind", failure instanceof StartException ? "start" : "incomplete");
     }
@@ -306,6 +454,7 @@ public final class Driver {
   }
 
   private void putPins(ObjectNode event, Result result) {
+    event.put("attached", result.attached());
     ObjectNode pins = event.putObject("pins");
     for (var pin : result.pins().entrySet()) {
       pin.getValue().stream().map(this::write).forEach(pins.putArray(pin.getKey())::add);

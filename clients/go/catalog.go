@@ -43,25 +43,3 @@ func (c *Client) GetBlock(ctx context.Context, block string) (*Block, error) {
 	response, err := unary(ctx, c, &blockhostv1.GetBlockRequest{Block: block}, c.stub.GetBlock)
 	return response.GetBlock(), err
 }
-
-// A CredentialFilter narrows [Client.ListCredentials]. The zero value keeps every credential.
-type CredentialFilter struct {
-	Block    string // An id or a name. Keeps what this block could be given.
-	PageSize int    // Credentials to fetch with each call; 0 means as many as fit.
-}
-
-// ListCredentials lists the vault's entries, fetching every page. They hold no secret.
-func (c *Client) ListCredentials(ctx context.Context, filter CredentialFilter) ([]*CredentialInfo, error) {
-	request := &blockhostv1.ListCredentialsRequest{Block: filter.Block, PageSize: clamp(filter.PageSize)}
-	var credentials []*CredentialInfo
-	for {
-		page, err := unary(ctx, c, request, c.stub.ListCredentials)
-		if err != nil {
-			return nil, err
-		}
-		credentials = append(credentials, page.GetCredentials()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			return credentials, nil
-		}
-	}
-}

@@ -6,31 +6,40 @@
 //		...
 //	}
 //
-// Cancelling the context, or leaving the loop, cancels the run. The stubs are in
-// package blockhostv1.
+// Cancelling the context, or leaving the loop, cancels the run, unless it has a
+// [Request.IdempotencyKey]. The stubs are in package blockhostv1.
 package blockhost
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	_ "google.golang.org/grpc/health" // Without it, healthCheckConfig is silently ignored.
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 
 	"blockhost/blockhostv1"
 )
+
+const (
+	defaultKeepalive = time.Minute
+	longestPing      = 20 * time.Second
+)
+
+// The health check steers calls away from a host that drains. The few that reach it before
+// that are refused, and the client repeats them. A retryPolicy does not belong here: it would
+// also repeat a call that a dying host may have run.
+const balancedConfig = `{
+	"loadBalancingConfig": [{"round_robin": {}}],
+	"healthCheckConfig": {"serviceName": "blockhost.v1.BlockService"}
+}`
 
 // These are the proto's own messages, for which a separate Go type would add nothing.
 type (
@@ -39,6 +48,7 @@ type (
 	Limits         = blockhostv1.Limits
 	LoadFailure    = blockhostv1.LoadFailure
 	RunContext     = blockhostv1.RunContext
+	RunStatus      = blockhostv1.RunStatus
 	Usage          = blockhostv1.Usage
 	Violation      = blockhostv1.Violation
 	Webhook        = blockhostv1.Webhook
@@ -46,60 +56,34 @@ type (
 
 // A Client calls one host, or several behind one connection. Goroutines may share it.
 type Client struct {
-	stub          blockhostv1.BlockServiceClient
-	owned         io.Closer
+	stub     blockhostv1.BlockServiceClient
+	owned    io.Closer
+	sessions *sessions       // Nil without multiplex.
+	life     context.Context // Close ends it.
+	endLife  context.CancelFunc
+
 	authorization string
 	retries       int
+	resumeFor     time.Duration
+	multiplex     bool
+	balance       bool
+	keepalive     time.Duration
+	proxy         string
 	dialOptions   []grpc.DialOption
 }
 
-// An Option configures [Connect] or [NewClient].
-type Option func(*Client)
-
-// WithToken sends a bearer token with each call. Surrounding space is dropped, so the
-// contents of a token file will do.
-func WithToken(token string) Option {
-	return func(c *Client) {
-		c.authorization = ""
-		if token := strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")); token != "" {
-			c.authorization = "Bearer " + token
-		}
-	}
-}
-
-// WithTLS makes [Connect] use TLS. A nil config trusts the system's authorities. See [LoadTLS].
-func WithTLS(config *tls.Config) Option {
-	return WithDialOptions(grpc.WithTransportCredentials(credentials.NewTLS(config)))
-}
-
-// WithRetries sets how often the client repeats a call that the host refused because it was
-// full or draining. The default is 5. The client never repeats any other call.
-func WithRetries(retries int) Option {
-	return func(c *Client) { c.retries = retries }
-}
-
-// WithDialOptions passes options to [grpc.NewClient]. They win over those of [Connect].
-func WithDialOptions(options ...grpc.DialOption) Option {
-	return func(c *Client) { c.dialOptions = append(c.dialOptions, options...) }
-}
-
-// Connect returns a client for "host:port", "unix:PATH" or any other gRPC target.
-// It connects on the first call.
+// Connect returns a client for "host:port", "dns:///host:port", "unix:PATH" or any other gRPC
+// target. It connects on the first call.
 func Connect(address string, options ...Option) (*Client, error) {
 	if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
 		return nil, fmt.Errorf("blockhost: %s is a URL; an address is host:port or unix:PATH", address)
 	}
-	// A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
-	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = firstPause, longestPause
-	defaults := WithDialOptions(
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
-		// Otherwise the first call would wait for a DNS TXT lookup, even for localhost.
-		grpc.WithDisableServiceConfig(),
-	)
-	c := configured(append([]Option{defaults}, options...))
-	conn, err := grpc.NewClient(address, c.dialOptions...)
+	c := configured(options)
+	dialOptions, err := c.ownDialOptions(address)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := grpc.NewClient(address, append(dialOptions, c.dialOptions...)...)
 	if err != nil {
 		return nil, fmt.Errorf("blockhost: connect to %s: %w", address, err)
 	}
@@ -107,8 +91,32 @@ func Connect(address string, options ...Option) (*Client, error) {
 	return c, nil
 }
 
-// NewClient returns a client on a connection that the caller made and will close.
-// [WithTLS] and [WithDialOptions] have no effect on it.
+func (c *Client) ownDialOptions(address string) ([]grpc.DialOption, error) {
+	if c.keepalive <= 0 {
+		return nil, errors.New("blockhost: the keepalive must be a positive duration")
+	}
+	options, err := proxyOptions(address, c.proxy)
+	if err != nil {
+		return nil, err
+	}
+	if c.balance {
+		options = append(options, grpc.WithDefaultServiceConfig(balancedConfig))
+	}
+	// A sidecar is back within seconds of a restart. gRPC would wait for up to two minutes.
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = firstPause, longestPause
+	return append(options,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: c.keepalive, Timeout: min(c.keepalive, longestPing)}),
+		// A retry policy from DNS could run a block twice, and the first call would wait for its lookup.
+		grpc.WithDisableServiceConfig(),
+	), nil
+}
+
+// NewClient returns a client on a connection that the caller made and will close. [WithTLS],
+// [WithKeepalive], [WithProxy] and [WithDialOptions] have no effect on it. [WithBalancing] only tells
+// it that the connection balances, so that its sessions take turns.
 func NewClient(conn grpc.ClientConnInterface, options ...Option) *Client {
 	c := configured(options)
 	c.stub = blockhostv1.NewBlockServiceClient(conn)
@@ -116,15 +124,24 @@ func NewClient(conn grpc.ClientConnInterface, options ...Option) *Client {
 }
 
 func configured(options []Option) *Client {
-	c := &Client{retries: defaultRetries}
+	c := &Client{retries: defaultRetries, resumeFor: defaultResumeFor, keepalive: defaultKeepalive}
 	for _, option := range options {
 		option(c)
+	}
+	c.life, c.endLife = context.WithCancel(context.Background())
+	if c.multiplex {
+		c.sessions = &sessions{client: c}
 	}
 	return c
 }
 
-// Close closes the connection that [Connect] made, and cancels its runs.
+// Close ends the client's sessions, and closes the connection that [Connect] made. That cancels
+// their runs, except those that have an idempotency key.
 func (c *Client) Close() error {
+	c.endLife()
+	if c.sessions != nil {
+		c.sessions.wait()
+	}
 	if c.owned == nil {
 		return nil
 	}
@@ -136,45 +153,4 @@ func (c *Client) authorized(ctx context.Context) context.Context {
 		return ctx
 	}
 	return metadata.AppendToOutgoingContext(ctx, "authorization", c.authorization)
-}
-
-// LoadTLS reads PEM files for [WithTLS]. With no caFile the system's authorities are
-// trusted. certFile and keyFile are for mutual TLS, and may both be empty.
-func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
-	config := &tls.Config{}
-	if caFile != "" {
-		pem, err := readPEM(caFile)
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("blockhost: %s holds no certificate in PEM format", caFile)
-		}
-	}
-	if (certFile == "") != (keyFile == "") {
-		return nil, errors.New("blockhost: mutual TLS needs both a certificate and its key")
-	}
-	if certFile != "" {
-		cert, certErr := readPEM(certFile)
-		key, keyErr := readPEM(keyFile)
-		if err := cmp.Or(certErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("blockhost: load %s and %s: %w", certFile, keyFile, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
-// readPEM drops the byte order mark that some editors write, which would hide the first line.
-func readPEM(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("blockhost: %w", err)
-	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }

@@ -196,3 +196,29 @@ func TestStopKillsAHostThatStays(t *testing.T) {
 		}
 	}
 }
+
+// A deafConn fails each call, and ignores its options.
+type deafConn struct{ grpc.ClientConnInterface }
+
+func (deafConn) Invoke(context.Context, string, any, any, ...grpc.CallOption) error {
+	return status.Error(codes.Unavailable, "the line dropped")
+}
+
+func TestAnUnknownKindOfConnectionNeverClaimsNotSent(t *testing.T) {
+	_, err := NewClient(deafConn{}).CancelRun(t.Context(), "k")
+	if failure, ok := errors.AsType[*CallError](err); !ok || failure.NotSent {
+		t.Errorf("the error is %#v", err)
+	}
+}
+
+func TestASecretThatCannotBeEncodedIsNotQuoted(t *testing.T) {
+	secret := Secret{"api_key": json.Number("hunter2")}
+	client := NewClient(deafConn{})
+	_, inline := client.Run(t.Context(), Request{InlineCredentials: map[string]Secret{"login": secret}})
+	_, stored := client.PutCredential(t.Context(), Credential{ID: "login", Fields: secret})
+	for _, err := range []error{inline, stored} {
+		if err == nil || !strings.Contains(err.Error(), `"login"`) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error is %v", err)
+		}
+	}
+}

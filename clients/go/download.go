@@ -36,7 +36,7 @@ func (c *Client) StreamFile(ctx context.Context, ref FileRef) (*Download, error)
 	var first *blockhostv1.GetFileResponse
 	err := c.retry(ctx, func() (err error) {
 		if d.call, err = c.stub.GetFile(ctx, &blockhostv1.GetFileRequest{Ref: string(ref)}); err != nil {
-			return callError(err, nil)
+			return openError(err)
 		}
 		if first, err = d.call.Recv(); err != nil && err != io.EOF {
 			return callError(err, d.call.Trailer())

@@ -39,6 +39,8 @@ const (
 	CodeWorkerLost            ErrorCode = "WORKER_LOST"
 	CodeShuttingDown          ErrorCode = "SHUTTING_DOWN"
 	CodeInternal              ErrorCode = "INTERNAL"
+	CodeHostLost              ErrorCode = "HOST_LOST"
+	CodeCancelled             ErrorCode = "CANCELLED"
 )
 
 // A RunError is a run's error frame. Branch on Code, never on Message.
@@ -82,9 +84,11 @@ func runError(runID string, frame *blockhostv1.ErrorFrame) *RunError {
 type CallError struct {
 	Code    codes.Code
 	Message string
-	// Refused says that the host did not accept the call, so nothing ran. Otherwise the
-	// outcome is unknown.
+	// Refused says that the host did not accept the call, so nothing ran.
 	Refused bool
+	// NotSent says that no host was reached, so nothing ran. If neither flag is set, the outcome is
+	// unknown.
+	NotSent bool
 }
 
 func (e *CallError) Error() string {
@@ -108,8 +112,20 @@ func callError(err error, trailer metadata.MD) *CallError {
 	return &CallError{Code: s.Code(), Message: s.Message(), Refused: refused}
 }
 
-// contextError reports a context that ended while the client waited to repeat a refused call.
-func contextError(ctx context.Context, refusal *CallError) *CallError {
+// openError reports a call for which gRPC opened no stream. Only the code Unavailable shows that the
+// cause was the lack of a connection.
+func openError(err error) *CallError {
+	failure := callError(err, nil)
+	failure.NotSent = failure.Code == codes.Unavailable
+	return failure
+}
+
+// contextError reports a context that has ended, as gRPC would.
+func contextError(ctx context.Context) *CallError {
 	s := status.FromContextError(ctx.Err())
-	return &CallError{Code: s.Code(), Message: s.Message() + " after a refusal: " + refusal.Message, Refused: true}
+	return &CallError{Code: s.Code(), Message: s.Message()}
+}
+
+func closedError() *CallError {
+	return &CallError{Code: codes.Canceled, Message: "the client was closed"}
 }

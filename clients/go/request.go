@@ -2,6 +2,7 @@ package blockhost
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +11,16 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"blockhost/blockhostv1"
 )
 
-const defaultHeartbeatInterval = 10 * time.Second
+const (
+	defaultHeartbeatInterval = 10 * time.Second
+	traceparentKey           = "traceparent"
+)
 
 // A Request describes one run of a block, or the shared settings of a batch. Its callbacks are
 // called on the goroutine that reads the run, in the order of the frames.
@@ -27,6 +32,10 @@ type Request struct {
 	Input any
 	// Credentials maps a credential field's name to a vault id.
 	Credentials map[string]string
+	// InlineCredentials maps a credential field's name to a credential that you keep yourself: its
+	// "provider", its "type" and the fields of that type. The host never stores it, and takes it
+	// only over TLS, loopback or a unix socket.
+	InlineCredentials map[string]Secret
 	// Context holds your own ids for the run. The host generates the ids that are missing.
 	Context *RunContext
 	// Timeout ends the run with [CodeTimeout]. In a batch it applies to each item.
@@ -37,8 +46,18 @@ type Request struct {
 	ValidateOnly bool
 	// SchemaDigest, if set and not the block's, ends the run with [CodeSchemaMismatch].
 	SchemaDigest string
+	// IdempotencyKey makes the block run at most once for this key, of up to 255 bytes. The same
+	// request, sent again, attaches to that run. The client resumes by itself after a lost
+	// connection, and only [Client.CancelRun], a timeout or a drain stops the run. Item N of a batch
+	// has the key KEY/N.
+	IdempotencyKey string
+	// SkipOutputs leaves out this many of the first outputs of a single run that has a key.
+	SkipOutputs int
+	// Traceparent is the W3C parent of the run's span. By default it is that of the context's
+	// outgoing metadata.
+	Traceparent string
 
-	// OnStart is called when the host has accepted the run.
+	// OnStart is called when the host has accepted the run, and not again when the client resumes it.
 	OnStart func(RunInfo)
 	// OnDone is called when the run has succeeded. A failed run's usage is in its [RunError].
 	OnDone func(RunInfo, *Usage)
@@ -54,6 +73,8 @@ type Request struct {
 type RunInfo struct {
 	RunID string // The id in the host's log.
 	Index int    // The position in a batch; 0 for a single run.
+	// Attached says that an earlier call with the same idempotency key began the run.
+	Attached bool
 }
 
 // A Log is a line that a block logged or printed.
@@ -86,6 +107,11 @@ func (r *Request) message() (*blockhostv1.RunRequest, error) {
 		ValidateOnly:      r.ValidateOnly,
 		SchemaDigest:      r.SchemaDigest,
 		HeartbeatInterval: duration(r.HeartbeatInterval),
+		IdempotencyKey:    r.IdempotencyKey,
+		SkipOutputs:       int64(r.SkipOutputs),
+	}
+	if message.InlineCredentials, err = encodeInline(r.InlineCredentials); err != nil {
+		return nil, err
 	}
 	if r.OnLog != nil {
 		message.LogLevel = wireLevel(r.LogLevel)
@@ -94,6 +120,36 @@ func (r *Request) message() (*blockhostv1.RunRequest, error) {
 		message.HeartbeatInterval = duration(cmp.Or(r.HeartbeatInterval, defaultHeartbeatInterval))
 	}
 	return message, nil
+}
+
+// keyed reports whether the host keeps the run. It ignores the key of one that only validates.
+func (r *Request) keyed() bool {
+	return r.IdempotencyKey != "" && !r.ValidateOnly
+}
+
+// traced returns a context whose outgoing metadata has the request's traceparent, if it has one.
+func (r *Request) traced(ctx context.Context) context.Context {
+	if r.Traceparent == "" {
+		return ctx
+	}
+	outgoing, ok := metadata.FromOutgoingContext(ctx) // This is a copy.
+	if !ok {
+		outgoing = metadata.MD{}
+	}
+	outgoing.Set(traceparentKey, r.Traceparent)
+	return metadata.NewOutgoingContext(ctx, outgoing)
+}
+
+func encodeInline(secrets map[string]Secret) (texts map[string]string, err error) {
+	if len(secrets) > 0 {
+		texts = make(map[string]string, len(secrets))
+	}
+	for field, secret := range secrets {
+		if texts[field], err = secret.encode(); err != nil {
+			return nil, fmt.Errorf("blockhost: encode the inline credential %q: %w", field, err)
+		}
+	}
+	return texts, nil
 }
 
 func encodeInput(input any) (string, error) {

@@ -31,6 +31,8 @@ type Result struct {
 	RunID   string
 	Outputs []Output // In order.
 	Usage   *Usage
+	// Attached says that an earlier call with the same idempotency key began the run.
+	Attached bool
 }
 
 // Pins groups the outputs by pin, in order.

@@ -4,112 +4,109 @@ import (
 	"context"
 	"iter"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"blockhost/blockhostv1"
 )
 
 // Stream runs a block and yields its outputs as they come. A failure is the last thing
-// yielded: a [*RunError], a [*CallError] or [ErrIncomplete]. Leaving the loop cancels the
-// run. Each loop over the sequence is a run of its own.
+// yielded: a [*RunError], a [*CallError] or [ErrIncomplete]. Each loop over the sequence is a
+// run of its own, and leaving the loop cancels it, unless it has a [Request.IdempotencyKey].
 func (c *Client) Stream(ctx context.Context, request Request) iter.Seq2[Output, error] {
-	return func(yield func(Output, error) bool) {
-		run := runReader{request: &request}
-		err := c.run(ctx, &run, func(output Output) bool { return yield(output, nil) })
-		if err != nil && err != errLeft {
-			yield(Output{}, err)
-		}
-	}
+	return c.outputs(ctx, false, request)
 }
 
 // Run runs a block to its end and collects its outputs. It fails as [Client.Stream] does,
 // and the result then holds what came before the failure.
 func (c *Client) Run(ctx context.Context, request Request) (Result, error) {
-	run := runReader{request: &request}
-	err := c.run(ctx, &run, run.collect)
-	return run.result(), err
+	run := singleRun{client: c, frames: frameReader{request: &request}}
+	run.emit = run.frames.collect
+	err := run.readAll(ctx)
+	return run.frames.result(), err
 }
 
-func (c *Client) run(ctx context.Context, run *runReader, emit func(Output) bool) error {
-	message, err := run.request.message()
-	if err != nil {
+func (c *Client) outputs(ctx context.Context, attachOnly bool, request Request) iter.Seq2[Output, error] {
+	return func(yield func(Output, error) bool) {
+		run := singleRun{client: c, attachOnly: attachOnly, frames: frameReader{request: &request}}
+		run.emit = func(output Output) bool { return yield(output, nil) }
+		if err := run.readAll(ctx); err != nil && err != errLeft {
+			yield(Output{}, err)
+		}
+	}
+}
+
+// A singleRun is the [reading] of one run, which it starts or attaches to.
+type singleRun struct {
+	client     *Client
+	attachOnly bool
+	message    *blockhostv1.RunRequest
+	frames     frameReader
+	emit       func(Output) bool
+}
+
+func (r *singleRun) readAll(ctx context.Context) (err error) {
+	request := r.frames.request
+	if r.message, err = request.message(); err != nil {
 		return err
 	}
-	err = stream(ctx, c, message, c.stub.Run, func(response *blockhostv1.RunResponse) bool {
-		return run.read(response.GetFrames(), emit)
-	})
+	err = r.client.follow(request.traced(ctx), r, r.attachOnly || request.keyed())
 	switch {
 	case err == errLeft:
 		return err
-	case run.finished: // The run has ended, so a connection error no longer matters.
-		return run.err
+	case r.finished(): // The run has ended, so a connection error no longer matters.
+		return r.frames.err
 	case err == nil:
 		return ErrIncomplete
 	}
 	return err
 }
 
-// A runReader follows the frames of one run.
-type runReader struct {
-	request  *Request
-	info     RunInfo
-	pieces   []byte
-	outputs  []Output
-	finished bool
-	usage    *Usage
-	err      error
-}
+func (r *singleRun) progress() int  { return r.frames.count }
+func (r *singleRun) finished() bool { return r.frames.finished }
 
-// read hands whole values to emit, and reports whether emit wants more.
-func (r *runReader) read(frames []*blockhostv1.Frame, emit func(Output) bool) bool {
-	for _, frame := range frames {
-		piece := frame.GetOutput()
-		if piece == nil {
-			r.note(frame)
-			continue
-		}
-		r.pieces = append(r.pieces, piece.GetValueJson()...)
-		if piece.GetPartial() {
-			continue
-		}
-		output := Output{Name: piece.GetName(), JSON: r.pieces, Redacted: piece.GetRedacted()}
-		r.pieces = nil
-		if !emit(output) {
-			return false
+func (r *singleRun) begin(ctx context.Context, answered func()) error {
+	if r.attachOnly {
+		return r.attach(ctx, answered)
+	}
+	read := func(frames []*blockhostv1.Frame) error {
+		answered()
+		return r.frames.read(frames, r.emit)
+	}
+	if sessions := r.client.sessions; sessions != nil {
+		if err := sessions.run(ctx, r.message, read); err != errNeedsCall {
+			return err
 		}
 	}
-	return true
+	return streamOnce(r.client.authorized(ctx), r.message, r.client.stub.Run, func(response *blockhostv1.RunResponse) error {
+		return read(response.GetFrames())
+	})
 }
 
-// note handles any frame but an output. It skips a kind that a newer host has added.
-func (r *runReader) note(frame *blockhostv1.Frame) {
-	switch kind := frame.GetKind().(type) {
-	case *blockhostv1.Frame_Started:
-		r.info.RunID = kind.Started.GetRunId()
-		if r.request.OnStart != nil {
-			r.request.OnStart(r.info)
-		}
-	case *blockhostv1.Frame_Log:
-		if log := kind.Log; r.request.OnLog != nil {
-			r.request.OnLog(Log{r.info, logLevels[log.GetLevel()], log.GetMessage(), log.GetTime().AsTime()})
-		}
-	case *blockhostv1.Frame_Heartbeat:
-		if r.request.OnHeartbeat != nil {
-			r.request.OnHeartbeat(r.info)
-		}
-	case *blockhostv1.Frame_Error:
-		r.finished, r.usage, r.err = true, kind.Error.GetUsage(), runError(r.info.RunID, kind.Error)
-	case *blockhostv1.Frame_Done:
-		r.finished, r.usage = true, kind.Done.GetUsage()
-		if r.request.OnDone != nil {
-			r.request.OnDone(r.info, r.usage)
-		}
+func (r *singleRun) resume(ctx context.Context, answered func()) error {
+	r.frames.pieces = nil
+	if r.attachOnly || r.frames.info.RunID != "" {
+		// Unlike Run, this cannot start the block on a host that has forgotten the key.
+		return r.attach(ctx, answered)
 	}
+	if err := r.client.confirmKey(ctx, r.message.GetIdempotencyKey(), ""); err != nil {
+		return err
+	}
+	return r.begin(ctx, answered)
 }
 
-func (r *runReader) collect(output Output) bool {
-	r.outputs = append(r.outputs, output)
-	return true
-}
-
-func (r *runReader) result() Result {
-	return Result{RunID: r.info.RunID, Outputs: r.outputs, Usage: r.usage}
+func (r *singleRun) attach(ctx context.Context, answered func()) error {
+	request := &blockhostv1.AttachRunRequest{
+		IdempotencyKey:    r.message.GetIdempotencyKey(),
+		SkipOutputs:       r.message.GetSkipOutputs() + int64(r.frames.count),
+		HeartbeatInterval: r.message.GetHeartbeatInterval(),
+	}
+	err := streamOnce(r.client.authorized(ctx), request, r.client.stub.AttachRun, func(response *blockhostv1.AttachRunResponse) error {
+		answered()
+		return r.frames.read(response.GetFrames(), r.emit)
+	})
+	if status.Code(err) == codes.NotFound && r.frames.info.RunID != "" {
+		return forgottenError()
+	}
+	return err
 }

@@ -81,7 +81,7 @@ func (c *Client) put(ctx context.Context, up upload) (FileInfo, error) {
 	defer cancel()
 	call, err := c.stub.PutFile(ctx)
 	if err != nil {
-		return FileInfo{}, callError(err, nil)
+		return FileInfo{}, openError(err)
 	}
 	whole, failed, ended := make(chan *checksum, 1), make(chan error, 1), make(chan struct{})
 	go func() {

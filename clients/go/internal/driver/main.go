@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,34 +24,53 @@ type object = map[string]any
 type request struct {
 	Op      string
 	Connect struct {
-		Address, Token string
-		Retries        *int
-		TLS            *struct{ CA, Cert, Key string }
+		Address, Token     string
+		Retries            *int
+		TLS                *struct{ CA, Cert, Key string }
+		Multiplex, Balance bool
+		Proxy              string
+		Keepalive          time.Duration  `json:"keepalive_ms"`
+		ResumeFor          *time.Duration `json:"resume_for_ms"`
 	}
-	Block, Category, Query string
-	InputJSON              string   `json:"input_json"`
-	InputsJSON             []string `json:"inputs_json"`
-	Native                 bool
-	Concurrency            int
-	PageSize               int `json:"page_size"`
-	LeaveAfter             int `json:"leave_after"`
-	AbortAfter             int `json:"abort_after"`
-	Command, Args          []string
-	Path, Name             string
-	Ref                    blockhost.FileRef
-	MediaType              string `json:"media_type"`
-	AsStream               bool   `json:"as_stream"`
-	ThenFail               bool   `json:"then_fail"`
-	Options                struct {
-		Credentials  map[string]string
-		Context      *blockhost.RunContext
-		Approved     bool
-		ValidateOnly bool          `json:"validate_only"`
-		SchemaDigest string        `json:"schema_digest"`
-		LogLevel     string        `json:"log_level"`
-		Timeout      time.Duration `json:"timeout_ms"`
-		Deadline     time.Duration `json:"deadline_ms"`
-		Heartbeat    time.Duration `json:"heartbeat_ms"`
+	DNS                              *struct{ Server string }
+	Key                              string
+	Times                            int
+	UntilDistinct                    int `json:"until_distinct"`
+	Beside                           []request
+	BesideAfter                      string `json:"beside_after"`
+	Show                             bool
+	ID, Provider, Type, Title, Owner string
+	Fields                           blockhost.Secret
+	AllowedBlocks                    []string `json:"allowed_blocks"`
+	UserID                           string   `json:"user_id"`
+	Block, Category, Query           string
+	InputJSON                        string   `json:"input_json"`
+	InputsJSON                       []string `json:"inputs_json"`
+	Native                           bool
+	Concurrency                      int
+	PageSize                         int `json:"page_size"`
+	LeaveAfter                       int `json:"leave_after"`
+	AbortAfter                       int `json:"abort_after"`
+	Command, Args                    []string
+	Path, Name                       string
+	Ref                              blockhost.FileRef
+	MediaType                        string `json:"media_type"`
+	AsStream                         bool   `json:"as_stream"`
+	ThenFail                         bool   `json:"then_fail"`
+	Options                          struct {
+		Credentials       map[string]string
+		InlineCredentials map[string]blockhost.Secret `json:"inline_credentials"`
+		IdempotencyKey    string                      `json:"idempotency_key"`
+		SkipOutputs       int                         `json:"skip_outputs"`
+		Traceparent       string
+		Context           *blockhost.RunContext
+		Approved          bool
+		ValidateOnly      bool          `json:"validate_only"`
+		SchemaDigest      string        `json:"schema_digest"`
+		LogLevel          string        `json:"log_level"`
+		Timeout           time.Duration `json:"timeout_ms"`
+		Deadline          time.Duration `json:"deadline_ms"`
+		Heartbeat         time.Duration `json:"heartbeat_ms"`
 	}
 }
 
@@ -59,11 +79,13 @@ var (
 	levels = map[string]slog.Level{
 		"DEBUG": slog.LevelDebug, "INFO": slog.LevelInfo, "WARNING": slog.LevelWarn, "ERROR": slog.LevelError,
 	}
-	host *blockhost.Host
+	emitting sync.Mutex
+	host     *blockhost.Host
 )
 
 func main() {
 	requests := json.NewDecoder(os.Stdin)
+	requests.UseNumber()
 	release := func() {}
 	for {
 		var r request
@@ -80,10 +102,7 @@ func main() {
 // answer handles a request and returns a function that cleans up. Cleaning up at once would
 // hide a client that fails to cancel its run.
 func answer(r request) (release func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	if r.Options.Deadline > 0 {
-		ctx, cancel = context.WithTimeout(context.Background(), r.Options.Deadline*time.Millisecond)
-	}
+	ctx, cancel := r.context()
 	if r.Connect.Address == "" {
 		emit("end", manageHost(ctx, r))
 		return cancel
@@ -93,11 +112,21 @@ func answer(r request) (release func()) {
 	if err != nil {
 		end = object{"error": describe(err)}
 	}
+	if r.Show {
+		end["shown"] = show(runRequest(r), credential(r), err)
+	}
 	emit("end", end)
 	return func() {
 		cancel()
 		check(client.Close())
 	}
+}
+
+func (r request) context() (context.Context, context.CancelFunc) {
+	if r.Options.Deadline > 0 {
+		return context.WithTimeout(context.Background(), r.Options.Deadline*time.Millisecond)
+	}
+	return context.WithCancel(context.Background())
 }
 
 func manageHost(ctx context.Context, r request) object {
@@ -120,18 +149,47 @@ func connect(r request) *blockhost.Client {
 	if files := r.Connect.TLS; files != nil {
 		options = append(options, blockhost.WithTLS(must(blockhost.LoadTLS(files.CA, files.Cert, files.Key))))
 	}
-	return must(blockhost.Connect(r.Connect.Address, options...))
+	if r.Connect.Multiplex {
+		options = append(options, blockhost.WithMultiplex())
+	}
+	if r.Connect.Balance {
+		options = append(options, blockhost.WithBalancing())
+	}
+	if r.Connect.Proxy != "" {
+		options = append(options, blockhost.WithProxy(r.Connect.Proxy))
+	}
+	if r.Connect.Keepalive != 0 {
+		options = append(options, blockhost.WithKeepalive(r.Connect.Keepalive*time.Millisecond))
+	}
+	if r.Connect.ResumeFor != nil {
+		options = append(options, blockhost.WithResumeFor(*r.Connect.ResumeFor*time.Millisecond))
+	}
+	address := r.Connect.Address
+	if r.DNS != nil {
+		address = strings.Replace(address, "dns:///", "dns://"+r.DNS.Server+"/", 1)
+	}
+	return must(blockhost.Connect(address, options...))
 }
 
 func call(ctx context.Context, abort func(), client *blockhost.Client, r request) (object, error) {
 	switch r.Op {
-	case "stream":
+	case "stream", "attach":
 		return stream(ctx, abort, client, r)
 	case "batch":
 		return object{}, batch(ctx, client, r)
 	case "run":
 		result, err := client.Run(ctx, runRequest(r))
-		return object{"run_id": result.RunID, "usage": usage(result.Usage), "pins": pins(result)}, err
+		return object{"run_id": result.RunID, "attached": result.Attached, "usage": usage(result.Usage), "pins": pins(result)}, err
+	case "repeat":
+		return repeat(ctx, client, r)
+	case "get_run":
+		return describeRun(client.GetRun(ctx, r.Key))
+	case "cancel_run":
+		return describeRun(client.CancelRun(ctx, r.Key))
+	case "put_credential":
+		return describeCredential(client.PutCredential(ctx, credential(r)))
+	case "delete_credential":
+		return object{}, client.DeleteCredential(ctx, r.ID)
 	case "get_block":
 		block, err := client.GetBlock(ctx, r.Block)
 		return object{
@@ -153,77 +211,11 @@ func call(ctx context.Context, abort func(), client *blockhost.Client, r request
 			"load_failures": each(catalog.LoadFailures, (*blockhost.LoadFailure).GetPath),
 		}, err
 	case "list_credentials":
-		found, err := client.ListCredentials(ctx, blockhost.CredentialFilter{Block: r.Block, PageSize: r.PageSize})
+		filter := blockhost.CredentialFilter{Block: r.Block, UserID: r.UserID, PageSize: r.PageSize}
+		found, err := client.ListCredentials(ctx, filter)
 		return object{"credentials": each(found, (*blockhost.CredentialInfo).GetId)}, err
 	}
 	return nil, errors.New("unknown op " + r.Op)
-}
-
-func stream(ctx context.Context, abort func(), client *blockhost.Client, r request) (object, error) {
-	end, seen := object{}, 0
-	run := runRequest(r)
-	run.OnDone = func(info blockhost.RunInfo, used *blockhost.Usage) {
-		end = object{"run_id": info.RunID, "usage": usage(used)}
-	}
-	for output, err := range client.Stream(ctx, run) {
-		if err != nil {
-			return nil, err
-		}
-		emit("output", object{
-			"name": output.Name, "json": string(output.JSON), "value": reencode(output), "redacted": output.Redacted,
-		})
-		if seen++; seen == r.LeaveAfter {
-			break
-		} else if seen == r.AbortAfter {
-			abort()
-		}
-	}
-	return end, nil
-}
-
-func batch(ctx context.Context, client *blockhost.Client, r request) error {
-	seen := 0
-	for item, err := range client.Batch(ctx, runRequest(r), each(r.InputsJSON, r.input), r.Concurrency) {
-		if err != nil {
-			return err
-		}
-		event := object{"index": item.Index, "pins": pins(item.Result)}
-		if item.Err != nil {
-			event["error"] = describe(item.Err)
-		}
-		emit("item", event)
-		if seen++; seen == r.LeaveAfter {
-			break
-		}
-	}
-	return nil
-}
-
-func (r request) input(text string) any {
-	if !r.Native || text == "" {
-		return json.RawMessage(text)
-	}
-	return parse(blockhost.Output{JSON: json.RawMessage(text)})
-}
-
-func runRequest(r request) blockhost.Request {
-	o := r.Options
-	run := blockhost.Request{
-		Block: r.Block, Input: r.input(r.InputJSON), Credentials: o.Credentials, Context: o.Context,
-		Approved: o.Approved, ValidateOnly: o.ValidateOnly, SchemaDigest: o.SchemaDigest,
-		Timeout: o.Timeout * time.Millisecond, HeartbeatInterval: o.Heartbeat * time.Millisecond,
-		LogLevel: levels[o.LogLevel],
-	}
-	if o.Heartbeat > 0 {
-		run.OnHeartbeat = func(blockhost.RunInfo) { emit("heartbeat", object{}) }
-	}
-	if o.LogLevel != "" {
-		run.OnLog = func(line blockhost.Log) {
-			level := strings.Replace(line.Level.String(), "WARN", "WARNING", 1)
-			emit("log", object{"level": level, "message": line.Message, "index": line.Index})
-		}
-	}
-	return run
 }
 
 func describe(err error) object {
@@ -238,7 +230,9 @@ func describe(err error) object {
 		}
 	}
 	if e, ok := errors.AsType[*blockhost.CallError](err); ok {
-		return object{"kind": "status", "status": statusName(e.Code), "message": e.Message, "refused": e.Refused}
+		return object{
+			"kind": "status", "status": statusName(e.Code), "message": e.Message, "refused": e.Refused, "not_sent": e.NotSent,
+		}
 	}
 	if errors.Is(err, blockhost.ErrIncomplete) {
 		return object{"kind": "incomplete"}
@@ -276,6 +270,8 @@ func reencode(output blockhost.Output) string {
 
 func emit(name string, event object) {
 	event["event"] = name
+	emitting.Lock()
+	defer emitting.Unlock()
 	check(events.Encode(event))
 }
 

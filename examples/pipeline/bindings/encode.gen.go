@@ -104,7 +104,9 @@ func wireStruct(v reflect.Value, depth int) (_ any, err error) {
 		}
 	}
 	for _, field := range layout.fields {
-		if value := v.Field(field.index); !field.optional || !value.IsZero() {
+		value := v.Field(field.index)
+		// Even a required credential needs no id, because it may be given inline.
+		if optional := field.optional || value.Type() == reflect.TypeFor[VaultID](); !optional || !value.IsZero() {
 			if object[field.key], err = wireTree(value, depth); err != nil {
 				return nil, err
 			}

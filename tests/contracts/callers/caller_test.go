@@ -2,6 +2,7 @@
 package caller
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
@@ -158,6 +159,20 @@ func TestABatchNamesACredentialForEachItem(t *testing.T) {
 	equal(t, code(items[1].Err), blockhost.CodeCredentialNotFound)
 	_, err := RunKeyLength(t.Context(), connect(t), inputs[0])
 	equal(t, code(err), blockhost.CodeApprovalRequired)
+}
+
+func TestAKeyedRunTakesAnInlineCredentialOnASession(t *testing.T) {
+	client, err := blockhost.Connect(os.Getenv("ADDRESS"), blockhost.WithMultiplex())
+	equal(t, err, nil)
+	defer client.Close()
+	secret := blockhost.Secret{"provider": "acme", "type": "api_key", "api_key": "nine-long"}
+	options := []Option{WithApproval(), WithIdempotencyKey(rand.Text()), WithInlineCredential("credentials", secret)}
+	first, err := RunKeyLength(t.Context(), client, KeyLengthInput{}, options...)
+	equal(t, err, nil)
+	equal(t, first.Length, []int64{9})
+	again, err := RunKeyLength(t.Context(), client, KeyLengthInput{}, append(options, WithSkipOutputs(1))...)
+	equal(t, err, nil)
+	equal(t, []any{again.Raw.RunID, again.Raw.Attached, len(again.Length)}, []any{first.Raw.RunID, true, 0})
 }
 
 func TestFilesGoInAndComeOutAtAnyDepth(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"time"
 
 	"blockhost"
@@ -27,6 +28,33 @@ func WithApproval() Option {
 // WithRunContext gives the block your own ids for the run.
 func WithRunContext(where *blockhost.RunContext) Option {
 	return func(r *blockhost.Request) { r.Context = where }
+}
+
+// WithIdempotencyKey runs the block at most once for this key. The same call, made again, attaches
+// to that run.
+func WithIdempotencyKey(key string) Option {
+	return func(r *blockhost.Request) { r.IdempotencyKey = key }
+}
+
+// WithSkipOutputs leaves out the first outputs of a run that has a key.
+func WithSkipOutputs(count int) Option {
+	return func(r *blockhost.Request) { r.SkipOutputs = count }
+}
+
+// WithInlineCredential sends a credential that you keep yourself, for the input with this JSON name.
+// Leave that input's [VaultID] empty.
+func WithInlineCredential(field string, secret blockhost.Secret) Option {
+	return func(r *blockhost.Request) {
+		secrets := map[string]blockhost.Secret{}
+		maps.Copy(secrets, r.InlineCredentials)
+		secrets[field] = secret
+		r.InlineCredentials = secrets
+	}
+}
+
+// WithTraceparent names the W3C parent of the run's span.
+func WithTraceparent(traceparent string) Option {
+	return func(r *blockhost.Request) { r.Traceparent = traceparent }
 }
 
 // WithLogs receives the block's logs and prints.

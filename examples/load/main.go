@@ -25,9 +25,14 @@ func main() {
 	block := flag.String("block", "TextStatisticsBlock", "the block to run")
 	input := flag.String("input", `{"text": "to be or not"}`, "its input")
 	callers := flag.Int("callers", 32, "how many runs to keep in flight")
+	multiplex := flag.Bool("multiplex", false, "carry the runs on sessions")
 	flag.Parse()
 
-	client, err := balanced.Connect(*hosts, *tokenFile)
+	var options []blockhost.Option
+	if *multiplex {
+		options = append(options, blockhost.WithMultiplex())
+	}
+	client, err := balanced.Connect(*hosts, *tokenFile, options...)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -155,5 +155,5 @@ def test_the_parts_of_the_pool_refer_to_each_other():
 
 def test_the_manual_shows_the_service_config_that_is_tested():
     (shown,) = fenced(manifests.PAGE, "json")
-    source = (manifests.ROOT / "examples/balanced/balanced.go").read_text()
+    source = (manifests.ROOT / "clients/go/client.go").read_text()
     assert json.loads(shown) == json.loads(source.split("`")[1])

@@ -45,10 +45,14 @@ class Pool(contextlib.ExitStack):
         served = [path for path in blocks.glob("*.py") if path.name != "hmac_sign.py"]
         self._flags = [*served, *write_secrets(folder), "--workers=1", "--strict"]
         self._flags += ["--pass-env=JOURNAL,HOST_NAME"]
+        self.shared_state = f"--state=sqlite:{folder / 'runs.db'}"
 
-    def start(self, name, address="127.0.0.1:0"):
+    def start(self, name, *flags, address="127.0.0.1:0"):
         env = {"JOURNAL": self._folder, "HOST_NAME": name}
-        return self.enter_context(Host(*self._flags, "--listen", address, env=env))
+        return self.enter_context(Host(*self._flags, *flags, "--listen", address, env=env))
+
+    def open_gate(self, book):
+        (self._folder / f"{book}.gate").touch()
 
     def journal(self, book, host=None):
         path = self._folder / book

@@ -41,7 +41,7 @@ func work(server, queue, hosts, tokenFile string) error {
 	w := worker.New(temporal, queue, worker.Options{
 		// By default heartbeats are held back for 80% of their timeout, and a cancellation with them.
 		MaxHeartbeatThrottleInterval: time.Second,
-		// By default a worker that is stopped cancels its runs at once.
+		// By default a worker that is stopped leaves its attempts at once, and each costs a retry.
 		WorkerStopTimeout: 20 * time.Second,
 	})
 	blocks.Register(w)

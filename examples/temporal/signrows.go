@@ -19,10 +19,10 @@ type Job struct {
 	Credential string `json:"credential"` // The vault id of the signing key.
 }
 
-// Signed is the result for one row.
+// Signed is the result for one row. Each field is a JSON string, or the placeholder of a large one.
 type Signed struct {
-	Message   string `json:"message"`
-	Signature string `json:"signature"`
+	Message   json.RawMessage `json:"message"`
+	Signature json.RawMessage `json:"signature"`
 }
 
 // SignRows writes a message for each row of a table and signs it. The key stays in the hosts'
@@ -59,7 +59,7 @@ func SignRows(ctx workflow.Context, job Job) ([]Signed, error) {
 
 func signRow(ctx workflow.Context, job Job, number int, row json.RawMessage, result *Signed) error {
 	write := blockstep.Step{ID: fmt.Sprint("write-", number), Block: "TemplateBlock"}
-	err := text(ctx, write, object{"template": job.Template, "values": row}, "text", &result.Message)
+	err := one(ctx, write, object{"template": job.Template, "values": row}, "text", &result.Message)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func signRow(ctx workflow.Context, job Job, number int, row json.RawMessage, res
 		Block:       "HmacSignBlock",
 		Credentials: map[string]string{"credentials": job.Credential},
 	}
-	return text(ctx, sign, object{"message": result.Message}, "signature", &result.Signature)
+	return one(ctx, sign, object{"message": result.Message}, "signature", &result.Signature)
 }
 
 type object = map[string]any
@@ -81,8 +81,8 @@ func run(ctx workflow.Context, step blockstep.Step, input object) (_ blockstep.O
 	return blockstep.Run(ctx, step)
 }
 
-// text runs a step that yields one string on a pin.
-func text(ctx workflow.Context, step blockstep.Step, input object, pin string, target *string) error {
+// one runs a step that yields one value on a pin.
+func one(ctx workflow.Context, step blockstep.Step, input object, pin string, target *json.RawMessage) error {
 	outputs, err := run(ctx, step, input)
 	if err != nil {
 		return err
@@ -90,5 +90,6 @@ func text(ctx workflow.Context, step blockstep.Step, input object, pin string, t
 	if len(outputs[pin]) != 1 {
 		return fmt.Errorf("%s gave %d values on %q, not one", step.ID, len(outputs[pin]), pin)
 	}
-	return json.Unmarshal(outputs[pin][0], target)
+	*target = outputs[pin][0]
+	return nil
 }

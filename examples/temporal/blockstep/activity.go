@@ -3,23 +3,22 @@ package blockstep
 import (
 	"context"
 	"errors"
-	"fmt"
+	"iter"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"blockhost"
 	"examples/balanced"
 )
 
 const (
-	activityName = "RunBlock"
-	// Temporal refuses a payload over 2 MB, and Go's encoder makes some characters longer.
-	maxOutputBytes = 1 << 20
+	runActivity    = "RunBlock"
+	cancelActivity = "CancelBlock"
 	// Temporal announces a cancellation only in its reply to a heartbeat.
 	maxSilence = time.Second
 )
@@ -37,8 +36,7 @@ type Activity struct {
 
 // NewActivity takes the arguments of [balanced.Connect].
 func NewActivity(hosts, tokenFile string, options ...blockhost.Option) (*Activity, error) {
-	watch := blockhost.WithDialOptions(grpc.WithChainStreamInterceptor(noteSent))
-	client, err := balanced.Connect(hosts, tokenFile, append([]blockhost.Option{watch}, options...)...)
+	client, err := balanced.Connect(hosts, tokenFile, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -47,46 +45,75 @@ func NewActivity(hosts, tokenFile string, options ...blockhost.Option) (*Activit
 
 // Register lets the workflows of a Temporal worker's task queue call [Run].
 func (a *Activity) Register(registry worker.ActivityRegistry) {
-	registry.RegisterActivityWithOptions(a.run, activity.RegisterOptions{Name: activityName})
+	registry.RegisterActivityWithOptions(a.run, activity.RegisterOptions{Name: runActivity})
+	registry.RegisterActivityWithOptions(a.cancel, activity.RegisterOptions{Name: cancelActivity})
 }
 
-// Close closes the connections, and so cancels any runs.
+// Close closes the connections. The runs go on, and the next attempt of each step attaches.
 func (a *Activity) Close() error {
 	return a.client.Close()
 }
 
-// run is one attempt. Temporal ends ctx when the workflow is cancelled, which cancels the block.
+// run is one attempt. The end of ctx does not stop the block, because it may only mean that
+// Temporal has given up this attempt, or that this worker is stopping.
 func (a *Activity) run(ctx context.Context, call call) (Outputs, error) {
-	// Send a heartbeat only for a frame. Temporal then notices a silent host, just as it notices a
-	// dead Temporal worker.
-	beat := func(blockhost.RunInfo) { activity.RecordHeartbeat(ctx) }
-	request := blockhost.Request{
-		Block:             call.Block,
-		Input:             call.Input,
-		Credentials:       call.Credentials,
-		Context:           runContext(activity.GetInfo(ctx), call.ID),
-		Timeout:           call.timeout(),
-		Approved:          call.Approved,
-		OnStart:           beat,
-		OnHeartbeat:       beat,
-		HeartbeatInterval: min(call.heartbeat()/4, maxSilence),
+	outputs, err := a.attempt(ctx, call)
+	if err == nil {
+		return outputs, nil
 	}
-	outputs, size, sent := Outputs{}, 0, false
-	for output, err := range a.client.Stream(context.WithValue(ctx, sentKey{}, &sent), request) {
-		if cause := context.Cause(ctx); temporal.IsCanceledError(cause) {
-			return nil, cause
+	if cause := context.Cause(ctx); temporal.IsCanceledError(cause) {
+		return nil, cause
+	}
+	return nil, failure(err, call.RetryStarted)
+}
+
+func (a *Activity) attempt(ctx context.Context, call call) (Outputs, error) {
+	current, exists, err := a.currentRun(ctx, call.RetryStarted)
+	if err != nil {
+		return nil, err
+	}
+	// Send a heartbeat only for a frame. Temporal then notices a silent host, just as it notices a
+	// dead Temporal worker. The heartbeat also tells later attempts which run a host has accepted.
+	beat := func(blockhost.RunInfo) { activity.RecordHeartbeat(ctx, current.number) }
+	interval := min(call.heartbeat()/4, maxSilence)
+	var stream iter.Seq2[blockhost.Output, error]
+	if exists {
+		options := blockhost.AttachOptions{OnStart: beat, OnHeartbeat: beat, HeartbeatInterval: interval}
+		stream = a.client.Attach(ctx, current.key(), options)
+	} else {
+		input, err := a.loadStored(ctx, call.Input)
+		if err != nil {
+			return nil, err
+		}
+		stream = a.client.Stream(ctx, blockhost.Request{
+			Block:             call.Block,
+			Input:             input,
+			Credentials:       call.Credentials,
+			Context:           runContext(activity.GetInfo(ctx), call.ID),
+			Timeout:           call.timeout(),
+			Approved:          call.Approved,
+			IdempotencyKey:    current.key(),
+			OnStart:           beat,
+			OnHeartbeat:       beat,
+			HeartbeatInterval: interval,
+		})
+	}
+
+	outputs := Outputs{}
+	for output, err := range stream {
+		if frame, ok := errors.AsType[*blockhost.RunError](err); ok && !frame.BlockStarted {
+			activity.RecordHeartbeat(ctx, 0) // The key is free again, so the next attempt may use it.
+		}
+		if exists && status.Code(err) == codes.NotFound {
+			return nil, errForgotten
 		}
 		if err != nil {
-			return nil, failure(err, sent, call.RetryStarted)
-		}
-		if size += len(output.JSON) + 1; size > maxOutputBytes {
-			message := fmt.Sprintf("%s gave over %d bytes; store them and yield a reference", call.Block, maxOutputBytes)
-			return nil, temporal.NewNonRetryableApplicationError(message, OutputsTooLarge, nil)
+			return nil, err
 		}
 		outputs[output.Name] = append(outputs[output.Name], output.JSON)
-		activity.RecordHeartbeat(ctx)
+		beat(blockhost.RunInfo{})
 	}
-	return outputs, nil
+	return outputs, a.storeLarge(ctx, outputs, func() { beat(blockhost.RunInfo{}) })
 }
 
 // runContext returns the run's ids, which are the same for each attempt of a step.
@@ -95,40 +122,6 @@ func runContext(info activity.Info, step string) *blockhost.RunContext {
 		GraphId:     info.WorkflowType.Name,
 		GraphExecId: info.WorkflowExecution.RunID,
 		NodeId:      step,
-		NodeExecId:  info.WorkflowExecution.RunID + "/" + info.ActivityID,
+		NodeExecId:  executionID(info, info.ActivityID),
 	}
-}
-
-// failure tells Temporal whether to try again: only if the cause is transient, and either the
-// block surely did not start or the workflow has opted in.
-func failure(err error, sent, retryStarted bool) error {
-	kind, retry := OutcomeUnknown, retryStarted
-	var details []any
-	if frame, ok := errors.AsType[*blockhost.RunError](err); ok {
-		kind, retry = string(frame.Code), frame.Retryable && (!frame.BlockStarted || retryStarted)
-		if len(frame.Violations) > 0 {
-			details = []any{frame.Violations}
-		}
-	} else if status, ok := errors.AsType[*blockhost.CallError](err); ok && status.Refused {
-		kind, retry = Refused, status.Code == codes.Unavailable
-	} else if !sent {
-		kind, retry = NotSent, true
-	}
-	options := temporal.ApplicationErrorOptions{NonRetryable: !retry, Details: details}
-	return temporal.NewApplicationErrorWithOptions(err.Error(), kind, options)
-}
-
-type sentKey struct{}
-
-// noteSent tells "no host is up" from "the host died": the status is UNAVAILABLE for both, but
-// a stream that never opened has carried no request.
-func noteSent(
-	ctx context.Context, description *grpc.StreamDesc, conn *grpc.ClientConn, method string,
-	open grpc.Streamer, options ...grpc.CallOption,
-) (grpc.ClientStream, error) {
-	stream, err := open(ctx, description, conn, method, options...)
-	if sent, ok := ctx.Value(sentKey{}).(*bool); ok {
-		*sent = err == nil
-	}
-	return stream, err
 }

@@ -14,16 +14,6 @@ import (
 	"blockhost"
 )
 
-// A failure is a [temporal.ApplicationError]. Its type is the code of the error frame, such as
-// "BLOCK_FAILED", with any violations as its details, or one of these.
-const (
-	NotSent         = "NOT_SENT"          // No host could be reached.
-	Refused         = "REFUSED"           // A host did not accept the call.
-	OutcomeUnknown  = "OUTCOME_UNKNOWN"   // The call broke off, and the block may have run.
-	OutputsTooLarge = "OUTPUTS_TOO_LARGE" // More than a workflow's history can hold.
-	ApprovalDenied  = "APPROVAL_DENIED"   // The signal said false.
-)
-
 // A Step is one run of a block. All of it is stored in the workflow's history, so secrets
 // belong in Credentials and not in Input.
 type Step struct {
@@ -34,10 +24,11 @@ type Step struct {
 	Input json.RawMessage `json:"input,omitempty"`
 	// Credentials maps a credential field's name to a vault id.
 	Credentials map[string]string `json:"credentials,omitempty"`
-	// RetryStarted allows another attempt after the block has, or may have, started. Set it if
-	// the block has no side effect, or deduplicates by node_exec_id.
+	// RetryStarted lets the block run again after it has started and then failed for a transient
+	// cause, or its host was lost. Set it if the block has no side effect, or deduplicates by
+	// node_exec_id. Without it, the block runs at most once.
 	RetryStarted bool `json:"retry_started,omitempty"`
-	// TimeoutSeconds limits each attempt. The default is ten minutes.
+	// TimeoutSeconds limits each run of the block. The default is ten minutes.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// HeartbeatSeconds is the silence after which Temporal gives an attempt up. The default is 30.
 	HeartbeatSeconds float64 `json:"heartbeat_seconds,omitempty"`
@@ -46,6 +37,7 @@ type Step struct {
 }
 
 // Outputs holds each pin's values in order, as JSON text so that no number is rounded.
+// A large value is replaced by {"$stored":"REFERENCE"}, which stands for it in a later step's input.
 type Outputs map[string][]json.RawMessage
 
 // Run runs a step, and can be registered as a workflow by itself. If the block is a sensitive
@@ -65,21 +57,35 @@ func Run(ctx workflow.Context, step Step) (Outputs, error) {
 }
 
 func execute(ctx workflow.Context, call call) (outputs Outputs, err error) {
-	policy := &temporal.RetryPolicy{MaximumAttempts: cmp.Or(call.Attempts, 10)}
-	if !call.RetryStarted {
-		// When a Temporal worker dies, no activity is left to say that its block had started.
-		policy.NonRetryableErrorTypes = []string{"TemporalTimeout:Heartbeat", "TemporalTimeout:StartToClose"}
-	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:          call.ID,
-		RetryPolicy:      policy,
+		RetryPolicy:      &temporal.RetryPolicy{MaximumAttempts: cmp.Or(call.Attempts, 10)},
 		HeartbeatTimeout: call.heartbeat(),
 		// Let the host's own timeout come first, because its error frame says more.
 		StartToCloseTimeout: call.timeout() + time.Minute,
+		// Otherwise the attempt could start its run after cancelRun has found none.
 		WaitForCancellation: true,
 	})
-	err = workflow.ExecuteActivity(ctx, activityName, call).Get(ctx, &outputs)
+	err = workflow.ExecuteActivity(ctx, runActivity, call).Get(ctx, &outputs)
+	if ended, ok := errors.AsType[*temporal.ActivityError](err); ok && ctx.Err() != nil {
+		cancelRun(ctx, call.ID, ended.ActivityID())
+		return nil, ctx.Err()
+	}
 	return outputs, err
+}
+
+// cancelRun stops the block of a cancelled step. That is an activity of its own, because the step
+// may have no attempt in progress: its Temporal worker may have died while the run goes on.
+func cancelRun(ctx workflow.Context, step, activityID string) {
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary:             step,
+		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 6},
+		StartToCloseTimeout: time.Minute,
+	})
+	if err := workflow.ExecuteActivity(ctx, cancelActivity, activityID).Get(ctx, nil); err != nil {
+		workflow.GetLogger(ctx).Warn("the step's block may go on until its timeout", "Step", step, "Error", err)
+	}
 }
 
 func awaitApproval(ctx workflow.Context, step Step) error {

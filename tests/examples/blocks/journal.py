@@ -4,10 +4,11 @@ import asyncio
 import json
 import os
 import random
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from blockhost import Block, BlockSchemaInput, BlockSchemaOutput
+from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, RetryableError, limits
 
 JOURNAL = Path(os.environ["JOURNAL"])
 
@@ -18,7 +19,7 @@ def note(book, **facts):
 
 
 class Act(Block):
-    """Does what the plan says for each attempt; past the plan's end it succeeds."""
+    """Does what the plan says for each of its runs; past the plan's end it succeeds."""
 
     class Input(BlockSchemaInput):
         book: str
@@ -38,16 +39,29 @@ class Act(Block):
             is_sensitive_action=self.sensitive,
         )
 
-    async def run(self, input_data, *, node_id, node_exec_id, **kwargs):
-        note(input_data.book, node_id=node_id, node_exec_id=node_exec_id)
+    async def run(self, input_data, *, node_id, node_exec_id, execution_context, **kwargs):
+        key = execution_context.idempotency_key
+        note(input_data.book, node_id=node_id, node_exec_id=node_exec_id, key=key)
         attempt = len((JOURNAL / input_data.book).read_text().splitlines())
         match input_data.plan[attempt - 1 : attempt]:
             case ["transient"]:
                 raise ConnectionError("the line dropped")
             case ["final"]:
                 raise ValueError("no such account")
-            case ["large"]:
-                yield "value", "x" * 2**21
+            case ["later"]:
+                raise RetryableError("the quota is used up", retry_after=4321)
+            case ["html"]:
+                yield "value", {"page": "<&>" * 2**18}
+            case ["many"]:
+                for _ in range(200):
+                    yield "value", "<" * 1000
+            case ["measure"]:
+                yield "value", sha256(json.dumps(input_data.value).encode()).hexdigest()
+                return
+            case ["gate"]:
+                yield "value", "before"
+                while not (JOURNAL / f"{input_data.book}.gate").exists():
+                    await asyncio.sleep(0.02)
             case ["silent"]:
                 await asyncio.sleep(8)
             case ["chatty"]:
@@ -64,6 +78,11 @@ class Act(Block):
 
 class SensitiveAct(Act):
     sensitive = True
+
+
+@limits(concurrency=1)
+class LimitedAct(Act):
+    pass
 
 
 class Work(Block):

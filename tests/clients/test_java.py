@@ -18,6 +18,7 @@ def java(body, folder, **variables):
     """Runs the statements against the built client."""
     assert build("java") is None
     imports = "import blockhost.client.*; import java.nio.file.*; import java.util.*;"
+    imports += " import blockhost.v1.RunContext;"
     main = "public static void main(String[] args) throws Exception"
     (folder / "Main.java").write_text(f"{imports} class Main {{ {main} {{ {body} }} }}")
     classpath = (CLIENTS / "java/target/classpath").read_text().strip()
@@ -39,6 +40,25 @@ def test_the_readme_sends_and_reads_a_file(tmp_path):
     assert java(readme_code("java", "java", 1), tmp_path) == lines
 
 
+def test_the_readme_repeats_a_keyed_run(tmp_path):
+    lines = java(readme_code("java", "java", 2), tmp_path)
+    assert lines == readme_code("java", "text").splitlines()
+
+
+def test_the_readme_gives_a_run_its_credential(tmp_path, stage):
+    body = f"""
+        var builder = Client.builder(System.getenv("ADDRESS")).token(System.getenv("TOKEN"));
+        Client client = builder.build();
+        String secret = "abcdefgh-12345678";
+        {readme_code("java", "java", 3)}
+        for (RunOptions options : List.of(stored, inline)) {{
+          System.out.println(client.run("KeyBlock", Map.of(), options).pins().get("value"));
+        }}
+    """
+    lines = java(body, tmp_path, ADDRESS=stage.host("callers").address, TOKEN=stage.token)
+    assert lines == ["[87654321-hgfedcba, [REDACTED]]"] * 2
+
+
 def test_a_program_ends_though_it_closes_nothing_and_has_a_proxy_set(tmp_path):
     body = """
         System.setProperty("https.proxyHost", "127.0.0.1");
@@ -46,7 +66,11 @@ def test_a_program_ends_though_it_closes_nothing_and_has_a_proxy_set(tmp_path):
         System.setProperty("http.nonProxyHosts", "");
         Host host = Host.start("--listen", "127.0.0.1:0", "--listen", "unix:a b.sock");
         for (String address : List.of(host.address(), "unix:a b.sock")) {
-          System.out.println(Client.connect(address).getBlock("TemplateBlock").getName());
+          Client client = Client.builder(address).multiplex(true).build();
+          var options = RunOptions.builder().deadline(java.time.Duration.ofHours(1)).build();
+          var input = Map.of("items", Collections.nCopies(20_000, 1));
+          client.stream("StepThroughListBlock", input, options).iterator().next();
+          System.out.println(client.getBlock("TemplateBlock").getName());
         }
     """
     assert java(body, tmp_path) == ["TemplateBlock"] * 2

@@ -5,6 +5,8 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import blockhost.v1.AttachRunRequest;
+import blockhost.v1.AttachRunResponse;
 import blockhost.v1.BlockServiceGrpc;
 import blockhost.v1.DoneFrame;
 import blockhost.v1.Frame;
@@ -12,6 +14,7 @@ import blockhost.v1.OutputFrame;
 import blockhost.v1.RunRequest;
 import blockhost.v1.RunResponse;
 import blockhost.v1.StartedFrame;
+import io.grpc.Context;
 import io.grpc.Server;
 import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
@@ -20,6 +23,7 @@ import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -41,6 +45,7 @@ class ClientTest {
   private static final Frame DONE = Frame.newBuilder().setDone(DoneFrame.newBuilder()).build();
 
   private final CountDownLatch cancelled = new CountDownLatch(1);
+  private final AtomicInteger attaches = new AtomicInteger();
   private Server server;
   private Client client;
 
@@ -133,6 +138,48 @@ class ClientTest {
   }
 
   @Test
+  void aRunThatResumesIsReportedAsStartedOnce() throws Exception {
+    serve(
+        call -> {
+          call.onNext(response(STARTED));
+          call.onError(Status.UNAVAILABLE.asException());
+        });
+    List<RunInfo> starts = new ArrayList<>();
+    client.run("B", Map.of(), keyed().onStarted(starts::add).build());
+    assertEquals(1, attaches.get());
+    assertEquals(1, starts.size());
+  }
+
+  @Test
+  void aKeyedRunDoesNotResumeAfterItsContextIsCancelled() throws Exception {
+    serve(call -> call.onNext(response(STARTED)));
+    // A client that took the cancellation for a loss would outlast the test's own time limit.
+    try (Client patient =
+            Client.builder("127.0.0.1:" + server.getPort()).resumeFor(Duration.ofHours(1)).build();
+        var context = Context.current().withCancellation()) {
+      var options = keyed().onStarted(run -> context.cancel(null)).build();
+      assertCancels(() -> context.run(() -> patient.run("B", Map.of(), options)));
+    }
+    assertEquals(0, attaches.get());
+  }
+
+  @Test
+  void aSecretThatHasNoJsonFormIsNotQuoted() {
+    var broken = new RawJson("hunter2");
+    List<Executable> uses =
+        List.of(
+            () -> RunOptions.builder().inlineCredential("credentials", Map.of("api_key", broken)),
+            () -> Credential.builder("id", "example", "api_key").field("api_key", broken).build());
+    for (Executable use : uses) {
+      for (Throwable e = assertThrows(IllegalArgumentException.class, use);
+          e != null;
+          e = e.getCause()) {
+        assertFalse(e.toString().contains("hunter2"));
+      }
+    }
+  }
+
+  @Test
   void eachCodeOfTheProtoKeepsItsName() {
     for (var value : blockhost.v1.ErrorCode.getDescriptor().getValues()) {
       String expected = value.getName().replace("UNSPECIFIED", "INTERNAL");
@@ -158,6 +205,10 @@ class ClientTest {
     assertFalse(error.getMessage().contains("hunter"));
   }
 
+  private static RunOptions.Builder keyed() {
+    return RunOptions.builder().idempotencyKey("k");
+  }
+
   private void runAnd(Runnable onStarted) {
     client.run("B", Map.of(), RunOptions.builder().onStarted(run -> onStarted.run()).build());
   }
@@ -175,6 +226,13 @@ class ClientTest {
             var call = (ServerCallStreamObserver<RunResponse>) observer;
             call.setOnCancelHandler(cancelled::countDown);
             script.accept(call);
+          }
+
+          @Override
+          public void attachRun(AttachRunRequest request, StreamObserver<AttachRunResponse> call) {
+            attaches.incrementAndGet();
+            call.onNext(AttachRunResponse.newBuilder().addFrames(STARTED).addFrames(DONE).build());
+            call.onCompleted();
           }
         };
     var loopback = new InetSocketAddress("127.0.0.1", 0);

@@ -11,6 +11,7 @@ OPENAPI_TOOLS := openapi-python-client==0.29.1 openapi-spec-validator==0.9.0 sch
 UV := .tools/uv/bin/uv
 # The versions that go into $(VENV).
 VERSIONS := requirements.lock
+TEST_EXTRA := test
 NEWEST_PYTHON := 3.14
 # The tests that run again on the newest Python and on the oldest dependencies.
 PORTABILITY_TESTS := tests/e2e tests/process tests/sdk
@@ -29,14 +30,14 @@ run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
 	@$(BIN)/blockhost serve $(ARGS)
 
 # `worksteal` keeps the tests of a file together, so a host that they share is mostly started once.
-test: $(VENV)/.test ## Run the quick tests, which need only Python
+test: $(VENV)/.$(TEST_EXTRA) ## Run the quick tests, which need only Python
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 test-newest: .tools/python$(NEWEST_PYTHON)/bin/python ## Run the end-to-end and SDK tests on the newest Python; needs micromamba
 	$(MAKE) test PYTHON=$< VENV=.tools/venv-$(NEWEST_PYTHON) ARGS='$(PORTABILITY_TESTS) $(ARGS)'
 
 test-oldest: .tools/oldest.txt ## Run them on the oldest dependencies that pyproject.toml allows
-	$(MAKE) test VERSIONS=$< VENV=.tools/venv-oldest ARGS='$(PORTABILITY_TESTS) $(ARGS)'
+	$(MAKE) test VERSIONS=$< TEST_EXTRA=test-base VENV=.tools/venv-oldest ARGS='$(PORTABILITY_TESTS) $(ARGS)'
 
 test-all: test test-slow test-toolchains test-newest test-oldest ## Run every test
 
@@ -50,6 +51,8 @@ test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/gr
 
 # The tests of the page also need Chromium on PATH.
 test-toolchains: $(VENV)/.test-browser
+
+test-toolchains: .tools/node22/bin/node tests/mcp/node/node_modules/.installed
 
 soak: $(VENV)/.test ## 100,000 calls of careless blocks, with timeouts, cancels and worker kills
 	$(BIN)/python -m tests.soak.soak $(ARGS)
@@ -103,7 +106,7 @@ $(VENV)/.base: pyproject.toml $(VERSIONS) | $(BIN)/python
 	$(PIP) -c $(VERSIONS) -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.test-browser $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
+$(VENV)/.test $(VENV)/.test-base $(VENV)/.test-browser $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
 	$(PIP) -c $(VERSIONS) -e '.[$*]'
 	@touch $@ $(VENV)/.test $(VENV)/.base
 
@@ -132,6 +135,15 @@ $(UV):
 .tools/seaweedfs/bin/weed:
 	micromamba create --quiet --yes --prefix "$(abspath .tools/seaweedfs)" --override-channels \
 		--channel conda-forge seaweedfs
+
+# MCP's conformance suite does not run on Node 20, which is enough for everything else.
+.tools/node22/bin/node:
+	micromamba create --quiet --yes --prefix "$(abspath .tools/node22)" --override-channels \
+		--channel conda-forge nodejs=22
+
+tests/mcp/node/node_modules/.installed: tests/mcp/node/package-lock.json
+	cd tests/mcp/node && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 .tools/openapi/.ready:
 	$(PYTHON) -m venv --clear .tools/openapi

@@ -1,5 +1,6 @@
 """The flags of `serve` and `dev` for the HTTP port."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,17 +42,23 @@ def take_http_settings(flags: dict[str, Any]) -> "HttpSettings | None":
             flag = "--ui" if ui else "--cors-origin"
             raise ConfigError(f"{flag} needs an HTTP port", "add --http-listen 127.0.0.1:8050")
         return None
-    from blockhost.model.origins import parse_origin
     from blockhost.server.http_settings import HttpSettings
 
     address = Address.parse(listen)
     if address.path:
         raise ConfigError("--http-listen takes a TCP address", "such as 127.0.0.1:8050")
-    try:
-        allowed = tuple(map(parse_origin, origins))
-    except ValueError as error:
-        hint = "write each one out with its scheme and no path, such as https://app.example.com"
-        raise ConfigError(f"--cors-origin: {error}", hint) from None
+    allowed = parse_origins(origins)
     source = click.get_current_context().get_parameter_source("http_listen")
     is_default = source is click.core.ParameterSource.DEFAULT_MAP
     return HttpSettings(address, is_default, allowed, ui, max_answer_size)
+
+
+def parse_origins(texts: Sequence[str]) -> tuple[str, ...]:
+    """Returns the values of `--cors-origin` as a browser would send them."""
+    from blockhost.model.origins import parse_origin
+
+    try:
+        return tuple(map(parse_origin, texts))
+    except ValueError as error:
+        hint = "write each one out with its scheme and no path, such as https://app.example.com"
+        raise ConfigError(f"--cors-origin: {error}", hint) from None

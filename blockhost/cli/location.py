@@ -9,7 +9,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from blockhost.client import CallError, Catalog, Client
     from blockhost.host.registry import Registry
     from blockhost.v1 import blockhost_pb2 as pb
+
+AnyClient = TypeVar("AnyClient")
 
 ANSWER_SECONDS = 60
 # These variables configure a deployed host, and must not reach the private one that `run` starts.
@@ -58,8 +60,15 @@ class Connection:
     @contextlib.contextmanager
     def open(self, if_not_found: str = "") -> "Iterator[Client]":
         """Yields a client, and explains its errors. By default NOT_FOUND is about a block."""
+        from blockhost.client import Client
+
+        with self.explained(if_not_found), self.client(Client) as client:
+            yield client
+
+    def client(self, kind: Callable[..., AnyClient]) -> AnyClient:
+        """Returns a `Client` or an `AsyncClient` of the host."""
         from blockhost._secret_files import read_secret_lines
-        from blockhost.client import TLS, Client
+        from blockhost.client import TLS
         from blockhost.server.addresses import Address
 
         scheme, rest = _split_dns_scheme(self.connect or "")
@@ -70,12 +79,17 @@ class Connection:
         settings = (self.tls_ca, self.tls_cert, self.tls_key, self.tls_server_name)
         try:
             tls = TLS(*settings) if (self.tls or any(settings)) and not address.path else None
-            client = Client(scheme + address.target, token=token, tls=tls)
+            return kind(scheme + address.target, token=token, tls=tls)
         except (OSError, ValueError) as error:
             raise ConfigError(str(error), "check the token and the --tls options") from None
-        shown = f"{scheme}{address}"
-        with _explained(shown, if_not_found or _listing_hint(f" --connect {shown}")), client:
-            yield client
+
+    def explained(self, if_not_found: str = "") -> contextlib.AbstractContextManager[None]:
+        """Turns the errors of calls to the host into errors for the user."""
+        from blockhost.server.addresses import Address
+
+        scheme, rest = _split_dns_scheme(self.connect or "")
+        shown = f"{scheme}{Address.parse(rest)}"
+        return _explained(shown, if_not_found or _listing_hint(f" --connect {shown}"))
 
 
 def _split_dns_scheme(text: str) -> tuple[str, str]:
@@ -152,7 +166,28 @@ class BlockLocation:
             with self.connection.open() as client:
                 yield client
             return
-        from blockhost.client import Client, StartError, start_host
+        from blockhost.client import Client
+
+        with (
+            self._private_host(serve_args) as address,
+            _explained(address, _listing_hint(self.as_flags())),
+            Client(address) as client,
+        ):
+            yield client
+
+    @contextlib.contextmanager
+    def host(self, serve_args: Sequence[str]) -> Iterator[Connection]:
+        """Yields the way to the running host, or to a private one that ends with the context."""
+        if self.connection.connect:
+            yield self.connection
+            return
+        with self._private_host(serve_args) as address:
+            yield dataclasses.replace(self.connection, connect=address, token_file=None)
+
+    @contextlib.contextmanager
+    def _private_host(self, serve_args: Sequence[str]) -> Iterator[str]:
+        """Starts a host, and yields its address."""
+        from blockhost.client import StartError, start_host
 
         self._build_environments()
         # The host can use the vault and asks for no token, so its socket goes in a private folder.
@@ -163,9 +198,8 @@ class BlockLocation:
                 host = start_host(*args, env={f"BLOCKHOST_{name}": "" for name in _SERVING_ONLY})
             except StartError:
                 raise SystemExit(ConfigError.exit_status) from None  # The host has printed why.
-            explained = _explained(host.address, _listing_hint(self.as_flags()))
-            with host, explained, Client(host.address) as client:
-                yield client
+            with host:
+                yield host.address
 
     def as_flags(self) -> str:
         """Returns the flags that a command suggested in a hint needs, to find the same blocks."""

@@ -15,6 +15,7 @@ from blockhost.process.streams import fill_closed_streams
 _COMMANDS = {
     "serve": "serve:serve",
     "dev": "dev:dev",
+    "mcp": "mcp:mcp",
     "list": "browse:list_blocks",
     "show": "browse:show",
     "run": "run.command:run",

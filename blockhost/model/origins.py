@@ -26,7 +26,11 @@ def parse_origin(text: str) -> str:
 
 
 def objection(
-    origin: str | None, host: str, allowed: Collection[str], names: Collection[str] | None
+    origin: str | None,
+    host: str,
+    allowed: Collection[str],
+    names: Collection[str] | None,
+    token_flag: str = "--token-file",
 ) -> str:
     """Returns why a request with these `Origin` and `Host` headers is refused, or "" if it is not.
 
@@ -38,7 +42,7 @@ def objection(
     if names is not None and host and not _is_ours(host, allowed, names):
         return (
             f'this server does not answer to the name "{host[:200]}" without a token; '
-            "call it by its IP address, or start it with --token-file or with "
+            f"call it by its IP address, or start it with {token_flag} or with "
             "--cors-origin http://THAT-NAME"
         )
     # The scheme is left out, because a proxy in front may have removed TLS.

@@ -16,7 +16,7 @@ from blockhost.cli.parameters import DURATION, TEXT, is_flag, json_option
 from blockhost.cli.pasted import likely_mistake, unwrapped
 from blockhost.cli.run.inline import take_inline_credentials
 from blockhost.cli.run.printing import outliving, output_file_options, print_run, use_utf8
-from blockhost.cli.vault.options import vault_options
+from blockhost.cli.vault.options import vault_arguments, vault_options
 
 if TYPE_CHECKING:
     from blockhost.cli.run.files import RunFiles
@@ -212,13 +212,8 @@ def _input_text(given: str | None) -> str:
 
 
 def _serve_args(flags: dict[str, Any], batch: bool) -> list[str]:
-    files = {
-        "--vault": flags["vault_path"],
-        "--key-file": flags["key_file"],
-        "--passphrase-file": flags["passphrase_file"],
-    }
     return [
-        *(f"{flag}={path}" for flag, path in files.items() if path),
+        *vault_arguments(flags),
         *([] if batch else ["--workers=1"]),
         "--drain-seconds=0",
         "--no-eager",

@@ -3,8 +3,9 @@
 import getpass
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -34,6 +35,11 @@ def vault_options(command: Command) -> Command:
             flag, name, type=FILE, metavar="FILE", envvar=variable, show_envvar=True, help=text
         )(command)
     return command
+
+
+def vault_arguments(flags: Mapping[str, Any]) -> list[str]:
+    """Returns the arguments that hand these options on to a private host."""
+    return [f"{flag}={flags[name]}" for flag, name, _ in _OPTIONS if flags[name]]
 
 
 def open_live_vault(

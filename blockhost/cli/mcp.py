@@ -1,0 +1,204 @@
+"""`blockhost mcp`: serves blocks as MCP tools."""
+
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blockhost._errors import ConfigError
+from blockhost.cli.http_options import parse_origins
+from blockhost.cli.location import BlockLocation, Connection, location_options
+from blockhost.cli.parameters import FILE, SIZE, TEXT, announce, is_flag
+from blockhost.cli.vault.options import vault_arguments, vault_options
+from blockhost.server.addresses import Address
+
+if TYPE_CHECKING:
+    from blockhost.mcp.http import Port
+    from blockhost.mcp.offer import Offer
+
+_STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+# A client gives a server little time to start, so nothing is loaded ahead of its first use.
+_HOST_FLAGS = (
+    "--workers=1",
+    "--no-eager",
+    "--drain-seconds=0",
+    "--log-format=text",
+    "--log-level=error",
+)
+
+
+# These flags have no variables, because BLOCKHOST_LISTEN and its like are meant for `serve`.
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="Offer only the blocks whose names match, as in 'Csv*'. Repeatable.",
+)
+@click.option(
+    "--approve", multiple=True, metavar="BLOCK", help="Offer this sensitive action. Repeatable."
+)
+@click.option(
+    "--credential",
+    multiple=True,
+    type=TEXT,
+    metavar="BLOCK.FIELD=ID",
+    help="The stored credential for a block's field. Repeatable.",
+)
+@click.option(
+    "--user-id", default="", type=TEXT, metavar="ID", help="The user for whom all runs are made."
+)
+@click.option(
+    "--max-answer-size",
+    type=SIZE,
+    default="3MiB",
+    show_default=True,
+    help="The most outputs and files in one result.",
+)
+@click.option("--listen", metavar="HOST:PORT", help="Serve over HTTP, at the path /mcp.")
+@click.option(
+    "--listen-token-file", type=FILE, metavar="FILE", help="The tokens that MCP clients must send."
+)
+@click.option(
+    "--cors-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let pages of this origin call that port. Repeatable.",
+)
+@location_options
+@vault_options
+def mcp(paths: tuple[str, ...], location: BlockLocation, **flags: Any) -> None:
+    """Serve blocks as MCP tools.
+
+    It speaks over standard input and output, or with --listen over HTTP.
+    """
+    import asyncio
+
+    from blockhost.mcp.offer import Offer, parse_bindings
+
+    location = location.with_paths(paths)
+    bindings = parse_bindings(flags["credential"])
+    offer = Offer(flags["only"], flags["approve"], bindings, flags["user_id"])
+    is_private = not location.connection.connect
+    _refuse_misplaced_flags(not is_private, bool(flags["listen"]))
+    address = listen_address(flags["listen"], flags["listen_token_file"])
+    origins = parse_origins(flags["cors_origin"])
+    _require_the_sdk()
+    port = _open_port(address, flags["listen_token_file"], origins) if address else None
+    for number in _STOPPING:
+        signal.signal(number, lambda *_: sys.exit(0))
+    with contextlib.ExitStack() as cleanup:
+        connection = cleanup.enter_context(location.host([*vault_arguments(flags), *_HOST_FLAGS]))
+        try:
+            with connection.explained():
+                limit = flags["max_answer_size"]
+                asyncio.run(_serve(connection, is_private, offer, limit, port, cleanup))
+        finally:
+            _ignore_signals()
+
+
+def listen_address(listen: str | None, token_file: Path | None) -> Address | None:
+    """Returns the address of `--listen`. Raises ConfigError if strangers could use it."""
+    if not listen:
+        return None
+    address = Address.parse(listen)
+    if address.path:
+        raise ConfigError("--listen takes a TCP address", "such as 127.0.0.1:8060")
+    if not (token_file or address.is_local()):
+        raise ConfigError(
+            f"anyone who can reach {address} could run blocks with your credentials",
+            "add --listen-token-file, or listen on 127.0.0.1",
+        )
+    return address
+
+
+def _refuse_misplaced_flags(connects: bool, listens: bool) -> None:
+    if is_flag("token_file") and not connects:
+        raise ConfigError(
+            "--token-file holds the token for the host of --connect",
+            "for the tokens that MCP clients must send, use --listen-token-file",
+        )
+    if listens and not connects and any(map(is_flag, ("tls", "tls_cert", "tls_key"))):
+        raise ConfigError(
+            "the --tls options are for the host of --connect",
+            "to serve MCP over TLS, put a proxy in front of --listen",
+        )
+    if connects and is_flag("vault_path"):
+        raise ConfigError("both --vault and --connect were given", "that host has its own vault")
+    for name in filter(is_flag, () if listens else ("listen_token_file", "cors_origin")):
+        flag = f"--{name.replace('_', '-')}"
+        raise ConfigError(f"{flag} needs an HTTP port", "add --listen 127.0.0.1:8060")
+
+
+def _require_the_sdk() -> None:
+    try:
+        import blockhost.mcp.tools  # noqa: F401
+    except ImportError as error:
+        raise ConfigError(
+            f"this command needs version 2 of the package mcp ({error})",
+            "install it with: pip install 'blockhost[mcp]'",
+        ) from None
+
+
+def _open_port(address: Address, token_file: Path | None, origins: tuple[str, ...]) -> "Port":
+    from blockhost.host.identities import Identities, Proof
+    from blockhost.mcp.http import Port
+    from blockhost.model.callers import Caller
+    from blockhost.server.http.sockets import listen
+
+    identities = Identities(token_file, ())
+
+    def admits(authorization: str) -> bool:
+        identities.reload()
+        return isinstance(identities.identify(Proof(authorization)), Caller)
+
+    return Port(listen(address, "--listen"), address.host, origins, admits if token_file else None)
+
+
+async def _serve(
+    connection: Connection,
+    is_private: bool,
+    offer: "Offer",
+    max_answer_size: int,
+    port: "Port | None",
+    cleanup: contextlib.ExitStack,
+) -> None:
+    import asyncio
+
+    from blockhost.client import AsyncClient
+    from blockhost.mcp import stdio
+    from blockhost.mcp.tools import Tools
+
+    for number in _STOPPING:
+        asyncio.get_running_loop().add_signal_handler(number, _stop, cleanup)
+    async with connection.client(AsyncClient) as client:
+        tools = Tools(client, offer, max_answer_size, announce)
+        # A private host has already printed its load failures.
+        await tools.check(note_load_failures=not is_private)
+        if port is None:
+            await stdio.serve(tools.server())
+            return
+        from blockhost.mcp import http
+
+        announce(f"listening on http://{Address(port.name, port.number)}{http.PATH}")
+        await http.serve(tools.server(), port)
+
+
+def _stop(cleanup: contextlib.ExitStack) -> None:
+    """Stops the private host and exits at once, since the SDK's read of input cannot be stopped."""
+    _ignore_signals()
+    try:
+        cleanup.close()
+    finally:
+        os._exit(0)
+
+
+def _ignore_signals() -> None:
+    """Keeps an impatient client's second signal from interrupting the clean-up."""
+    for number in _STOPPING:
+        signal.signal(number, signal.SIG_IGN)

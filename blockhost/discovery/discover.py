@@ -19,18 +19,20 @@ def discover(
     import_timeout: float = 30,
     previous: Catalog | None = None,
     skipped: Sequence[str] = (),
+    children: int | None = None,
 ) -> Catalog:
     """Finds and describes the blocks in these paths. With no path, it finds the starter blocks.
 
     It forks, so call it from a process that has not loaded grpc. The blocks see the caller's
     environment. With `previous`, a broken edit is reported and its last good text is kept.
-    `skipped` holds the real paths that belong to other environments.
+    `skipped` holds the real paths that belong to other environments. `children` is the most
+    processes that import files at once, and by default follows from the CPUs and the memory.
     """
     roots = resolve_roots(paths)
     sources, unreadable = snapshot(roots, skipped)
 
     def build(sources: dict[str, Source]) -> Catalog:
-        scan = Scan(roots, sources, import_timeout)
+        scan = Scan(roots, sources, import_timeout, children)
         scan.run()
         return assemble(roots, scan.sources, list(scan.findings.values()), unreadable)
 

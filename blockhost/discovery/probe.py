@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from abc import ABC
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import TracebackType
@@ -16,6 +16,7 @@ from types import TracebackType
 from blockhost.discovery import importer
 from blockhost.discovery.classes import BlockClass, block_classes
 from blockhost.discovery.describe import describe
+from blockhost.discovery.effects import EffectWatch
 from blockhost.discovery.explain import explain
 from blockhost.discovery.import_cycles import is_import_cycle
 from blockhost.discovery.reports import Enter, Findings, Leave, Report
@@ -31,7 +32,10 @@ _CLASS_STATEMENT = re.compile(rb"(\s*)class\s+([^\s:(\[]+)")
 
 
 def probe(
-    roots: list[str], sources: dict[str, Source], keys: list[str], send: Callable[[Report], None]
+    roots: list[str],
+    sources: dict[str, Source],
+    keys: Iterable[str],
+    send: Callable[[Report], None],
 ) -> None:
     """Examines the modules in `keys`, and sends the findings of each to the parent."""
     # Importing makes many objects and little garbage, so frequent collections only cost time.
@@ -40,7 +44,9 @@ def probe(
     prober = Prober(sources, send)
     importer.install(roots, sources, prober.executing)
     loop = asyncio.new_event_loop()
+    watch = EffectWatch()
     for key in keys:
+        started = time.monotonic()
         # A module may ask for the event loop as it loads. A worker has one ready, and Python makes
         # none from 3.14 on, or once an earlier module has called `asyncio.run`.
         loop = asyncio.new_event_loop() if loop.is_closed() else loop
@@ -48,6 +54,7 @@ def probe(
         with prober.step(key), _same_folder():
             findings = prober.examine(key)
         findings.left_threads = threading.active_count() > 1
+        findings.effects = watch.after_file(time.monotonic() - started)
         send(findings)
 
 
@@ -110,6 +117,7 @@ class Prober:
             failure = explain(error, source.path, self._paths)
             note = "; the other files are loaded without this one" if is_init(key) else ""
             findings.failures.append(replace(failure, message=failure.message + note))
+            findings.cannot_import = isinstance(error, ImportError | SyntaxError)
             return findings
         lines = _class_lines(source.text)
         for name, cls in classes.items():

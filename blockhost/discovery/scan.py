@@ -2,81 +2,134 @@
 
 import re
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from blockhost._errors import UserError
 from blockhost.discovery.explain import failure
-from blockhost.discovery.reports import Enter, Findings, Leave, Report
+from blockhost.discovery.probe_link import ProbeLink
+from blockhost.discovery.reports import Findings
 from blockhost.model.catalog import LoadFailure, Source
-from blockhost.process.child import Child
+from blockhost.process.child import Child, wait_for_any
 from blockhost.process.exits import describe_exit
 
-# The time that the child has for its own start, before it executes any block file.
-_START_SECONDS = 120.0
+if TYPE_CHECKING:
+    from blockhost.discovery.division import Division
+
+# A pass that ends sooner than this has only one child.
+ALONE_SECONDS = 0.25
 _QUOTED_OUTPUT = 400
-
-
-@dataclass
-class _Step:
-    key: str
-    block: str
-    seconds: float
-    """The time that the step has left. Time spent in a nested step does not count."""
 
 
 class Scan:
     """One pass over the block files.
 
-    A single child imports all of them, so that a shared dependency is imported once. If it hangs or
-    dies, a new child continues with the remaining files.
+    The first child imports them in order, so that a shared dependency is imported once. If it hangs
+    or dies, a new child continues with the remaining files.
+
+    If that is slow, more children take files from the end. The result must not depend on that, so
+    their work is dropped at any sign that a file affects another, and at any hang or crash. The
+    pass then goes on with one child at a time.
     """
 
-    def __init__(self, roots: list[str], sources: dict[str, Source], timeout: float) -> None:
+    def __init__(
+        self, roots: list[str], sources: dict[str, Source], timeout: float, children: int | None
+    ) -> None:
+        """`children` is the most that work at once. None stands for what the machine allows."""
         self.sources = dict(sources)
         self.findings: dict[str, Findings] = {}
+        """They are in the order of the sources once `run` has returned."""
         self._roots = roots
         self._timeout = timeout
+        self._children = children
         self._lost_blocks: list[tuple[str, LoadFailure]] = []
 
     def run(self) -> None:
-        while self._pending():
-            with Child(self._probe) as child:
-                self._follow(child)
+        while pending := self._pending():
+            with ExitStack() as cleanup:
+                self._follow(self._start_child(cleanup), pending)
         for key, lost in self._lost_blocks:
             self.findings[key].failures.append(lost)
+        self.findings = {key: self.findings[key] for key in self.sources if key in self.findings}
 
     def _pending(self) -> list[str]:
         listed = (key for key, source in self.sources.items() if source.listed)
         return [key for key in listed if key not in self.findings]
 
-    def _probe(self, send: Callable[[Report], None]) -> None:
-        # Only the child imports this, because it loads pydantic.
-        from blockhost.discovery.probe import probe
+    def _start_child(self, cleanup: ExitStack) -> ProbeLink:
+        return ProbeLink(self._roots, self.sources, self._timeout, cleanup)
 
-        probe(self._roots, self.sources, self._pending(), send)
-
-    def _follow(self, child: Child) -> None:
-        steps = [_Step("", "", _START_SECONDS)]
-        done: list[Findings] = []
-        while len(self.findings) < sum(source.listed for source in self.sources.values()):
-            started = time.monotonic()
-            report = child.receive(started + steps[-1].seconds)
-            steps[-1].seconds -= time.monotonic() - started
-            if isinstance(report, Enter):
-                steps.append(_Step(report.key, report.block, self._timeout))
-            elif isinstance(report, Leave):
-                steps.pop()
-            elif isinstance(report, Findings):
-                self.findings[report.key] = report
-                done.append(report)
-                steps[0].seconds = self._timeout
-            else:
-                self._judge(child, steps[-1], done)
+    def _follow(self, first: ProbeLink, keys: list[str]) -> None:
+        """Has these modules examined, and returns early if a new first child is needed."""
+        alone_until = time.monotonic() + ALONE_SECONDS
+        while len(first.done) < len(keys):
+            if first.key is None:
+                first.examine(keys[len(first.done)])
+            if self._children != 1 and time.monotonic() >= alone_until:
+                self._children, limit = 1, self._children
+                if self._divide(first, keys, limit):
+                    return
+                continue
+            wait_for_any([first.child])
+            if not first.read() and first.has_failed:
+                self._keep(first)
+                self._judge(first)
                 return
+        self._keep(first)
 
-    def _judge(self, child: Child, step: _Step, done: list[Findings]) -> None:
+    def _divide(self, first: ProbeLink, keys: list[str], limit: int | None) -> bool:
+        """Lets more children help. Returns False if the first one is to go on alone instead."""
+        from blockhost.discovery.division import Division, affordable_children
+
+        limit = limit or affordable_children()
+        if limit == 1 or len(keys) - len(first.done) < 2:
+            return False
+        division = Division(self.sources, keys, first)
+        with ExitStack() as cleanup:
+            if self._share(division, limit, cleanup):
+                self._keep(*division.links)
+                return True
+            for link in division.links:
+                if link.has_failed and link.child.exit_code is None:
+                    if link is first and division.first_is_in_order:
+                        return False
+                    self._judge(link)  # This saves waiting for the same hang again.
+                    return True
+        # A child that has skipped a file has not seen what that file does to later ones.
+        return not division.first_is_in_order
+
+    def _share(self, division: "Division", limit: int, cleanup: ExitStack) -> bool:
+        """Keeps the children busy, and returns whether they finished with a result to trust."""
+        while True:
+            for link in division.links:
+                if findings := link.read():
+                    division.note(link, findings)
+                elif link.has_failed:
+                    return False
+            if division.is_in_doubt:
+                return False
+            for link in division.links:
+                if link.key is None and (key := division.next_for(link)):
+                    link.examine(key)
+            if division.read_a_file():
+                continue
+            if len(division.links) < limit and division.has_work_for_another():
+                try:
+                    division.links.append(self._start_child(cleanup))
+                except OSError:  # The system allows no more processes.
+                    limit = len(division.links)
+            elif busy := [link.child for link in division.links if link.key]:
+                wait_for_any(busy)
+            elif division.is_finished:
+                return True
+
+    def _keep(self, *links: ProbeLink) -> None:
+        self.findings.update((found.key, found) for link in links for found in link.done)
+
+    def _judge(self, link: ProbeLink) -> None:
         """Records a hang or a crash as a failure of the step that was executing."""
+        child, step, done = link.child, link.step, link.done
         hung = child.exit_code is None
         # An earlier file may have left a timer or a thread that did this. The suspect then
         # comes first in the next child, and is blamed only if it fails there too.

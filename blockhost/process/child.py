@@ -5,12 +5,13 @@ import fcntl
 import os
 import pickle
 import resource
+import select
 import selectors
 import signal
 import struct
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
@@ -122,6 +123,15 @@ class Child:
             with suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
         self._poll(0)
+
+
+def wait_for_any(children: Sequence[Child]) -> None:
+    """Waits until one of the children has written something, but no more than a moment."""
+    poll = select.poll()
+    for child in children:
+        for reader in child._selector.get_map():
+            poll.register(reader, select.POLLIN)
+    poll.poll(_POLL_SECONDS * 1000)
 
 
 def _run(work: Work, pipes: list[tuple[int, int]]) -> None:

@@ -51,6 +51,12 @@ class AutoRegistry:
         return [c for provider in cls._providers.values() for c in provider.default_credentials]
 
     @classmethod
+    def _prices(cls) -> dict[str, str | None]:
+        """Returns each provider's base costs as text, and None for one that was sought in vain."""
+        known = {name: repr(provider.base_costs) for name, provider in cls._providers.items()}
+        return {str(name): known.get(name) for name in (*cls._sought, *known)}
+
+    @classmethod
     def clear(cls) -> None:
         cls._providers.clear()
 

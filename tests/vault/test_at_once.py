@@ -161,6 +161,48 @@ async def test_a_write_during_a_refresh_is_not_undone(vault, issuer, change):
     await live.close()
 
 
+def first_release_may_refresh(vault):
+    """Takes the first step of that release's trial write, which comes before its request."""
+    try:
+        vault.path.with_name(".secrets.vault.tmp").unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
+
+
+async def test_the_first_release_cannot_refresh_until_the_last_refresh_is_saved(vault):
+    with Issuer() as one, Issuer() as two:
+        issuers, runs = {"one": one, "two": two}, {}
+        for name, issuer in issuers.items():
+            vault.set(name, issuer.credential(), "oauth2")
+            issuer.may_answer.clear()
+        vault.path.with_name(".secrets.vault.tmp").write_text("what a killed writer left")
+        hosts = {name: vault.live() for name in issuers}
+        for name, host in hosts.items():
+            runs[name] = asyncio.create_task(host.refresh(name))
+        await until(lambda: one.requests and two.requests)
+        for name, issuer in issuers.items():
+            vault.set("other", "a write goes ahead")
+            assert not first_release_may_refresh(vault)
+            issuer.may_answer.set()
+            await runs[name]
+            await hosts[name].close()
+    assert first_release_may_refresh(vault)
+
+
+async def test_the_first_release_can_save_a_token_while_this_host_waits(vault, issuer, monkeypatch):
+    vault.set("c", issuer.credential(), "oauth2")
+    live = vault.live()
+    with disk.LockedFile(vault.path) as old_host:
+        old_host.read()
+        waits = counted(monkeypatch, disk.LockedFile, "_wait_for_lock")
+        run = asyncio.create_task(live.refresh("c"))
+        await until(lambda: waits)
+        assert first_release_may_refresh(vault)
+    await run
+    await live.close()
+
+
 @pytest.mark.slow
 def test_a_host_killed_at_any_line_leaves_a_whole_vault_and_no_claim(tmp_path):
     with Crowd() as issuer:
@@ -175,5 +217,6 @@ def test_a_host_killed_at_any_line_leaves_a_whole_vault_and_no_claim(tmp_path):
         claim = disk.Claim(folder / "secrets.vault", "c")
         assert claim.take()
         claim.release()
-        assert not list(folder.glob(".*.lock"))
+        Vault(folder, create=False).set("next", "write")
+        assert sorted(os.listdir(folder)) == ["secrets.vault", "vault.key"]
     assert states == {("c", False), ("next-c", False), ("next-c", True)}

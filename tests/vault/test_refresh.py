@@ -328,7 +328,7 @@ async def test_an_api_key_expires(vault):
 
 async def test_a_vault_that_fails_a_trial_write_keeps_the_issuer_unasked(start, vault, issuer):
     live = start()
-    vault.path.with_name(".secrets.vault.tmp").mkdir()
+    vault.path.with_name(".secrets.vault.new.tmp").mkdir()
 
     with pytest.raises((CredentialUnavailable, CredentialExpired), match="vault"):
         await token(live)

@@ -61,7 +61,7 @@ def test_a_rotation_killed_at_any_line_leaves_a_key_that_opens_the_vault(tmp_pat
         if unfinished:
             assert cli(*rotate).status == 0
         assert cli("verify", *flags, "new.key", "--json").json()["credentials"] == 1
-        assert not Path(".secrets.vault.tmp").exists()
+        assert not list(Path().glob(".secrets.vault*.tmp"))
     assert states == {(True, False), (True, True), (False, True)}
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from blockhost._errors import ConfigError
+from blockhost.secrets.vault import barrier
 from blockhost.secrets.vault.errors import BusyVault, ReadOnlyVault, VaultError
 
 # This holds about 300,000 API keys. A larger file is most likely not a vault.
@@ -133,7 +134,8 @@ class LockedFile:
         if len(data) > MAX_VAULT_BYTES:
             raise VaultError(f"vault {self._path} would be larger than 64 MiB")
         # Under the lock a fixed name is safe, and the next write removes what a killed writer left.
-        temporary = self._target.with_name(f".{self._target.name}.tmp")
+        temporary = self._target.with_name(f".{self._target.name}.new.tmp")
+        barrier.remove_leftovers(self._target)
         try:
             temporary.unlink(missing_ok=True)
             descriptor = _write_new(temporary, data, like=os.fstat(self._descriptor))

@@ -19,12 +19,13 @@ from blockhost.model.credentials import Entry
 from blockhost.secrets.errors import RefreshFailed
 from blockhost.secrets.refresher import Refresher, can_refresh, is_due, refreshed_fields
 from blockhost.secrets.vault import disk
+from blockhost.secrets.vault.barrier import Barrier
 from blockhost.secrets.vault.errors import ReadOnlyVault
 from blockhost.secrets.vault.writer import Writer
 
 log = logging.getLogger("blockhost.vault")
 
-# Each refresh has a file and a socket open.
+# Each refresh has two files and a socket open.
 MAX_AT_ONCE = 256
 _CLAIM_POLL_SECONDS = 0.1
 
@@ -45,20 +46,26 @@ class VaultRefresher(Refresher):
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def _refresh_entry(self, entry_id: str) -> bool:
-        claim = disk.Claim(self._path, entry_id)
+        claim, barrier = disk.Claim(self._path, entry_id), Barrier(self._path)
         async with self._room:
             try:
-                entry = await self._prepare(claim, entry_id)
+                entry = await self._prepare(claim, barrier, entry_id)
                 if entry is None:
                     return False
                 fields = await refreshed_fields(entry)
                 await self.save_or_hold(entry, lambda: self._save(entry, fields))
                 return True
             finally:
+                await asyncio.to_thread(barrier.take_down)
                 await asyncio.to_thread(claim.release)
 
-    async def _prepare(self, claim: disk.Claim, entry_id: str) -> Entry | None:
+    async def _prepare(self, claim: disk.Claim, barrier: Barrier, entry_id: str) -> Entry | None:
         """Claims the credential, and returns it as it is in the file if it is still due."""
+
+        def begin(entries: dict[str, Entry]) -> Entry | None:
+            if entry := _if_due(entries.get(entry_id)):
+                barrier.put_up()
+            return entry
 
         deadline = time.monotonic() + disk.LOCK_SECONDS
         try:
@@ -70,7 +77,7 @@ class VaultRefresher(Refresher):
                 if not _if_due(await self._find(entry_id)):
                     return None
             # Only a real write shows that we can save the new token.
-            entry = await self._writer.apply(lambda found: _if_due(found.get(entry_id)), trial=True)
+            entry = await self._writer.apply(begin, trial=True)
         except ReadOnlyVault as error:
             raise RefreshFailed("read_only", error.message) from None
         except UserError as error:

@@ -13,6 +13,7 @@ import os
 import time
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from blockhost.model.credentials import Entry
 from blockhost.secrets.errors import CredentialUnavailable, RefreshFailed
@@ -39,6 +40,15 @@ class SharedRefresher(Refresher):
         self._kv = kv
         self._take_up = take_up
         self._name = os.urandom(8).hex()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def lock(self, entry_id: str) -> asyncio.Lock:
+        """Returns the lock that this host holds while it writes the credential.
+
+        A refresh holds it from asking the server until it has taken up the answer. Otherwise an
+        answer from before a write could be cached after it.
+        """
+        return self._locks.setdefault(entry_id, asyncio.Lock())
 
     def _command(self, entry_id: str) -> str:
         return f"PutCredential, or at {self._kv.location(path_of(entry_id))} in its store"
@@ -63,8 +73,9 @@ class SharedRefresher(Refresher):
         """Claims the credential and returns it, or returns None once it needs no refresh."""
         path, watched, since = path_of(entry_id), 0, 0.0
         while not self.closing.is_set():
-            version = await self._kv.read(path)
-            entry, now = self._take_up(entry_id, version.data), time.time()
+            async with self.lock(entry_id):
+                version = await self._kv.read(path)
+                entry, now = self._take_up(entry_id, version.data), time.time()
             if not (version.data and entry and is_due(entry, now) and can_refresh(entry, now)):
                 return None
             if version.number != watched:
@@ -106,8 +117,9 @@ class SharedRefresher(Refresher):
             return kept | {k: v for k, v in fields.items() if old.fields.get(k) != v}
 
         tokens = (old.fields["refresh_token"], fields["refresh_token"])
-        data = await self._kv.update(path_of(old.id), change)
-        self._take_up(old.id, data)
+        async with self.lock(old.id):
+            data = await self._kv.update(path_of(old.id), change)
+            self._take_up(old.id, data)
         if data is None or data.get("refresh_token") not in tokens:
             log.warning('credential "%s" was replaced or removed during its refresh', old.id)
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from time import monotonic
 from typing import Any
 
@@ -87,12 +87,13 @@ class HashiCorpStore:
                 del self._refreshing[entry_id], self._latest[entry_id]
 
     async def put(self, entry: Entry) -> None:
-        with self._writing(entry.id) as path:
+        async with self._writing(entry.id) as path:
             await self._kv.write(path, document_of(entry))
 
     async def delete(self, entry_id: str) -> bool:
-        with self._writing(entry_id) as path:
-            if (await self._kv.read(path)).data is None:
+        async with self._writing(entry_id) as path:
+            # If only the latest version was deleted, the earlier ones still hold secrets.
+            if not (await self._kv.read(path)).number:
                 return False
             await self._kv.destroy(path)
             return True
@@ -171,14 +172,15 @@ class HashiCorpStore:
     def _removed(self, entry_id: str) -> CredentialExpired:
         return CredentialExpired(f'credential "{entry_id}" is no longer in {self._connection.name}')
 
-    @contextlib.contextmanager
-    def _writing(self, entry_id: str) -> Iterator[str]:
+    @contextlib.asynccontextmanager
+    async def _writing(self, entry_id: str) -> AsyncIterator[str]:
         """Yields the id's path, and then forgets the id, since even a failed write may count."""
         path = path_of(entry_id)
         if not is_plain_path(path):
             raise UnfitId(f"{self._connection.name} cannot have this id", PATH_RULE)
         try:
-            yield path
+            async with self._refresher.lock(entry_id):
+                yield path
         except Denied as error:
             raise UserError(str(error)) from None
         finally:

@@ -122,7 +122,8 @@ class _Uv:
         self._folder = os.path.dirname(spec.requirements)
         self._lock = lock
         self._deadline = deadline
-        self.variables = worker_environment(os.environ, ["*"])
+        others = {name: value for name, value in os.environ.items() if name not in spec.withheld}
+        self.variables = worker_environment(others, ["*"])
         self.variables.pop("PYTHONPATH", None)  # uv would take those packages for installed.
         has_cache = {"UV_CACHE_DIR", "XDG_CACHE_HOME"} & self.variables.keys()
         if not (has_cache or os.access(os.path.expanduser("~"), os.W_OK)):

@@ -19,6 +19,8 @@ class EnvironmentSpec:
     """The requirements file to build a virtual environment from."""
     python: str = ""
     """An interpreter's path or command. With `requirements`, it may be a version instead."""
+    withheld: frozenset[str] = frozenset()
+    """The variables that hold the file's secrets, which no build script may see."""
 
 
 @dataclass(frozen=True)

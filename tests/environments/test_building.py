@@ -111,3 +111,19 @@ def test_a_reload_builds_again_and_runs_finish_in_the_old_build(tmp_path):
         gate.touch()
         assert running.finish().code == "DONE"
         wait_for(lambda: is_dead(running.pid), what="the old zygote to end")
+
+
+def test_a_build_script_does_not_get_the_configured_secrets(tmp_path, monkeypatch):
+    config = write_config(tmp_path, lib=environment(tmp_path, "lib", "../package"))
+    table = '[credentials.a]\nprovider = "a"\ntype = "api_key"\napi_key = { env = "ACME_KEY" }\n'
+    config.write_text(f"{config.read_text()}\n{table}")
+    (package := tmp_path / "package").mkdir()
+    (package / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "script"\nbackend-path = ["."]'
+    )
+    (package / "script.py").write_text("import os\nopen('seen', 'w').write(' '.join(os.environ))")
+    monkeypatch.setenv("ACME_KEY", "a-secret")
+    monkeypatch.setenv("ACME_REGION", "eu")
+    cli("env", "build", "--config", config)
+    seen = (package / "seen").read_text().split()
+    assert [name for name in seen if name.startswith("ACME_")] == ["ACME_REGION"]

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,10 @@ def read(path: Path) -> ConfigFile:
         for key, read_entry in _TABLES.items()
     }
     check_certificates_differ(path, tables["callers"].values())
-    return ConfigFile(**tables)
+    file = ConfigFile(**tables)
+    secret = frozenset(file.secret_variables())
+    environments = {name: replace(e, withheld=secret) for name, e in file.environments.items()}
+    return replace(file, environments=environments)
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -8,10 +8,11 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
+from blockhost.model.byte_search import finder
 from blockhost.model.outcome import MAX_MESSAGE_BYTES, Failure, bounded
 from blockhost.model.secret_pieces import Span, beside_cuts, has_cut, in_wrapped_lines, pieces_of
 from blockhost.model.secret_spellings import (
@@ -36,6 +37,7 @@ _LINE = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 SECRET_FIELDS = ("api_key", "access_token", "refresh_token", "password")
 # No encoder wraps lines that are shorter than twice this.
 _HALF_A_LINE = 16
+_BACKSLASH, _DOT = b"\\."
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
@@ -139,6 +141,8 @@ class Redactor:
             found |= {secret for secret in self._unindexed if secret.needle in text}
             if has_cut(text):
                 found |= self._ends.search(data)
+        elif len(self._secrets) == 1:
+            return list(found)
         return sorted(found, key=_LENGTH, reverse=True)
 
     def _without_end(self, text: str) -> str:
@@ -155,18 +159,19 @@ class Redactor:
     def _suspect(self, encoded: bytes) -> bool:
         """Returns False for most texts that have no secret, at the speed of a few searches."""
         # A search for one byte costs next to nothing. "…" begins with 0xE2.
-        is_wrapped, may_be_cut = b"\\" in encoded, b"." in encoded or b"\xe2" in encoded
+        is_wrapped, may_be_cut = _BACKSLASH in encoded, _DOT in encoded or 0xE2 in encoded
+        find = finder(encoded)
         found: Iterable[_Secret] = self._secrets.values()
         if self._index:
             found = self._index.search(encoded) | self._unindexed
-            found |= self._ends.search(encoded) if _has_cut(encoded) else set()
+            found |= self._ends.search(encoded) if _has_cut(find) else set()
         for secret in found:
             for needle in secret.needles_if_wrapped if is_wrapped else secret.needles:
-                if needle in encoded:
+                if find(needle) >= 0:
                     return True
             # The dots come second, because a search for so few bytes is slow.
             for end in secret.ends if may_be_cut else ():
-                if end in encoded and _has_cut(encoded):
+                if find(end) >= 0 and _has_cut(find):
                     return True
         return False
 
@@ -186,7 +191,8 @@ def redactor_for(secrets: tuple[str, ...]) -> Redactor:
 
 def without_pieces(text: str, secrets: tuple[str, ...]) -> str:
     """Returns a log line or an error without any long piece of these few secrets."""
-    return _masked(text, pieces_of(secrets).spans(text)) if secrets else text
+    spans = pieces_of(secrets).spans(text) if secrets else None
+    return _masked(text, spans) if spans else text
 
 
 def publishable(failure: Failure, *redactors: Redactor | None) -> Failure:
@@ -250,6 +256,13 @@ class _Secret:
         if self.length >= MIN_SECRET_LENGTH and has_cut(text):
             spans = (span for form in self._forms for span in beside_cuts(text, form, in_output))
             text = _masked(text, spans)
+        # A text with a whole core has its halves too, so most texts need only these searches.
+        for half in self._halves:
+            if half in text:
+                return self._remove_encoded(text)
+        return text
+
+    def _remove_encoded(self, text: str) -> str:
         if any(core in text for core in self.cores):
             text = _BASE64_RUN.sub(self._remove_from_base64, text)
         if any(half in text for half in self._halves):
@@ -281,8 +294,8 @@ class _Secret:
 _known = functools.lru_cache(maxsize=1024)(_Secret)
 
 
-def _has_cut(encoded: bytes) -> bool:
-    return b"..." in encoded or "…".encode() in encoded
+def _has_cut(find: Callable[[bytes], int]) -> bool:
+    return find(b"...") >= 0 or find("…".encode()) >= 0
 
 
 def _last_halves(core: str) -> tuple[str, str]:

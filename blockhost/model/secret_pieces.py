@@ -6,8 +6,9 @@ Each function returns spans, as pairs of a start and an end.
 import functools
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import accumulate, islice
+from operator import itemgetter
 
 from blockhost.model.secret_spellings import base64_cores, usual_spellings
 
@@ -24,7 +25,9 @@ _STRIDE = _LEAST_UNMARKED - WINDOW + 1
 _LEAST_START_IN_OUTPUT = 14
 # These bound the work for one text. No log line or error keeps more than so much of either end.
 _MOST_SECRET_CHARACTERS, _SEARCHED_AT_EACH_END = 4096, 64 * 1024
-_SHORT_TEXT, _MOST_PLACES = 1024, 8
+_SHORT_TEXT, _SHORT_LINE, _MOST_PLACES = 1024, 256, 8
+# A set of windows is quicker to search than a string, but takes time to make and memory to keep.
+_SEARCHES_FOR_A_SET, _MOST_KEPT_WINDOWS = 8, 1024
 
 _CUT = re.compile(r"\s?[\[(<]?(?:\.\.\.+|…)[\])>]?\s?")
 _VALUE_GOES_ON = re.compile(r"""(?:\.\.\.|…)[^\s'"`.,;)\]]""")
@@ -95,12 +98,23 @@ class Pieces:
         self._known = "\0".join(written + encoded)
         self._base64_begins = sum(len(form) + 1 for form in written)
 
-    def spans(self, text: str) -> Iterator[Span]:
+        self._windows: frozenset[str] | None = None
+        self._searches = 0
+
+    def spans(self, text: str) -> list[Span]:
         if not self._known or len(text) < WINDOW:
-            return
-        known: Container[str] = self._known
-        if len(text) > _SHORT_TEXT:
-            known = {self._known[at : at + WINDOW] for at in range(len(self._known))}
+            return []
+        self._searches += 1
+        known = self._windows
+        if known is None and (len(text) > _SHORT_TEXT or self._searches == _SEARCHES_FOR_A_SET):
+            known = frozenset(self._known[at : at + WINDOW] for at in range(len(self._known)))
+            if len(known) <= _MOST_KEPT_WINDOWS:
+                self._windows = known
+        if known and len(text) <= _SHORT_LINE and known.isdisjoint(_windows_of(len(text))(text)):
+            return []
+        return list(self._spans(text, known or self._known))
+
+    def _spans(self, text: str, known: Container[str]) -> Iterator[Span]:
         last, covered = len(text) - WINDOW, 0
         middle = min(last, _SEARCHED_AT_EACH_END)
         rest = range(max(middle, last - _SEARCHED_AT_EACH_END), last, _STRIDE)
@@ -126,6 +140,13 @@ class Pieces:
 
 
 pieces_of = functools.lru_cache(maxsize=256)(Pieces)
+
+
+@functools.cache
+def _windows_of(length: int) -> Callable[[str], tuple[str, ...]]:
+    """Returns a function that cuts a text of this length into the windows that are looked up."""
+    last = length - WINDOW
+    return itemgetter(*(slice(at, at + WINDOW) for at in (0, *range(_STRIDE, last, _STRIDE), last)))
 
 
 def _places(text: str, part: str, start: int = 0, end: int | None = None) -> Iterator[int]:

@@ -20,6 +20,7 @@ import pytest
 import yaml
 
 from blockhost.compat.truncation import cut_middle
+from blockhost.model.byte_search import LARGE_BYTES, finder
 from blockhost.model.outcome import bounded
 from blockhost.model.redaction import MASK, Redactor
 from blockhost.model.text import excerpt
@@ -142,6 +143,31 @@ def test_no_long_piece_survives_in_a_message(how):
     for secret, before, after in cases(20):
         clean = Redactor((secret,)).message(UNMARKED[how](secret, before, after))
         assert not any(piece in clean for piece in pieces(secret, 12)), (secret, clean[-2500:])
+
+
+def test_a_large_output_and_a_later_line_are_searched_like_any_other():
+    filler = "Some prose, on a line of its own.\n" * 200
+    spellings = [
+        *MARKED.values(),
+        *(lambda s, a, b, f=f: f((a + s).encode()) for f in ENCODED.values()),
+    ]
+    for secret, before, after in cases(8):
+        redactor = Redactor((secret,))
+        for spell in spellings:
+            text = spell(secret, before, after)
+            large = in_output(redactor, f"{filler}# {text}")
+            assert large == filler + in_output(redactor, f"# {text}")
+        for at in range(30):
+            assert redactor.message("#" * at + secret[1:13] + after) == "#" * at + MASK + after
+
+
+@pytest.mark.parametrize("start", [b"", b"\0"])
+def test_the_quick_search_agrees_with_pythons(start):
+    rng = random.Random(17)
+    data = start + bytes(rng.choices(b"abc\xe2", k=LARGE_BYTES))
+    needles = [bytes(rng.choices(b"abc\xe2\0", k=rng.randrange(9))) for _ in range(500)]
+    needles += [data[-50:], data[-50:] + b"a", data[:40] + b"!"]
+    assert list(map(finder(data), needles)) == list(map(data.find, needles))
 
 
 def test_only_the_lines_with_the_secret_are_masked():

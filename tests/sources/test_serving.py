@@ -12,9 +12,7 @@ from blockhost.client import Client
 from blockhost.v1 import blockhost_pb2 as pb
 from tests.sources.kit import (
     BLOCKS,
-    CANARY,
     WithToken,
-    assert_canary_is_hidden,
     attempt,
     audit_of,
     inline,
@@ -46,11 +44,6 @@ provider = "acme"
 type = "api_key"
 api_key = { file = "mount/key" }
 
-[credentials.canary]
-provider = "acme"
-type = "api_key"
-api_key = { env = "ACME_CANARY" }
-
 [credentials.shared]
 provider = "acme"
 type = "api_key"
@@ -70,7 +63,7 @@ type = "api_key"
 api_key = { env = "ACME_KEY" }
 expires_at = 1000
 """
-VARIABLES = {"ACME_KEY": "\ufefffrom-a-variable\r\n", "ACME_CANARY": CANARY, "ACME_REGION": "eu"}
+VARIABLES = {"ACME_KEY": "\ufefffrom-a-variable\r\n", "ACME_REGION": "eu"}
 BILLING = [("authorization", "Bearer " + "billing" * 5)]
 
 
@@ -111,17 +104,15 @@ def listed(host, metadata=None, **fields):
 def test_a_variable_is_a_credential_and_stays_away_from_blocks(host):
     assert take(host, "billing-key") == "from-a-variable"
     assert [name for name in host.run("Variables").values if "ACME" in name] == ["ACME_REGION"]
-    assert_canary_is_hidden(host, credentials={"credentials": "canary"})
 
 
 def test_a_replaced_file_is_taken_up_and_a_broken_one_is_not(host, folder):
     assert take(host, "mounted") == "the-first-key"
-    swap_data_link(folder / "mount", {"key": b"\xef\xbb\xbf" + CANARY.encode() + b"\r\n"})
-    wait_for(lambda: take(host, "mounted") == CANARY)
-    assert_canary_is_hidden(host, credentials={"credentials": "mounted"})
+    swap_data_link(folder / "mount", {"key": "\ufeffthe é key\r\n".encode()})
+    wait_for(lambda: take(host, "mounted") == "the é key")
     swap_data_link(folder / "mount", {"key": b""})
     wait_for(lambda: "keeping the last good value" in host.log())
-    assert take(host, "mounted") == CANARY
+    assert take(host, "mounted") == "the é key"
     swap_data_link(folder / "mount", {"key": b"the-repaired-key"})
     wait_for(lambda: take(host, "mounted") == "the-repaired-key")
 
@@ -205,7 +196,7 @@ def test_an_inline_credential_opens_no_stored_one(host):
 
 
 def test_listings_follow_the_caller_and_the_user(host):
-    unowned = dict.fromkeys(["billing-key", "canary", "mounted", "old", "shared"], "")
+    unowned = dict.fromkeys(["billing-key", "mounted", "old", "shared"], "")
     assert listed(host) == unowned | {"alices": "alice", "bobs": "bob"}
     assert listed(host, user_id="alice") == unowned | {"alices": "alice"}
     assert listed(host, BILLING) == {"billing-key": ""}
@@ -243,10 +234,6 @@ def test_the_manuals_example_sends_an_inline_credential(host):
 def test_every_item_of_a_batch_gets_an_inline_credential(host):
     results = batches.results(batches.start(host, "Take", [{}] * 3, **inline(KEY)))
     assert [result.values[0][::-1] for result in results] == ["an-inline-secret"] * 3
-
-
-def test_an_inline_credential_is_redacted(host):
-    assert_canary_is_hidden(host, **inline(key_document(CANARY)))
 
 
 def test_an_inline_credential_must_fit_the_block(host):

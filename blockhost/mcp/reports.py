@@ -27,8 +27,9 @@ LEVELS: dict[types.LoggingLevel, int] = {
 }
 _NAMES = {level: name for name, level in reversed(LEVELS.items())}
 
-# Log lines are dropped while this much waits for a client that does not read.
-_MAX_WAITING_BYTES = 4 * 1024 * 1024
+# A block logs faster than the SDK sends, and the result comes after the last line. So lines are
+# dropped while this much waits.
+_MAX_WAITING_BYTES = 1024 * 1024
 _BYTES_OF_A_NOTIFICATION = 200
 # The first steps of a run are all reported, and later ones only this often.
 _FIRST_STEPS, _SECONDS_BETWEEN_STEPS = 100, 0.1
@@ -44,21 +45,18 @@ class Reports:
     ) -> None:
         self._context, self._block, self._level, self._ids = context, block, level, ids
         self._waiting: deque[tuple[Callable[[], Awaitable[None]], int]] = deque()
-        self._waiting_bytes = self._steps = self._outputs = 0
+        self._waiting_bytes = self._steps = self._outputs = self._dropped = 0
+        self._wants_progress = "progress_token" in (context.meta or {})
         self._last_step = 0.0
         self._changed = asyncio.Event()
         self._closed = False
 
     def on_log(self, log: Log) -> None:
         if log.level >= self._level:
-            send = partial(
-                self._context.session.send_log_message,
-                _NAMES[log.level],
-                without_ids(log.message, self._ids),
-                self._block,
-                self._context.request_id,
-            )
-            self._queue(send, len(log.message))
+            if self._waiting_bytes < _MAX_WAITING_BYTES:
+                self._queue_log(log.level, without_ids(log.message, self._ids))
+            else:
+                self._dropped += 1
         # A run that logs is not silent, so it has no heartbeats.
         self._step()
 
@@ -70,6 +68,9 @@ class Reports:
         self._step()
 
     def close(self) -> None:
+        if self._dropped:
+            text = f"{self._dropped} log lines were dropped, because they came too fast"
+            self._queue_log(max(self._level, logging.WARNING), text)
         self._closed = True
         self._changed.set()
 
@@ -81,21 +82,24 @@ class Reports:
                 send, size = self._waiting.popleft()
                 self._waiting_bytes -= size
                 await send()
-        is_recent = time.monotonic() - self._last_step < 1
-        if is_recent and "progress_token" in (self._context.meta or {}):
+        if self._wants_progress and self._steps:
             await asyncio.sleep(_PAUSE_BEFORE_RESULT)
 
     def _step(self) -> None:
         self._steps += 1
         now = time.monotonic()
-        if self._steps <= _FIRST_STEPS or now - self._last_step >= _SECONDS_BETWEEN_STEPS:
+        is_due = self._steps <= _FIRST_STEPS or now - self._last_step >= _SECONDS_BETWEEN_STEPS
+        if is_due and self._wants_progress and self._waiting_bytes < 2 * _MAX_WAITING_BYTES:
             self._last_step = now
             message = f"Outputs so far: {self._outputs}"
             self._queue(partial(self._context.session.report_progress, self._steps, None, message))
 
+    def _queue_log(self, level: int, text: str) -> None:
+        send, request = self._context.session.send_log_message, self._context.request_id
+        self._queue(partial(send, _NAMES[level], text, self._block, request), len(text))
+
     def _queue(self, send: Callable[[], Awaitable[None]], size: int = 0) -> None:
-        if self._waiting_bytes < _MAX_WAITING_BYTES:
-            size += _BYTES_OF_A_NOTIFICATION
-            self._waiting.append((send, size))
-            self._waiting_bytes += size
-            self._changed.set()
+        size += _BYTES_OF_A_NOTIFICATION
+        self._waiting.append((send, size))
+        self._waiting_bytes += size
+        self._changed.set()

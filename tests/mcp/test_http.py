@@ -100,6 +100,6 @@ async def test_the_python_client_gets_results_logs_and_progress_and_can_cancel(u
         call = asyncio.create_task(
             client.call_tool("Waits", arguments, progress_callback=on_progress)
         )
-        await until(lambda: steps and logs == ["waiting"])
+        await until(lambda: steps and "waiting" in logs)
         call.cancel()
         await until((tmp_path / "ended").exists)

@@ -12,15 +12,9 @@ import pytest
 from tests.mcp.adapter import BLOCKS, Adapter, text_of
 from tests.support.host import Host, wait_for
 from tests.support.pages import ROOT, fenced, run_script
+from tests.support.probes import is_dead
 
 pytestmark = pytest.mark.slow
-
-
-def has_ended(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL])
@@ -33,7 +27,7 @@ def test_the_private_host_ends_with_the_client(ending):
         assert len(children) >= 3 and list(Path(folder).glob("blockhost-*/socket"))
         mcp.process.send_signal(ending) if ending else mcp.process.stdin.close()
         status = mcp.process.wait(120)
-        wait_for(lambda: all(map(has_ended, children)), 120)
+        wait_for(lambda: all(is_dead(child.pid) for child in children), 120)
         if ending != signal.SIGKILL:
             assert status == 0 and "Traceback" not in mcp.log()
             assert not list(Path(folder).glob("blockhost-*/socket"))

@@ -67,7 +67,7 @@ class Fails(ToolBase):
 
 
 class Noisy(ToolBase):
-    async def run(self, given, **_):
+    def run(self, given, **_):
         log.debug("a detail")
         log.warning("a warning")
         print('{"jsonrpc":"2.0","id":1,"result":{}}')

@@ -39,6 +39,13 @@
       <version>${grpc.version}</version>
       <scope>runtime</scope>
     </dependency>
+    <!-- Without it, gRPC ignores the health check of a client that balances. -->
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-services</artifactId>
+      <version>${grpc.version}</version>
+      <scope>runtime</scope>
+    </dependency>
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>
       <artifactId>jackson-databind</artifactId>

@@ -355,7 +355,7 @@ public final class Client implements AutoCloseable {
       return this;
     }
 
-    /** Sends calls to each of the name's addresses in turn, not only to one. Default false. */
+    /** Sends calls to the name's healthy addresses in turn, not only to one. Default false. */
     public Builder balance(boolean balance) {
       this.balance = balance;
       return this;

@@ -2,6 +2,7 @@ package blockhost.client;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import blockhost.v1.BlockServiceGrpc;
 import io.grpc.CallOptions;
 import io.grpc.ChannelCredentials;
 import io.grpc.ClientCall;
@@ -13,6 +14,8 @@ import io.grpc.ManagedChannelBuilder;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import java.time.Duration;
+import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -23,6 +26,11 @@ final class Connection {
   private static final Metadata.Key<String> TRACEPARENT =
       Metadata.Key.of("traceparent", Metadata.ASCII_STRING_MARSHALLER);
   private static final Duration LONGEST_PING = Duration.ofSeconds(20);
+  // The health check moves calls away from a replica that drains.
+  private static final Map<String, ?> BALANCED =
+      Map.of(
+          "loadBalancingConfig", List.of(Map.of("round_robin", Map.of())),
+          "healthCheckConfig", Map.of("serviceName", BlockServiceGrpc.SERVICE_NAME));
 
   final int retries;
   final Duration resumeFor;
@@ -49,7 +57,7 @@ final class Connection {
             // Listeners only add to a queue.
             .directExecutor();
     if (settings.balance) {
-      builder.defaultLoadBalancingPolicy("round_robin");
+      builder.defaultServiceConfig(BALANCED);
     }
     if (settings.serverName != null) {
       builder.overrideAuthority(settings.serverName);

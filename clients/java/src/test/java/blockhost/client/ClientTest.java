@@ -17,7 +17,9 @@ import blockhost.v1.StartedFrame;
 import io.grpc.Context;
 import io.grpc.Server;
 import io.grpc.Status;
+import io.grpc.health.v1.HealthCheckResponse.ServingStatus;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.protobuf.services.HealthStatusManager;
 import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
@@ -46,6 +48,7 @@ class ClientTest {
 
   private final CountDownLatch cancelled = new CountDownLatch(1);
   private final AtomicInteger attaches = new AtomicInteger();
+  private final HealthStatusManager health = new HealthStatusManager();
   private Server server;
   private Client client;
 
@@ -164,6 +167,15 @@ class ClientTest {
   }
 
   @Test
+  void aClientThatBalancesSendsNothingToAReplicaThatDrains() throws Exception {
+    serve(call -> call.onError(Status.INTERNAL.asException()));
+    health.setStatus(BlockServiceGrpc.SERVICE_NAME, ServingStatus.NOT_SERVING);
+    try (Client balanced = Client.builder("127.0.0.1:" + server.getPort()).balance(true).build()) {
+      assertTrue(assertThrows(CallException.class, () -> balanced.run("B", Map.of())).notSent());
+    }
+  }
+
+  @Test
   void aSecretThatHasNoJsonFormIsNotQuoted() {
     var broken = new RawJson("hunter2");
     List<Executable> uses =
@@ -236,7 +248,12 @@ class ClientTest {
           }
         };
     var loopback = new InetSocketAddress("127.0.0.1", 0);
-    server = NettyServerBuilder.forAddress(loopback).addService(service).build().start();
+    server =
+        NettyServerBuilder.forAddress(loopback)
+            .addService(service)
+            .addService(health.getHealthService())
+            .build()
+            .start();
     client = Client.connect("127.0.0.1:" + server.getPort());
   }
 

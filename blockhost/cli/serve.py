@@ -1,6 +1,5 @@
 """`blockhost serve`."""
 
-import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.cli.file_options import file_options, take_file_settings
@@ -182,7 +182,7 @@ def _config_file(path: Path | None, is_private: bool, listen: Sequence[str]) -> 
         return file
     if not all(Address.parse(address).path for address in listen):
         raise ConfigError("a private host listens only on unix sockets", "leave out --private")
-    return dataclasses.replace(file, callers={})
+    return replace(file, callers={})
 
 
 def _default_request_memory(flags: dict[str, Any]) -> int:

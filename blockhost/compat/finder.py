@@ -1,6 +1,5 @@
 """Makes the names in `table.py` importable, even if the user has a `backend` package too."""
 
-import difflib
 import importlib
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from typing import Any
 
 from blockhost.compat.table import MODULES, REPLACED, STAND_INS
 from blockhost.model.module_names import PACKAGE
+from blockhost.model.suggestions import close_matches
 
 _OLD_ROOT = "autogpt_server"
 _PLATFORM_ROOTS = {"backend", "autogpt_libs", _OLD_ROOT, "prisma"}
@@ -66,7 +66,7 @@ def explain_missing(module: str, name: str = "") -> str | None:
     parent, _, last = wanted.rpartition(".")
     known = [f"{holder}.{last}" for holder, names in _BACKEND.items() if last in names]
     children = [child.rpartition(".")[2] for child in _NAMES if child.rpartition(".")[0] == parent]
-    near = difflib.get_close_matches(last, [*_NAMES.get(parent, ()), *children], 1, 0.85)
+    near = close_matches(last, [*_NAMES.get(parent, ()), *children], 1, 0.85)
     if name and known:
         return f"{module} has no name {name!r}; import {known[0]}"
     return f"{message}. Did you mean {parent}.{near[0]}?" if near else message

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections import Counter
 
 from blockhost.discovery.reports import Effects
@@ -26,4 +27,5 @@ class EffectWatch:
             prices=AutoRegistry._prices(),
             variables={name for name, _ in changed},
             path_changed=sys.path != self._path,
+            cpu_seconds=time.process_time(),
         )

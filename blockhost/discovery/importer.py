@@ -44,11 +44,13 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     With no roots, only the names that blockhost provides can be imported. A second call replaces
     the first. The processes that multiprocessing or joblib start from here get the same code.
     """
-    if any(isinstance(found, _Finder) for found in sys.meta_path):
+    if replaces := any(isinstance(found, _Finder) for found in sys.meta_path):
         children.retire_kept_children()
     sys.meta_path[:] = [found for found in sys.meta_path if not isinstance(found, _Finder)]
-    for name in [name for name in sys.modules if in_package(name)]:
-        del sys.modules[name]
+    # A new worker skips this, since going through the names would copy a megabyte of shared pages.
+    if replaces or "backend" in sys.modules:
+        for name in [name for name in sys.modules if in_package(name)]:
+            del sys.modules[name]
     if "backend" in sys.modules:
         vars(sys.modules["backend"]).pop("blocks", None)
     finder = _Finder(roots, sources, watcher)

@@ -35,6 +35,8 @@ class ProbeLink:
     ) -> None:
         self.key: str | None = None
         """The module that it has been given and has not finished."""
+        self.began = 0.0
+        """When it was given that module."""
         self.done: list[Findings] = []
         self._keys = list(sources)
         self._timeout = timeout
@@ -62,7 +64,8 @@ class ProbeLink:
 
     def examine(self, key: str) -> None:
         """Gives the child its next module."""
-        self.key, self._counted_until = key, time.monotonic()
+        self.key = key
+        self.began = self._counted_until = time.monotonic()
         os.write(self._orders, _INDEX.pack(self._keys.index(key)))
 
     def read(self) -> Findings | None:

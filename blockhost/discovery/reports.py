@@ -26,6 +26,7 @@ class Effects(Struct, frozen=True):
     variables: set[str] = field(default_factory=set)
     """The names of the environment variables that have changed."""
     path_changed: bool = False
+    cpu_seconds: float = 0.0
 
 
 class Findings(Struct):

@@ -17,7 +17,8 @@ from blockhost.process.exits import describe_exit
 if TYPE_CHECKING:
     from blockhost.discovery.division import Division
 
-# A pass that ends sooner than this has only one child.
+# More children join once the first has used this much CPU, or has spent four times as long on
+# one file. The time of the whole pass does not count, since a busy machine has no CPU to add.
 ALONE_SECONDS = 0.25
 _QUOTED_OUTPUT = 400
 
@@ -62,11 +63,10 @@ class Scan:
 
     def _follow(self, first: ProbeLink, keys: list[str]) -> None:
         """Has these modules examined, and returns early if a new first child is needed."""
-        alone_until = time.monotonic() + ALONE_SECONDS
         while len(first.done) < len(keys):
             if first.key is None:
                 first.examine(keys[len(first.done)])
-            if self._children != 1 and time.monotonic() >= alone_until:
+            if self._children != 1 and _is_slow(first):
                 self._children, limit = 1, self._children
                 if self._divide(first, keys, limit):
                     return
@@ -157,6 +157,11 @@ class Scan:
             f"timed out: still loading after {self._timeout:g} s; "
             "move slow work into `run`, or raise --import-timeout"
         )
+
+
+def _is_slow(link: ProbeLink) -> bool:
+    used = link.done[-1].effects.cpu_seconds if link.done else 0
+    return used >= ALONE_SECONDS or time.monotonic() - link.began >= 4 * ALONE_SECONDS
 
 
 def _death_message(child: Child) -> str:

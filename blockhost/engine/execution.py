@@ -18,7 +18,8 @@ from blockhost.engine.faults import failure_of, failure_of_yield
 from blockhost.model.context import RunContext
 from blockhost.model.outcome import ErrorCode, Failure, RunFailed, Usage, bounded
 from blockhost.model.policy import TOKEN_KINDS, Policy
-from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, publishable, redactor_for
+from blockhost.model.redaction import Redactor, publishable, redactor_for
+from blockhost.model.secret_spellings import MIN_SECRET_LENGTH
 from blockhost.sdk import host_work
 from blockhost.sdk.block import Block
 from blockhost.sdk.calling import may_need_thread

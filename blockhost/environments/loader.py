@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from blockhost.environments.settings import LoadSettings
-from blockhost.model.catalog import Catalog
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 from blockhost.supervisor.zygote_link import ZygoteLink
+
+if TYPE_CHECKING:
+    from blockhost.model.catalog import Catalog
 
 
 class Loader(Protocol):
@@ -15,7 +17,7 @@ class Loader(Protocol):
     def zygotes(self) -> Mapping[str, ZygoteLink]:
         """The zygote of each environment that has one, as of the last discovery."""
 
-    def discover(self, previous: Catalog | None = None) -> Future[Catalog]:
+    def discover(self, previous: "Catalog | None" = None) -> "Future[Catalog]":
         """Finds the blocks. With `previous`, a broken edit leaves the last good ones in place."""
 
     def fingerprint(self) -> object:
@@ -42,7 +44,7 @@ class _DefaultOnly:
         self._zygote = ZygoteLink(settings.variables, settings.preload)
         self.zygotes = {DEFAULT_ENVIRONMENT: self._zygote}
 
-    def discover(self, previous: Catalog | None = None) -> Future[Catalog]:
+    def discover(self, previous: "Catalog | None" = None) -> "Future[Catalog]":
         return self._zygote.discover(self._settings.paths, self._settings.import_timeout, previous)
 
     def fingerprint(self) -> object:

@@ -1,14 +1,14 @@
 """Where the blocks are, and how they are loaded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from blockhost.model.config_file import EnvironmentSpec
 
 
-@dataclass(frozen=True)
-class LoadSettings:
+class LoadSettings(Struct, frozen=True):
     paths: Sequence[str]
     """The paths on the command line."""
     environments: Mapping[str, EnvironmentSpec]

@@ -1,12 +1,12 @@
 """Applies the operator's limits to a catalogue."""
 
 import dataclasses
-import difflib
 from collections.abc import Mapping
 
 from blockhost._errors import ConfigError
 from blockhost.model.catalog import Catalog
 from blockhost.model.limits import NO_LIMITS, Limits, resolve
+from blockhost.model.suggestions import close_matches
 
 
 def with_limits(catalog: Catalog, tables: Mapping[str, Limits]) -> Catalog:
@@ -30,7 +30,7 @@ def unknown_table(catalog: Catalog, tables: Mapping[str, Limits]) -> ConfigError
     known |= {block.limits.group for block in catalog.blocks if block.limits.group}
     for name in tables:
         if name not in known and all(block.id != name for block in catalog.blocks):
-            near = difflib.get_close_matches(name, sorted(known), 1)
+            near = close_matches(name, sorted(known), 1)
             hint = f'did you mean "{near[0]}"?' if near else "`blockhost list` shows the blocks"
             return ConfigError(f"[limits.{name}] names no block and no group", hint)
     return None

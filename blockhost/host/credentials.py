@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from blockhost.host.inline import inline_entries
 from blockhost.host.references import Reference, input_matters, invalid_input, references
 from blockhost.model.callers import Caller
 from blockhost.model.catalog import BlockDescription
@@ -186,7 +185,11 @@ def _requested(
     The caller's rights are checked here, before any store is asked, so that the answer is the same
     whether or not the id exists.
     """
-    inline = inline_entries(spec.inline_credentials)
+    inline: dict[str, Entry] = {}
+    if spec.inline_credentials:
+        from blockhost.host.inline import inline_entries
+
+        inline = inline_entries(spec.inline_credentials)
     for name in inline.keys() & spec.credentials.keys():
         raise invalid_input(name[:100], "it has both an id and an inline credential; give one")
     given = {**spec.credentials, **{name: entry.id for name, entry in inline.items()}}

@@ -1,12 +1,12 @@
 """Looks up the blocks of one catalogue."""
 
 import dataclasses
-import difflib
 import re
 
 from blockhost.model.callers import Caller
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
 from blockhost.model.run import Refusal, RefusalReason
+from blockhost.model.suggestions import close_matches
 
 _SEE_THE_LOG = "the host's log has the cause"
 
@@ -58,7 +58,7 @@ class Registry:
         """Returns the end of a message that suggests blocks with a similar name, or ""."""
         names = {block.name.casefold(): block.name for block in self.catalog.blocks}
         containing = [name for name in names if key and key.casefold() in name]
-        near = containing[:3] or difflib.get_close_matches(key.casefold(), names, 3, 0.7)
+        near = containing[:3] or close_matches(key.casefold(), names, 3, 0.7)
         choices = " or ".join(f'"{names[name]}"' for name in near)
         return f"; did you mean {choices}?" if near else ""
 

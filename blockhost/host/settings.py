@@ -1,8 +1,9 @@
 """What the operator has chosen for the host, whatever transport serves it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from blockhost.model.config_file import CallerSpec
 from blockhost.model.keyed import StoreSettings
@@ -11,8 +12,7 @@ from blockhost.model.policy import Policy
 from blockhost.supervisor.scheduling.settings import PoolSettings
 
 
-@dataclass(frozen=True)
-class FileSettings:
+class FileSettings(Struct, frozen=True):
     scratch_dir: Path
     lasting_folder: Path | None
     """Where stored files outlast the host. Without it or `store_url`, they end with the host."""
@@ -23,8 +23,7 @@ class FileSettings:
     quota: int | None
 
 
-@dataclass(frozen=True)
-class HostSettings:
+class HostSettings(Struct, frozen=True):
     max_runs: int
     max_request_size: int
     max_request_memory: int

@@ -1,6 +1,6 @@
 """Reads and writes records: a header of ticket, kind and size, followed by a payload."""
 
-import asyncio
+import mmap
 import os
 import struct
 from collections import deque
@@ -28,7 +28,8 @@ class RecordReader:
         os.set_blocking(fd, False)
         self._fd = fd
         # Reading into one buffer saves allocating, and then shrinking, a large one each time.
-        self._buffer = memoryview(bytearray(_READ_BYTES))
+        # Unlike a bytearray, a mapping takes memory only as far as it has been filled.
+        self._buffer = memoryview(mmap.mmap(-1, _READ_BYTES, flags=mmap.MAP_PRIVATE))
         self._rest = b""
         self._header = (0, 0)
         self._chunks: list[bytes] = []
@@ -78,6 +79,8 @@ class RecordWriter:
     """Writes records without blocking. Those of one turn of the event loop leave in one write."""
 
     def __init__(self, fd: int, before_write: Callable[[], None]) -> None:
+        import asyncio  # The blocking functions below are needed before anything else needs this.
+
         os.set_blocking(fd, False)
         self._fd = fd
         self._before_write = before_write

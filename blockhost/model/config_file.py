@@ -1,6 +1,6 @@
 """What the file of `--config` says, as plain data. Every path in it is absolute."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from blockhost.model.callers import Caller
 from blockhost.model.limits import Limits
@@ -9,8 +9,7 @@ from blockhost.model.secret_sources import CredentialSpec, HashiCorpSpec
 DEFAULT_ENVIRONMENT = "default"
 
 
-@dataclass(frozen=True)
-class EnvironmentSpec:
+class EnvironmentSpec(Struct, frozen=True):
     """Some blocks, and the Python that they run on. By default that is the host's own."""
 
     name: str
@@ -23,8 +22,7 @@ class EnvironmentSpec:
     """The variables that hold the file's secrets, which no build script may see."""
 
 
-@dataclass(frozen=True)
-class CallerSpec:
+class CallerSpec(Struct, frozen=True):
     """A caller, and the one way in which it proves who it is."""
 
     caller: Caller
@@ -33,8 +31,7 @@ class CallerSpec:
     """A name in its client certificate."""
 
 
-@dataclass(frozen=True)
-class ConfigFile:
+class ConfigFile(Struct, frozen=True):
     """Each field is one table of the file, and maps the names in it to their entries."""
 
     environments: dict[str, EnvironmentSpec] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from blockhost.model.outcome import MAX_MESSAGE_BYTES, Failure, bounded
 from blockhost.model.secret_pieces import Span, beside_cuts, has_cut, in_wrapped_lines, pieces_of
 from blockhost.model.secret_spellings import (
     ESCAPE,
+    MIN_SECRET_LENGTH,
     PLAIN,
     base64_cores,
     escapes_pattern,
@@ -26,8 +27,6 @@ from blockhost.model.substring_index import KEY_BYTES, SubstringIndex
 from blockhost.model.violations import MAX_VIOLATIONS
 
 MASK = "[REDACTED]"
-# Shorter secrets would match ordinary words and numbers.
-MIN_SECRET_LENGTH = 8
 
 # Up to this many secrets, searching for each is quicker than using an index.
 _FEW_SECRETS = 16

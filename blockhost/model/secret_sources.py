@@ -1,20 +1,19 @@
 """Where the configuration file says that secrets are, as plain data. Every path is absolute."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class SecretSource:
+
+class SecretSource(Struct, frozen=True):
     """A variable or a file that holds one value. Exactly one of the two is set."""
 
     env: str = ""
     file: str = ""
 
 
-@dataclass(frozen=True)
-class CredentialSpec:
+class CredentialSpec(Struct, frozen=True):
     id: str
     document: Mapping[str, Any]
     """The keys of its table. A field or a header may be a SecretSource instead of a value."""
@@ -35,8 +34,7 @@ class CredentialSpec:
         return document
 
 
-@dataclass(frozen=True)
-class LoginSpec:
+class LoginSpec(Struct, frozen=True):
     """How the host proves to HashiCorp Vault who it is."""
 
     method: str
@@ -47,8 +45,7 @@ class LoginSpec:
     mount: str = ""
 
 
-@dataclass(frozen=True)
-class HashiCorpSpec:
+class HashiCorpSpec(Struct, frozen=True):
     name: str
     address: str
     mount: str

@@ -1,11 +1,12 @@
 """The ways in which libraries write a secret: escaped, or encoded as base64."""
 
 import base64
-import html
 import json
 import re
 from urllib.parse import quote, quote_plus
 
+# Shorter secrets would match ordinary words and numbers.
+MIN_SECRET_LENGTH = 8
 # Characters that no JSON, repr or URL encoder changes.
 PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
 # Every escaped spelling has one of these.
@@ -21,6 +22,9 @@ _OTHER_FORMS = {
     "'": ["&apos;", "''", "'\"'\"'"],
     '"': ['""'],
 }
+# These match `html.escape`, whose module would load a large table of entities into every process.
+_XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_HTML = _XML | str.maketrans({'"': "&quot;", "'": "&#x27;"})
 
 
 def usual_spellings(secret: str) -> list[str]:
@@ -30,9 +34,9 @@ def usual_spellings(secret: str) -> list[str]:
     data = secret.encode("utf-8", "surrogatepass")
     quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
     urls = (quote(data), quote(data, safe=""), quote_plus(data))
-    xml = html.escape(secret, quote=False)
+    xml = secret.translate(_XML)
     forms = [secret, *(form[1:-1] for form in quoted), repr(data)[2:-1], *urls]
-    forms += [html.escape(secret), xml.replace("'", "&#39;").replace('"', "&#34;")]
+    forms += [secret.translate(_HTML), xml.replace("'", "&#39;").replace('"', "&#34;")]
     forms += [xml, xml.replace("'", "&apos;"), secret.replace("~", "~0").replace("/", "~1")]
     forms += [secret.replace('"', '""'), secret.replace("'", "''"), secret.replace("'", "'\"'\"'")]
     return list(dict.fromkeys(forms))
@@ -74,7 +78,7 @@ def _part_pattern(part: str) -> str:
     forms = [re.escape(form).replace("\\\\", r"\\{1,2}") for form in sorted(escapes)]
     forms.append("".join(f"%(?:25)?{byte:02x}" for byte in data))
     forms.append(f"&#(?:0?{ord(part)}|x0?{ord(part):x});")
-    forms += map(re.escape, [html.escape(part), *_OTHER_FORMS.get(part, ())])
+    forms += map(re.escape, [part.translate(_HTML), *_OTHER_FORMS.get(part, ())])
     # Longer spellings come first, or a secret that ends in "%" would leave "25" behind.
     forms.sort(key=len, reverse=True)
     return rf"(?:(?i:{'|'.join(forms)})|\\{{0,3}}{re.escape(part)})"

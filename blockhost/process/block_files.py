@@ -4,8 +4,9 @@ import codecs
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from blockhost._errors import ConfigError
 from blockhost._resources import starter_blocks
@@ -93,8 +94,7 @@ def _stamp(path: Path) -> object:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-@dataclass
-class _Found:
+class _Found(Struct):
     tops: list[Path]
     files: dict[str, Path] = field(default_factory=dict)
     unlisted: set[str] = field(default_factory=set)

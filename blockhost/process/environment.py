@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from blockhost.model.redaction import MIN_SECRET_LENGTH
+from blockhost.model.secret_spellings import MIN_SECRET_LENGTH
 
 _PATHS = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TMP", "TEMP", "XDG_*", "VIRTUAL_ENV")
 # Named one by one: "PYTHON*" would also pass a PYTHON_REGISTRY_TOKEN.

@@ -6,19 +6,21 @@ is killed, and the sweeper removes only what it can lock exclusively. A process 
 folder of its own, which the sweeper removes as soon as that process has died.
 """
 
-import asyncio
 import fcntl
-import hashlib
 import math
 import os
 import re
-import shutil
 import stat
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+# The front imports this module before it starts the zygote, so slow imports wait until their use.
+if TYPE_CHECKING:
+    import asyncio
 
 SCRATCH_DIR_VARIABLE = "BLOCKHOST_SCRATCH_DIR"
 
@@ -71,6 +73,8 @@ def private_folder(folder: Path) -> Path:
 
 
 def remove_tree(folder: Path) -> None:
+    import shutil
+
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -96,6 +100,8 @@ def exec_folder(graph_exec_id: str, caller: str = "") -> Path:
     # The id is the caller's text. A digest cannot name another folder, however it is spelt.
     # No UTF-8 text has the byte 0xFF, so no id can pass for a caller's name.
     whose = caller.encode() + b"\xff" if caller else b""
+    import hashlib
+
     digest = hashlib.sha256(whose + str(graph_exec_id).encode(errors="surrogatepass")).hexdigest()
     root = scratch_root()
     try:
@@ -144,6 +150,8 @@ def _lock_folder(folder: Path) -> int:
 
 
 def _hold(descriptor: int, folder: Path) -> None:
+    import asyncio
+
     try:
         task = asyncio.current_task()
     except RuntimeError:

@@ -51,7 +51,7 @@ _Secret = Annotated[SecretStr, PlainSerializer(_dump_secret)]
 
 
 class _BaseCredentials(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
+    model_config = ConfigDict(hide_input_in_errors=True, defer_build=True)
 
     id: str = Field(default_factory=lambda: str(uuid.uuid4()))
     provider: str

@@ -1,6 +1,5 @@
 """Checks a credential as it is stored, so that a mistake shows then and not in a run."""
 
-import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 from blockhost._errors import UserError
 from blockhost.model.credentials import TYPES, WORKER_FIELDS, Entry
 from blockhost.model.host_patterns import is_loopback
+from blockhost.model.suggestions import close_matches
 
 AUTH_METHODS = ("client_secret_basic", "client_secret_post")
 MAX_NAME_LENGTH = 256
@@ -129,7 +129,7 @@ def check_fields(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
 def _unknown_field(name: str, known: list[str], listing: str) -> UserError:
     # Show the name only if it looks like a field's. Otherwise it may be a misplaced secret.
     shown = f' "{name}"' if re.fullmatch(r"[A-Za-z_]{1,32}", name) else ""
-    near = difflib.get_close_matches(name[:64], known, n=1)
+    near = close_matches(name[:64], known, n=1)
     hint = f'did you mean "{near[0]}"? ({listing})' if near else listing
     return UserError(f"the credential has an unknown field{shown}", hint)
 

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from blockhost._errors import ConfigError
 from blockhost._secret_files import decode_text
@@ -12,8 +13,10 @@ from blockhost.model.config_file import ConfigFile
 from blockhost.model.keyed import StoreSettings
 from blockhost.model.policy import TOKEN_KINDS, Policy
 from blockhost.server.addresses import Address
-from blockhost.server.http_settings import HttpSettings
 from blockhost.supervisor.scheduling.settings import PoolSettings
+
+if TYPE_CHECKING:
+    from blockhost.server.http_settings import HttpSettings
 
 _RATE_NAMES = (*TOKEN_KINDS, "flat")
 
@@ -25,7 +28,7 @@ class Config:
     env_dir: Path | None
     listen: tuple[Address, ...]
     admin_listen: Address | None
-    http: HttpSettings | None
+    http: "HttpSettings | None"
     socket_mode: int
     max_connection_age: float | None
     token_file: Path | None

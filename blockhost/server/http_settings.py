@@ -1,12 +1,11 @@
 """The settings of the HTTP port. Reading them does not import aiohttp."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from blockhost.server.addresses import Address
 
 
-@dataclass(frozen=True)
-class HttpSettings:
+class HttpSettings(Struct, frozen=True):
     listen: Address
     may_change_port: bool
     """Whether any free port will do if that one is taken."""

@@ -53,6 +53,7 @@ class Lifecycle:
             drain = Drain(host, self._transports, self._config)
             # What start-up built lives for good, so no collection needs to look at it again.
             gc.freeze()
+            allocator.return_freed_memory()
             print(json.dumps(ready_line), flush=True)
             addresses = ", ".join(ready_line["listen"])
             log.info("serving on %s; blocks: %d", addresses, ready_line["blocks"])

@@ -5,13 +5,16 @@ The zygote finds the blocks on one CPU while the front opens the vault and impor
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from typing import TYPE_CHECKING
 
 from blockhost.environments.loader import Loader
-from blockhost.model.catalog import Catalog
-from blockhost.secrets.store import SecretStore
 from blockhost.server.config import Config
 
-OpenSecrets = Callable[[], SecretStore | None]
+if TYPE_CHECKING:
+    from blockhost.model.catalog import Catalog
+    from blockhost.secrets.store import SecretStore
+
+OpenSecrets = Callable[[], "SecretStore | None"]
 
 
 class Preparation:
@@ -34,7 +37,7 @@ class Preparation:
 
             self.secrets = CombinedStore(self.secrets, config.file)
 
-    def wait_for_catalog(self) -> Catalog:
+    def wait_for_catalog(self) -> "Catalog":
         while not wait([self._catalog], timeout=1).done:
             for zygote in self.loader.zygotes.values():
                 zygote.resume()

@@ -1,6 +1,7 @@
 """The entry point of the front."""
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -39,12 +40,16 @@ def serve(
     announce = logging.getLogger("blockhost.server").info
     # A zygote is a new program with only these variables, so it never holds the vault's key.
     with contextlib.closing(open_loader(settings, announce)) as loader:
+        # Importing makes many lasting objects and little garbage, so collections only cost time.
+        gc.disable()
         prepared = Preparation(config, loader, open_secrets, log_format)
 
         import uvloop
 
         from blockhost.server.lifecycle import Lifecycle
 
+        gc.freeze()
+        gc.enable()
         try:
             uvloop.run(Lifecycle(prepared).run())
         finally:

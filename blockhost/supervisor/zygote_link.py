@@ -9,16 +9,19 @@ import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.ipc import messages
 from blockhost.ipc.control import CONTROL_BYTES, Action, Control, unpack_controls
-from blockhost.ipc.records import read_message, write_message
-from blockhost.model.catalog import Catalog
 from blockhost.process.background import in_background
 from blockhost.process.exits import describe_exit
 from blockhost.process.interpreter import OWN_INTERPRETER, Interpreter
 from blockhost.process.table import process_state
+
+# Start-up waits for the zygote, so it is started before anything slow is imported.
+if TYPE_CHECKING:
+    from blockhost.ipc.messages import Discover
+    from blockhost.model.catalog import Catalog
 
 _BOOT = "from blockhost.worker.zygote import main\nmain({fd}, {preload!a})"
 
@@ -131,14 +134,19 @@ class ZygoteLink:
         self,
         paths: Sequence[str],
         timeout: float,
-        previous: Catalog | None = None,
+        previous: "Catalog | None" = None,
         skipped: Sequence[str] = (),
-    ) -> Future[Catalog]:
+    ) -> "Future[Catalog]":
         """Runs discovery in a child of the zygote. A hanging import does not delay our exit."""
-        request = messages.Discover(list(paths), timeout, previous, list(skipped))
+        from blockhost.ipc.messages import Discover
+
+        request = Discover(list(paths), timeout, previous, list(skipped))
         return in_background("discovery", lambda: self._discover(request))
 
-    def _discover(self, request: messages.Discover) -> Catalog:
+    def _discover(self, request: "Discover") -> "Catalog":
+        from blockhost.ipc import messages
+        from blockhost.ipc.records import read_message, write_message
+
         ours, theirs = socket.socketpair()
         try:
             with ours, ours.makefile("rwb") as stream:

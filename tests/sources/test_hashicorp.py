@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import grpc
 import pytest
+from msgspec import structs
 
 from blockhost._errors import UserError
 from blockhost.cli.parameters import read_config
@@ -84,7 +85,7 @@ async def open_store(server, tmp_path):
 
         def open_store(login=TOKEN_FILE, upkeep=False, **changes):
             spec = read_config(write_config(server, tmp_path, login)).stores["corp"]
-            store = HashiCorpStore(dataclasses.replace(spec, **changes))
+            store = HashiCorpStore(structs.replace(spec, **changes))
             cleanup.push_async_callback(store.close)
             if upkeep:
                 cleanup.callback(asyncio.create_task(store.watch()).cancel)

@@ -1,7 +1,6 @@
 """Takes typed values out of one TOML table, and names the key of any that is wrong."""
 
 import datetime
-import difflib
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from blockhost._errors import ConfigError
+from blockhost.model.suggestions import close_matches
 
 Value = TypeVar("Value")
 
@@ -52,7 +52,7 @@ class Table:
     def allow_only(self, known: Sequence[str]) -> None:
         for key in self._values:
             if key not in known:
-                (nearest,) = difflib.get_close_matches(key.lower(), known, 1, 0)
+                (nearest,) = close_matches(key.lower(), known, 1, 0)
                 raise ConfigError(
                     f"{self._file}: unknown key {self._dotted(key)}; "
                     f'the nearest known key is "{nearest}"',

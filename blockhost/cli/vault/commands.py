@@ -1,6 +1,5 @@
 """`blockhost vault`: the group, and its commands that deal with credentials."""
 
-import difflib
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from blockhost.cli.vault.options import open_vault_file, vault_options
 from blockhost.cli.vault.output import print_table, report
 from blockhost.cli.vault.renewal import renewed
 from blockhost.model.credentials import TYPES, Entry
+from blockhost.model.suggestions import close_matches
 from blockhost.secrets.fields import check_name, checked_entry
 
 if TYPE_CHECKING:
@@ -208,7 +208,7 @@ def remove(
 
     def change(contents: "Contents") -> "Contents":
         if entry_id not in contents.entries:
-            near = difflib.get_close_matches(entry_id, contents.entries, n=1)
+            near = close_matches(entry_id, contents.entries, n=1)
             hint = f'did you mean "{near[0]}"?' if near else "see `blockhost vault list`"
             raise UserError(f'credential "{entry_id}" is not in the vault', hint)
         return contents.without_entry(entry_id)

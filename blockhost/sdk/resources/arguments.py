@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
-from blockhost.model.redaction import MIN_SECRET_LENGTH, Redactor, secrets_of
+from blockhost.model.redaction import Redactor, secrets_of
+from blockhost.model.secret_spellings import MIN_SECRET_LENGTH
 from blockhost.sdk.block import Block
 from blockhost.sdk.credentials import _BaseCredentials
 from blockhost.sdk.values.wire_files import WireFile

@@ -1,6 +1,5 @@
 """Turns pydantic's errors into violations, which have a JSON Pointer and quote no secret."""
 
-import difflib
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, get_args
@@ -9,6 +8,7 @@ from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
 from blockhost.model.redaction import MASK
+from blockhost.model.suggestions import close_matches
 from blockhost.model.text import excerpt
 from blockhost.model.violations import MAX_VIOLATIONS, Violation, pointer
 
@@ -56,7 +56,7 @@ def without_secrets(message: str, secrets: list[str]) -> str:
 def suggestion(name: object, known: Collection[str]) -> str:
     """Returns a hint about what to write instead of an unknown name."""
     by_spelling = {candidate.lower(): candidate for candidate in known}
-    near = difflib.get_close_matches(excerpt(name).lower(), by_spelling, n=1, cutoff=0.5)
+    near = close_matches(excerpt(name).lower(), by_spelling, n=1, cutoff=0.5)
     if near:
         return f'did you mean "{by_spelling[near[0]]}"?'
     return f"the known ones are {excerpt(', '.join(known))}" if known else "there are none"

@@ -7,8 +7,9 @@ for a while, and has to behave for longer each time that it relapses.
 import logging
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from blockhost.supervisor.scheduling.commands import Commands, Log
 from blockhost.supervisor.scheduling.states import BlockState
@@ -42,8 +43,7 @@ _AFTER_DEATH = _Term((10, 40, 160, 600))
 _AFTER_OUTSIDE_KILL = _Term((10,))
 
 
-@dataclass
-class _Record:
+class _Record(Struct):
     stalls: int = 0
     clean_runs: int = 0
     """Since the last fault."""

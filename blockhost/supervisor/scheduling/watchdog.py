@@ -1,8 +1,9 @@
 """Reads one worker's vital signs for stalls, ignored cancellations and too much memory."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from blockhost.ipc.pulse import Making, Pulse
 from blockhost.ipc.tickets import BLOCK_MASK
@@ -39,8 +40,7 @@ class Sample(NamedTuple):
     """The front is behind with its text, so it may be waiting on a full pipe."""
 
 
-@dataclass
-class _Stopping:
+class _Stopping(Struct):
     waited: float = 0.0
     """The time since the cancel."""
     own_time: float = 0.0

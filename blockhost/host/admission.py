@@ -22,6 +22,7 @@ def invalid(message: str) -> Refusal:
 
 
 TOO_MANY_CREDENTIALS = invalid(f"the request names more than {MAX_CREDENTIALS} credentials")
+DRAINING = Refusal(RefusalReason.UNAVAILABLE, "the host is shutting down")
 NEEDS_KEY = invalid("skip_outputs resumes a keyed run, so it needs an idempotency_key")
 TOO_MANY_INPUTS = Refusal(
     RefusalReason.RESOURCE_EXHAUSTED,

@@ -335,7 +335,7 @@ class Host:
     def _unavailability(self, environment: str = "") -> Refusal | None:
         self.calls_seen += 1
         if self.draining:
-            return Refusal(RefusalReason.UNAVAILABLE, "the host is shutting down")
+            return admission.DRAINING
         outages = self.supervisor.outages
         if environment in outages or not self.supervisor.healthy:
             cause = outages.get(environment) or next(iter(outages.values()))

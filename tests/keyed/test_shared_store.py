@@ -14,6 +14,7 @@ from tests.keyed.kit import POSTGRES, Work, is_refused, journal, read, refusal, 
 from tests.support import batches
 from tests.support.host import Result, frames_of, wait_for
 from tests.support.postgres import postgres  # noqa: F401
+from tests.support.session import Session
 
 WAIT = {"wait": "go"}
 HASTY = ("--host-lost-after", "2s")
@@ -68,6 +69,8 @@ def test_a_draining_host_lets_callers_attach_and_stores_how_its_runs_ended(url, 
         host.process.send_signal(signal.SIGTERM)
         wait_for(lambda: "draining" in host.log())
         assert refusal(lambda: Work(tmp_path).run(host))[0] == "UNAVAILABLE"
+        with Session(host.channel) as session:
+            assert refusal(session.read) == ("UNAVAILABLE", "the host is shutting down")
         _, frames = early.begin(host, 1)
         early.let("early")
         assert Result.of(frames).code == "DONE"

@@ -61,8 +61,8 @@ class Session:
     async def serve(self, sessions: "set[Session]", max_age: float | None) -> None:
         """Serves the call to its end, and is one of the open `sessions` meanwhile."""
         if self._host.draining or len(sessions) >= _MAX_SESSIONS:
-            refusal = self._host.objection_to_run() if self._host.draining else None
-            await refuse(self._host, refusal or _TOO_MANY, self._context)
+            refusal = admission.DRAINING if self._host.draining else _TOO_MANY
+            await refuse(self._host, refusal, self._context)
         sessions.add(self)
         self._host.sessions += 1
         try:

@@ -1,9 +1,11 @@
 """The routes, on one host that needs no token."""
 
 import codecs
+import contextlib
 import gzip
 import json
 import random
+import select
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +15,7 @@ from click.testing import CliRunner
 from blockhost._errors import ConfigError
 from blockhost.cli.main import cli
 from tests.http.kit import EVENTS, events_in, refused, serving, status_on, values
+from tests.keyed import kit as keyed
 from tests.support import files
 from tests.support.host import wait_for
 from tests.support.probes import BLOCKS, lines, metric, settles
@@ -28,7 +31,7 @@ def web(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("scratch")
     flags = ["--cors-origin", FRIEND, "--admin-listen", "127.0.0.1:0", "--scratch-dir", scratch]
     limits = ["--max-request-size=2MiB", "--max-answer-size=5MiB", "--max-file-size=4MiB"]
-    with serving(BLOCKS, FILE_BLOCKS, "--strict", "--ui", *flags, *limits) as web:
+    with serving(BLOCKS, FILE_BLOCKS, keyed.BLOCKS, "--strict", "--ui", *flags, *limits) as web:
         web.scratch = scratch
         yield web
         ours = ("asyncio", "blockhost.http", "blockhost.server")
@@ -265,6 +268,25 @@ def test_a_keyed_run_outlives_its_connection_until_it_is_cancelled(web, journal)
         ((name, error),) = events
     assert (name, error["code"]) == ("error", "CANCELLED")
     assert web.get("/v1/runs/stays").json()["error"] == error
+
+
+def test_repeats_that_are_not_read_hold_a_bounded_room(web, tmp_path):
+    work = keyed.Work(tmp_path, {"text": 100_000, "times": 45}, {"wait": "go"})
+    body, key = {"input": work.input}, f"Idempotency-Key: {work.key}"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(web.begin_run("Steps", body, key))
+        wait_for(lambda: work.times("began"))
+        # Four answers of this size fit in the room, and a fifth does not.
+        repeats = [stack.enter_context(web.begin_run("Steps", body, key)) for _ in range(5)]
+        [unlucky], _, _ = select.select(repeats, [], [], 120)
+        assert status_on(unlucky) == 503
+        work.let()
+        assert [status_on(each) for each in repeats if each is not unlucky] == [200] * 4
+    for _ in range(2):  # The room has been given back.
+        answer = wait_for(
+            lambda: web.run("Steps", work.input, idempotency_key=work.key).json().get("outputs")
+        )
+        assert len(answer) == 45
 
 
 def test_a_keyed_answer_that_is_too_large_can_still_be_streamed(web):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from blockhost._messages import plain
 from blockhost.ipc import frames
 from blockhost.model.outcome import ErrorCode, Failure, Usage
-from blockhost.server.http.collected import Collected
+from blockhost.server.http.collected import Collected, RoomForRepeats
 from blockhost.server.http.events import Events
 from blockhost.server.http.frames import output_piece, parsed, usage_object
 from tests.http.kit import events_in
@@ -72,7 +72,7 @@ async def cut_short(sink):
 
 
 async def test_an_answer_leaves_out_a_value_that_was_cut_short():
-    it = await cut_short(Collected(1000, asyncio.get_running_loop()))
+    it = await cut_short(Collected(1000, RoomForRepeats(1000), asyncio.get_running_loop()))
     answer = json.loads(it.body)
     assert answer["outputs"] == [{"name": "a", "value": [1, 2]}]
     error = answer["error"]

@@ -8,13 +8,26 @@ from aiohttp import HttpVersion11, web
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames as wire
 from blockhost.model.outcome import ErrorCode, Failure, Usage
-from blockhost.model.run import Refusal
+from blockhost.model.run import Refusal, RefusalReason
 from blockhost.server.http.call import COMMON_HEADERS, Answer, Call, encode
 from blockhost.server.http.frames import error_object, output_piece, parsed, usage_object
 from blockhost.server.http.quick_response import QuickResponse
 
 # An answer up to this size fits in the connection's buffer, so sending it never waits.
 _SENT_AT_ONCE_BYTES = 64 * 1024
+_ANSWERS_IN_ROOM, _MIN_ROOM_BYTES = 4, 1024 * 1024
+
+
+class RoomForRepeats:
+    """Bounds the answers to requests that attach to a keyed run, since those hold no slot."""
+
+    def __init__(self, answer_limit: int) -> None:
+        self.free = max(_ANSWERS_IN_ROOM * answer_limit, _MIN_ROOM_BYTES)
+        self.refusal = Refusal(
+            RefusalReason.UNAVAILABLE,
+            f"the answers to repeated requests already hold {self.free:,} bytes; send the request "
+            'again, or send "Accept: text/event-stream", which needs no such room',
+        )
 
 
 class Collected:
@@ -23,15 +36,19 @@ class Collected:
     _run_id = ""
     _count = _whole = 0
     """How many whole outputs the body has, and where the last of them ends."""
+    _is_repeat = False
+    _taken = 0
+    """How much of the room for repeats the body has taken."""
 
-    def __init__(self, limit: int, loop: asyncio.AbstractEventLoop) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, room: RoomForRepeats, loop: asyncio.AbstractEventLoop) -> None:
+        self._limit, self._room = limit, room
         self._body = bytearray()
         self._began = monotonic()
         self._end: asyncio.Future[bytes | Refusal] = loop.create_future()
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        self._run_id = parsed(frame).started.run_id
+        started = parsed(frame).started
+        self._run_id, self._is_repeat = started.run_id, started.attached
         self._body += b'{"run_id":%b,"outputs":[' % encode(self._run_id)
         self._whole = len(self._body)
 
@@ -52,7 +69,24 @@ class Collected:
                 if after:
                     self._count += 1
                     self._whole = len(body)
+        if self._is_repeat and not self._take_room():
+            return self._finish(self._room.refusal)
         run.acknowledge(size)
+
+    def _take_room(self) -> bool:
+        """Returns whether the body fits. If not, its room goes to the other answers at once."""
+        needed = max(0, len(self._body) - _SENT_AT_ONCE_BYTES) - self._taken
+        if needed > self._room.free:
+            self._body.clear()
+            self._free_room()
+            return False
+        self._room.free -= needed
+        self._taken += needed
+        return True
+
+    def _free_room(self) -> None:
+        self._room.free += self._taken
+        self._taken = 0
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._finish(frame)
@@ -89,6 +123,8 @@ class Collected:
             return response
         finally:
             run.close()
+            if self._taken:
+                self._free_room()
 
     def _response(self, call: Call, ending: bytes) -> web.StreamResponse:
         body, final = self._body, parsed(ending)

@@ -1,13 +1,14 @@
 """Files on the command line, and the examples of docs/files.md."""
 
 import contextlib
+import io
 import json
 import os
 import pty
 import subprocess
 
 from blockhost.cli.run.files import RunFiles
-from tests.support.files import on_disk, read
+from tests.support.files import UNKNOWN, on_disk, read, refused
 from tests.support.host import BLOCKHOST, Host, cli
 from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script
 
@@ -53,6 +54,30 @@ def test_a_missing_file_stops_a_run_but_only_its_item_of_a_batch(host, tmp_path)
     first, second = map(json.loads, done.stdout.splitlines())
     assert first["error"]["code"] == "INVALID_INPUT" and "line 1: cannot read" in done.stderr
     assert list(second["outputs"][1]["files"].values()) == ["out/put/a.txt"]
+
+
+def test_a_keyed_command_attaches_although_its_file_is_sent_again(host, tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    first, again = (run(host, tmp_path, "Inspect", {"file": "a.txt"}, "--key=k") for _ in "12")
+    # The output has the path of the run's own copy.
+    assert (again.returncode, again.stdout) == (0, first.stdout) and "path" in first.stdout
+
+
+def test_a_key_compares_files_by_their_contents_or_else_their_references(host):
+    def put(data=b"a", name="a.txt"):
+        return host.client.put_file(io.BytesIO(data), name=name).ref
+
+    def send(ref):
+        return host.client.run("Inspect", {"file": ref}, idempotency_key="files/0").run_id
+
+    run_id = send(original := put())
+    assert send(put()) == run_id
+    [item] = host.client.batch("Inspect", [{"file": put()}], idempotency_key="files")
+    assert item.run_id == run_id
+    for other in (put(b"b"), put(name="b.txt"), UNKNOWN):
+        refused("ALREADY_EXISTS", send, other)
+    host.client.delete_file(original)
+    assert send(original) == send(put()) == run_id
 
 
 def test_numbers_stay_exact_beside_a_file(host, tmp_path):

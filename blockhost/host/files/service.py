@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from blockhost.host.files.transfers import Download, Refused, Upload, refusing
 from blockhost.host.files.waiting import WaitingInputs
 from blockhost.host.settings import FileSettings
 from blockhost.model.callers import Caller
-from blockhost.model.files import new_reference
+from blockhost.model.files import FileInfo, new_reference
 from blockhost.model.run import RefusalReason
 from blockhost.process import scratch
 from blockhost.storage.files.backend import Backend
@@ -82,6 +82,18 @@ class Files:
     async def delete(self, ref: str, caller: Caller) -> None:
         with refusing():
             await asyncio.wrap_future(self._threads.submit(self._store.delete, ref, caller.name))
+
+    async def describe(self, refs: Iterable[str], caller: Caller) -> list[FileInfo]:
+        """Returns those of the caller's files that can be found. It refuses nothing."""
+
+        def find(ref: str) -> FileInfo | None:
+            try:
+                return self._store.find(ref, caller.name)
+            except FileError:
+                return None
+
+        searches = (asyncio.wrap_future(self._threads.submit(find, ref)) for ref in refs)
+        return [file for file in await asyncio.gather(*searches) if file]
 
     def for_run(self, caller: Caller) -> RunFiles:
         return RunFiles(self._store, self._settings.roots, self._threads, caller.name)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from blockhost.host.admission import Slots
 from blockhost.host.batch import log_batch
 from blockhost.host.keyed.follower import Follower
+from blockhost.host.keyed.requests import is_same
 from blockhost.host.keyed.runs import STORE_DOWN, KeyedRuns, conflict, stored_key
 from blockhost.host.run import Admitted, Shared
 from blockhost.host.sink import KeyedSink
@@ -36,9 +37,10 @@ async def check_items(runs: KeyedRuns, call: Admitted, inputs: Sequence[Input]) 
         if len(found) < len(keys) and not runs.store.takes_keys:
             return Refusal(RefusalReason.RESOURCE_EXHAUSTED, runs.store.no_room)
         for key, n in keys.items():
-            run = found.get(key)
-            if run and run.request != await runs.fingerprint(call.block, key, spec, inputs[n]):
-                return conflict(f"{spec.idempotency_key}/{n}")
+            if run := found.get(key):
+                request = await runs.requests.hash(call.block, key, spec, inputs[n])
+                if not is_same(run.request, request):
+                    return conflict(f"{spec.idempotency_key}/{n}")
     return None
 
 

@@ -12,8 +12,10 @@ from typing import Any
 import msgspec
 
 from blockhost.model.catalog import BlockDescription
+from blockhost.model.files import has_files
 from blockhost.model.run import Input, RunSpec
 
+HASH_BYTES = 16
 # An input with more values than this is not built, since that could take gigabytes.
 _MAX_VALUES = 200_000
 
@@ -29,6 +31,7 @@ class Fingerprints:
 
     def __init__(self, block: BlockDescription) -> None:
         self.block = block
+        self.takes_files = has_files(block.input_schema)
         self._root = block.input_schema
         self._known: dict[int, bool] = {}
         self._has_secrets = self._may_hold_secret(self._root)
@@ -38,7 +41,7 @@ class Fingerprints:
         head = msgspec.msgpack.encode((key, *named, sorted(spec.inline_credentials)))
         digest = hashlib.sha256(head)
         digest.update(self._canonical(input))
-        return digest.digest()[:16]
+        return digest.digest()[:HASH_BYTES]
 
     def _canonical(self, input: Input) -> bytes:
         """Returns the same bytes for inputs that differ only in spacing, escapes or key order."""

@@ -5,16 +5,15 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
 from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.host.keyed.audience import HOST_LOST, Audience, final_frame
-from blockhost.host.keyed.fingerprint import Fingerprints
 from blockhost.host.keyed.follower import OUT_OF_REACH, Follower
 from blockhost.host.keyed.recorder import Recorder
+from blockhost.host.keyed.requests import Requests, is_same
 from blockhost.host.run import Admitted, Run, Shared
 from blockhost.host.sink import KeyedSink
 from blockhost.ipc import frames
@@ -40,7 +39,6 @@ _CANCELLED = Failure(ErrorCode.CANCELLED, "a caller cancelled the run")
 _NOT_BEGUN = Failure(
     ErrorCode.INTERNAL, "the run store failed before the block began", retryable=True
 )
-_HASHED_IN_THREAD_BYTES = 64 * 1024
 _CANCEL_WAIT_SECONDS, _CANCEL_POLL_SECONDS = 5.0, 0.025
 # Followers take no slot, but each may hold a window of frames.
 _FOLLOWERS_FOR_EACH_SLOT, _MIN_FOLLOWERS = 4, 1024
@@ -78,9 +76,7 @@ class KeyedRuns:
             f"{self._max_followers:,} calls are following keyed runs, which is the most; read "
             "them to their end or cancel them, or raise --max-runs",
         )
-        # Hashing makes copies of an input, so large ones take turns.
-        self._hashing = ThreadPoolExecutor(1, "hashing")
-        self._fingerprints: dict[str, Fingerprints] = {}
+        self.requests = Requests(shared.files)
 
     async def open(self) -> None:
         """Connects to the store that the operator has named. Raises ConfigError."""
@@ -92,7 +88,7 @@ class KeyedRuns:
 
     async def close(self) -> None:
         self.audience.close()
-        self._hashing.shutdown(wait=False, cancel_futures=True)
+        self.requests.close()
         await self.store.close()
 
     @property
@@ -110,18 +106,6 @@ class KeyedRuns:
         self.audience.interrupt(_LEAVING)
 
     # Starting and attaching.
-
-    async def fingerprint(
-        self, block: BlockDescription, key: bytes, spec: RunSpec, input: Input
-    ) -> bytes:
-        hasher = self._fingerprints.get(block.id)
-        if hasher is None or hasher.block is not block:
-            hasher = self._fingerprints[block.id] = Fingerprints(block)
-        if len(input) > _HASHED_IN_THREAD_BYTES:
-            return await self._shared.loop.run_in_executor(
-                self._hashing, hasher.of, key, spec, input
-            )
-        return hasher.of(key, spec, input)
 
     async def start(
         self,
@@ -143,7 +127,7 @@ class KeyedRuns:
         recorder = Recorder(self.store, self.audience, free_slot)
         key = stored_key(spec.caller, spec.idempotency_key)
         try:
-            request = await self.fingerprint(block, key, spec, input)
+            request = await self.requests.hash(block, key, spec, input)
             claim, answer = self._claim(call, input, index, recorder, key, request)
         except BaseException as error:
             recorder.release()
@@ -157,7 +141,7 @@ class KeyedRuns:
         if isinstance(found, Exception):
             return STORE_DOWN
         if found:
-            if found.request != request:
+            if not is_same(found.request, request):
                 return conflict(spec.idempotency_key)
             return self.attach(found, spec, sink, index, on_close)
         self.calls["started"] += 1
@@ -220,7 +204,7 @@ class KeyedRuns:
         if isinstance(found, Refusal):
             return otherwise
         key = stored_key(spec.caller, spec.idempotency_key)
-        if found.request != await self.fingerprint(block, key, spec, input):
+        if not is_same(found.request, await self.requests.hash(block, key, spec, input)):
             return conflict(spec.idempotency_key)
         return self.attach(found, spec, sink, index, on_close)
 

@@ -17,7 +17,7 @@ _TABLES = {
     "blockhost_runs": {
         "id": "{id}",  # The upper bits are the id of the host that runs it.
         "key": "{bytes} UNIQUE",  # The caller's name and its key. NULL once the key is free again.
-        "request": "{bytes}",  # A hash.
+        "request": "{bytes}",  # One hash, or two for a request with files.
         "run_id": "TEXT NOT NULL",
         "block_id": "TEXT NOT NULL",
         "state": "INTEGER NOT NULL",

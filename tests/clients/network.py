@@ -62,7 +62,8 @@ class _Resolver(socketserver.BaseRequestHandler):
         records = []
         if (name, kind) == (_encoded(NAME), _A):
             records = [socket.inet_aton(ip) for ip in self.server.addresses]
-        elif (name, kind) == (_encoded(f"_grpc_config.{NAME}"), _TXT):
+        # gRPC for Node looks for the service config under the name itself.
+        elif kind == _TXT and name in (_encoded(f"_grpc_config.{NAME}"), _encoded(NAME)):
             records = [_counted([_SERVICE_CONFIG[:200], _SERVICE_CONFIG[200:]])]
         header = query[:2] + struct.pack("!5H", 0x8580, 1, len(records), 0, 0)
         # Each answer points back at the question's name, and may not be cached.

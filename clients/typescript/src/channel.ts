@@ -1,46 +1,82 @@
 // Opens a gRPC channel from an address and ClientOptions.
 
 import { isIP } from "node:net";
+import { unescape as percentDecode } from "node:querystring";
 import { checkServerIdentity } from "node:tls";
 import * as grpc from "@grpc/grpc-js";
+import { proxyFor } from "./proxy.js";
 import type { ClientOptions, TlsOptions } from "./types.js";
 
 const CHANNEL_DEFAULTS = {
-  // Connect directly, so that $http_proxy never receives a call or its token.
+  // Only the option `proxy` chooses a proxy, so $http_proxy never receives a call or its token.
   "grpc.enable_http_proxy": 0,
   // A retry policy from DNS could run a block twice.
   "grpc.service_config_disable_resolution": 1,
   // gRPC would wait up to two minutes before it notices a restarted host.
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 2000,
-  // Notices a host that vanished during a quiet run.
-  "grpc.keepalive_time_ms": 60_000,
+};
+
+const DEFAULT_KEEPALIVE_MS = 60_000;
+const LONGEST_PING_MS = 20_000;
+const BALANCED = {
+  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
 };
 
 export function openChannel(address: string, options: ClientOptions): grpc.Client {
-  const host = hostOf(address);
+  const { host, hostAndPort } = parseAddress(address);
   const [credentials, tlsOptions] = options.tls
     ? secure(host, options.tls === true ? {} : options.tls)
     : [grpc.credentials.createInsecure(), {}];
-  // With no scheme, a host that is called "dns" or "ipv4" would be read as one.
-  const target = address.startsWith("unix:") ? address : `dns:${address}`;
+  const proxy = proxyFor(host, options.proxy ?? "none");
+  const [target, proxyOptions] = hostAndPort ? route(hostAndPort, proxy) : [address, {}];
   return new grpc.Client(target, credentials, {
     ...CHANNEL_DEFAULTS,
+    ...keepalive(options.keepaliveMs ?? DEFAULT_KEEPALIVE_MS),
+    ...(options.balance ? BALANCED : {}),
+    ...proxyOptions,
     ...tlsOptions,
     ...options.channelOptions,
   });
 }
 
-function hostOf(address: string): string {
-  if (/^unix:./.test(address)) return "localhost";
-  const match = /^(?:\[([^\]]+)\]|([^\s:/]+)):\d+$/.exec(address);
+/** A unix socket has no `hostAndPort`. */
+function parseAddress(address: string): { host: string; hostAndPort?: string } {
+  if (/^unix:./.test(address)) return { host: "localhost" };
+  const hostAndPort = `${address}`.replace(/^dns:\/\/\//, "");
+  const match = /^(?:\[([^\]]+)\]|([^\s:/]+)):\d+$/.exec(hostAndPort);
   const host = match?.[1] ?? match?.[2];
   if (!host) {
-    throw new TypeError(
-      `the address must be HOST:PORT or unix:PATH, not ${JSON.stringify(address)}`,
-    );
+    const forms = "HOST:PORT, dns:///HOST:PORT or unix:PATH";
+    throw new TypeError(`the address must be ${forms}, not ${JSON.stringify(address)}`);
   }
-  return host;
+  return { host, hostAndPort };
+}
+
+/** Returns what to connect to, and the options that lead on from a proxy to the host. */
+function route(hostAndPort: string, proxy: URL | undefined): [string, grpc.ChannelOptions] {
+  // With no scheme, a host that is called "dns" or "ipv4" would be read as one.
+  const target = `dns:${hostAndPort}`;
+  if (!proxy) return [target, {}];
+  const options: grpc.ChannelOptions = {
+    "grpc.http_connect_target": target,
+    "grpc.default_authority": hostAndPort,
+  };
+  if (proxy.username) {
+    options["grpc.http_connect_creds"] = percentDecode(`${proxy.username}:${proxy.password}`);
+  }
+  return [`dns:${proxy.hostname}:${proxy.port || 80}`, options];
+}
+
+/** Returns the options with which gRPC notices a host that froze or vanished during a quiet run. */
+function keepalive(milliseconds: number): grpc.ChannelOptions {
+  if (!(milliseconds > 0)) throw new TypeError("keepaliveMs must be a positive number");
+  // Node would fire a longer timer at once.
+  const interval = Math.ceil(Math.min(milliseconds, 2 ** 31 - 1));
+  return {
+    "grpc.keepalive_time_ms": interval,
+    "grpc.keepalive_timeout_ms": Math.min(interval, LONGEST_PING_MS),
+  };
 }
 
 function secure(host: string, tls: TlsOptions): [grpc.ChannelCredentials, grpc.ChannelOptions] {

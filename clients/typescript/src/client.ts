@@ -3,19 +3,23 @@
 import { create } from "@bufbuild/protobuf";
 import { openDownload, save } from "./download.js";
 import { refOf } from "./files.js";
-import { readEvents } from "./frames.js";
+import { follow } from "./follow.js";
+import type { Callbacks } from "./frames.js";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import { stringifyJson } from "./json.js";
-import { runRequest } from "./request.js";
+import { attachPlan, batchPlan, type Plan, runPlan } from "./plans.js";
+import { attachRequest, credentialRequest, runRequest } from "./request.js";
 import { collect, outputsOf, readOnce, resultsOf } from "./streams.js";
 import { Transport } from "./transport.js";
 import type {
   AnyOutput,
+  AttachOptions,
   BatchOptions,
   BatchResult,
   CallOptions,
   Catalog,
   ClientOptions,
+  Credential,
   Download,
   FileInfo,
   FileSource,
@@ -27,14 +31,13 @@ import type {
   RunOptions,
   RunResult,
   RunStream,
-  Usage,
 } from "./types.js";
 import { upload } from "./upload.js";
 
 const rpc = wire.BlockService.method;
 
 /**
- * A connection to one host, for any number of calls at once. It connects on first use.
+ * A connection to a host or a pool, for any number of calls at once. It connects on first use.
  *
  * A block is named by its id or its name. An input is an object, written by `stringifyJson`, or a
  * `RawJson`. The type parameter of a run is your claim about its pins, and is not checked here.
@@ -42,7 +45,7 @@ const rpc = wire.BlockService.method;
 export class Client {
   readonly #transport: Transport;
 
-  /** @param address `HOST:PORT` or `unix:PATH`. */
+  /** @param address `HOST:PORT`, `dns:///HOST:PORT` or `unix:PATH`. */
   constructor(address = "127.0.0.1:50051", options: ClientOptions = {}) {
     this.#transport = new Transport(address, options);
   }
@@ -67,14 +70,30 @@ export class Client {
     return response.block ?? create(wire.BlockSchema);
   }
 
-  /** Fetches every page of the vault's credentials, which come without their secrets. */
+  /** Fetches every page of the host's credentials, which come without their secrets. */
   async listCredentials(options: ListCredentialsOptions = {}): Promise<wire.CredentialInfo[]> {
-    const { block = "", pageSize = 0 } = options;
-    const request = create(wire.ListCredentialsRequestSchema, { block, pageSize });
+    const { block = "", userId = "", pageSize = 0 } = options;
+    const request = create(wire.ListCredentialsRequestSchema, { block, userId, pageSize });
     const pages = await allPages(request, () =>
       this.#transport.unary(rpc.listCredentials, request, options),
     );
     return pages.flatMap((page) => page.credentials);
+  }
+
+  /** Adds or replaces a credential. The caller needs the right `manage_credentials`. */
+  async putCredential(
+    credential: Credential,
+    options: CallOptions = {},
+  ): Promise<wire.CredentialInfo> {
+    const request = credentialRequest(credential);
+    const response = await this.#transport.unary(rpc.putCredential, request, options);
+    return response.credential ?? create(wire.CredentialInfoSchema);
+  }
+
+  /** Removes a credential. The caller needs the right `manage_credentials`. */
+  async deleteCredential(id: string, options: CallOptions = {}): Promise<void> {
+    const request = create(wire.DeleteCredentialRequestSchema, { id });
+    await this.#transport.unary(rpc.deleteCredential, request, options);
   }
 
   /**
@@ -96,25 +115,60 @@ export class Client {
     input: object = {},
     options: RunOptions = {},
   ): RunStream<O> {
+    const request = runRequest(block, stringifyJson(input), options);
+    return this.#streamOf((callbacks) => runPlan(request, callbacks), options);
+  }
+
+  /**
+   * Gives the outputs, past and to come, of the run that has this idempotency key. Reading them
+   * throws a CallError with the status "NOT_FOUND" if there is no such run.
+   */
+  attach<O extends AnyOutput = Output>(key: string, options: AttachOptions = {}): RunStream<O> {
+    const request = attachRequest(key, options);
+    return this.#streamOf((callbacks) => attachPlan(request, callbacks), options);
+  }
+
+  #streamOf<O extends AnyOutput>(
+    plan: (callbacks: Callbacks) => Plan,
+    options: RunOptions,
+  ): RunStream<O> {
     const call = new AbortController();
-    const run: { runId: string | undefined; usage: Usage | undefined } = {
+    const run: { -readonly [Key in "runId" | "attached" | "usage"]: RunStream[Key] } = {
       runId: undefined,
+      attached: undefined,
       usage: undefined,
     };
     const onStarted = (info: RunInfo) => {
       run.runId = info.runId;
+      run.attached = info.attached;
       return options.onStarted?.(info);
     };
-    const request = runRequest(block, stringifyJson(input), options);
-    const responses = this.#transport.stream(rpc.run, request, options, call);
-    const events = readEvents(responses, 1, { ...options, onStarted }, call.signal);
+    const events = follow(this.#transport, plan({ ...options, onStarted }), options, call);
     return Object.assign(run, readOnce(outputsOf(events, run), call) as AsyncIterable<O>);
+  }
+
+  /**
+   * Says what has become of the run that has this idempotency key.
+   *
+   * @throws CallError with the status "NOT_FOUND" if there is no such run.
+   */
+  async getRun(key: string, options: CallOptions = {}): Promise<wire.RunStatus> {
+    const request = create(wire.GetRunRequestSchema, { idempotencyKey: key });
+    const response = await this.#transport.unary(rpc.getRun, request, options);
+    return response.run ?? create(wire.RunStatusSchema);
+  }
+
+  /** Tells the run that has this idempotency key to stop. It may not have ended yet. */
+  async cancelRun(key: string, options: CallOptions = {}): Promise<wire.RunStatus> {
+    const request = create(wire.CancelRunRequestSchema, { idempotencyKey: key });
+    const response = await this.#transport.unary(rpc.cancelRun, request, options);
+    return response.run ?? create(wire.RunStatusSchema);
   }
 
   /**
    * Runs a block once for each input, and gives each result when its item ends, in any order.
    * An item that fails has its `error` set, and the others go on. The call starts with the
-   * first read. Leaving the loop early cancels every item.
+   * first read. Leaving the loop early cancels every item, or with a key those not yet begun.
    */
   batch<O extends AnyOutput = Output>(
     block: string,
@@ -127,8 +181,7 @@ export class Client {
       inputsJson: Array.from(inputs, stringifyJson),
       concurrency: options.concurrency ?? 0,
     });
-    const responses = this.#transport.stream(rpc.runBatch, request, options, call);
-    const events = readEvents(responses, request.inputsJson.length, options, call.signal);
+    const events = follow(this.#transport, batchPlan(request, options), options, call);
     return readOnce(resultsOf(events), call) as AsyncIterable<BatchResult<O>>;
   }
 
@@ -167,7 +220,7 @@ export class Client {
     await this.#transport.unary(rpc.deleteFile, request, options);
   }
 
-  /** Cancels the calls in flight and disconnects. A second call does nothing. */
+  /** Cancels the calls in flight and disconnects. Keyed runs go on. A second call does nothing. */
   close(): void {
     this.#transport.close();
   }

@@ -17,7 +17,9 @@ export type ErrorCode =
   | "RESOURCE_LIMIT"
   | "WORKER_LOST"
   | "SHUTTING_DOWN"
-  | "INTERNAL";
+  | "INTERNAL"
+  | "HOST_LOST"
+  | "CANCELLED";
 
 /** A gRPC status. */
 export type StatusName =
@@ -86,16 +88,29 @@ export class CallError extends ClientError {
   override name = "CallError";
 
   /**
-   * @param refused The host did not accept the call, so nothing ran. Otherwise the outcome is
-   *   unknown, and a retry may run the block twice.
+   * If neither flag is set, the outcome is unknown, and a retry without an idempotency key may run
+   * the block twice.
+   *
+   * @param refused The host did not accept the call, so nothing ran.
+   * @param notSent No host was reached, so nothing ran.
    */
   constructor(
     readonly status: StatusName,
     message: string,
     readonly refused = false,
+    readonly notSent = false,
   ) {
     super(message);
   }
+}
+
+/** Returns the error for a keyed run that the client has seen, and that the host no longer has. */
+export function forgotten(): CallError {
+  return new CallError(
+    "DATA_LOSS",
+    "the connection was lost, and the host no longer has the run, so its outcome is unknown;" +
+      " a host keeps its runs across restarts and replicas only with --state",
+  );
 }
 
 /** The stream ended without a final frame, so the outcome is unknown. */

@@ -61,7 +61,7 @@ export async function collect<O extends AnyOutput>(stream: RunStream<O>): Promis
   }
   // Both are set, or the stream would have thrown.
   const { runId, usage } = stream as { runId: string; usage: Usage };
-  return { runId, outputs, pins: byPin(outputs), usage };
+  return { runId, attached: stream.attached, outputs, pins: byPin(outputs), usage };
 }
 
 /** Yields each item of a batch when it ends. */
@@ -77,8 +77,9 @@ export async function* resultsOf(events: AsyncIterable<RunEvent>): AsyncGenerato
     }
     collected.delete(index);
     const error = event.kind === "error" ? Object.assign(event.error, { outputs }) : undefined;
-    const { runId, usage } = event.kind === "error" ? event.error : event;
-    yield { index, runId, outputs, pins: byPin(outputs), usage, error };
+    const { usage } = event.kind === "error" ? event.error : event;
+    const { runId, attached } = event.run;
+    yield { index, runId, attached, outputs, pins: byPin(outputs), usage, error };
   }
 }
 

@@ -1,24 +1,25 @@
 // Calls as sequences of messages, with cancellation, backpressure and retries.
 
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import {
-  type DescMessage,
-  type DescMethod,
-  fromBinary,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
-import * as grpc from "@grpc/grpc-js";
+import { type DescMessage, type MessageShape, toBinary } from "@bufbuild/protobuf";
+import type * as grpc from "@grpc/grpc-js";
+import { type Attempt, codec, errorOf, failedCall, type Method, readCall } from "./calls.js";
 import { metadataFor, openChannel } from "./channel.js";
-import { CallError, IncompleteError, type StatusName } from "./errors.js";
-import type { CallOptions, ClientOptions } from "./types.js";
+import { CallError, IncompleteError } from "./errors.js";
+import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
+import { Pauses, wait } from "./pauses.js";
+import { Session } from "./session.js";
+import { NOT_CARRIED } from "./session-run.js";
+import { Sessions } from "./sessions.js";
+import type { CallOptions, ClientOptions, RunOptions } from "./types.js";
+
+const rpc = wire.BlockService.method;
 
 const DEFAULT_RETRIES = 5;
-const FIRST_BACKOFF_MS = 100;
-const MAX_BACKOFF_MS = 2000;
+const DEFAULT_RESUME_FOR_MS = 60_000;
 
-type Method<I extends DescMessage, O extends DescMessage> = DescMethod & { input: I; output: O };
+/** The options of a call that are not part of its request. */
+export type Settings = Pick<RunOptions, "signal" | "deadline" | "traceparent">;
 
 /** The requests of a call that sends many. */
 interface Requests<Message> {
@@ -28,25 +29,47 @@ interface Requests<Message> {
 }
 
 export class Transport {
+  readonly retries: number;
+  readonly resumeForMs: number;
   readonly #address: string;
-  readonly #retries: number;
   readonly #metadata: grpc.Metadata;
   readonly #channel: grpc.Client;
+  readonly #sessions: Sessions | undefined;
   readonly #calls = new Set<AbortController>();
   #closed = false;
 
   constructor(address: string, options: ClientOptions) {
     this.#address = address;
-    this.#retries = options.retries ?? DEFAULT_RETRIES;
+    this.retries = options.retries ?? DEFAULT_RETRIES;
+    this.resumeForMs = options.resumeForMs ?? DEFAULT_RESUME_FOR_MS;
+    if (!(this.resumeForMs >= 0)) throw new TypeError("resumeForMs must be 0 or more");
     this.#metadata = metadataFor(options.token);
     this.#channel = openChannel(address, options);
+    const { multiplex, balance = false } = options;
+    this.#sessions = multiplex ? new Sessions(() => this.#openSession(balance)) : undefined;
   }
 
   /** Closing a channel lets its calls go on, so they are cancelled first. */
   close(): void {
     this.#closed = true;
     for (const call of this.#calls) call.abort(closedError());
+    this.#sessions?.retire();
     this.#channel.close();
+  }
+
+  /** Lets the caller's signal and `close` abort a call, until the returned function is called. */
+  register(call: AbortController, signal: AbortSignal | undefined): () => void {
+    if (this.#closed) throw closedError();
+    signal?.throwIfAborted();
+    const forward = () => call.abort(signal?.reason);
+    // Many calls may share one signal, and Node warns of a leak from the eleventh.
+    if (signal) setMaxListeners(0, signal);
+    signal?.addEventListener("abort", forward);
+    this.#calls.add(call);
+    return () => {
+      this.#calls.delete(call);
+      signal?.removeEventListener("abort", forward);
+    };
   }
 
   async unary<I extends DescMessage, O extends DescMessage>(
@@ -71,26 +94,63 @@ export class Transport {
         ...this.#settings(options),
       );
       send(stream, method.input, requests.messages(), call);
-      return stream;
+      return this.#read(stream, call.signal);
     };
-    return this.#only(this.#call(start, requests.repeatable ? this.#retries : 0, options, call));
+    return this.#only(this.#repeat(start, requests.repeatable ? this.retries : 0, options, call));
   }
 
   /** Aborting `call` cancels it. The caller's signal and `close` act through it. */
-  async *stream<I extends DescMessage, O extends DescMessage>(
+  stream<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageShape<I>,
     options: CallOptions,
     call: AbortController,
   ): AsyncGenerator<MessageShape<O>> {
-    const bytes = toBinary(method.input, request);
-    const start = () =>
-      this.#channel.makeServerStreamRequest(...codec(method), bytes, ...this.#settings(options));
-    yield* this.#call(start, this.#retries, options, call);
+    const start = () => this.attempt(method, request, options, call.signal);
+    return this.#repeat(start, this.retries, options, call);
   }
 
-  #settings({ deadline }: CallOptions): [grpc.Metadata, grpc.CallOptions] {
-    return [this.#metadata.clone(), deadline ? { deadline } : {}];
+  /** Makes a call once. */
+  async *attempt<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    request: MessageShape<I>,
+    settings: Settings,
+    signal: AbortSignal,
+  ): Attempt<MessageShape<O>> {
+    signal.throwIfAborted();
+    const stream = this.#channel.makeServerStreamRequest(
+      ...codec(method),
+      toBinary(method.input, request),
+      ...this.#settings(settings),
+    );
+    return yield* this.#read(stream, signal);
+  }
+
+  /** Makes a run once, on a session if it can. */
+  async *attemptRun(
+    request: wire.RunRequest,
+    settings: Settings,
+    signal: AbortSignal,
+  ): Attempt<{ frames: wire.Frame[] }> {
+    const overdue = () => failedCall(this.#address, "DEADLINE_EXCEEDED", "Deadline exceeded");
+    for (;;) {
+      signal.throwIfAborted();
+      const run = this.#sessions?.start(request, settings.traceparent);
+      if (!run) return yield* this.attempt(rpc.run, request, settings, signal);
+      const end = yield* run.read(signal, settings.deadline, overdue);
+      if (end !== NOT_CARRIED) return end;
+    }
+  }
+
+  #openSession(balance: boolean): Session {
+    const call = this.#channel.makeBidiStreamRequest(...codec(rpc.session), ...this.#settings({}));
+    return new Session(call, this.#address, balance);
+  }
+
+  #settings({ deadline, traceparent }: Settings): [grpc.Metadata, grpc.CallOptions] {
+    const metadata = this.#metadata.clone();
+    if (traceparent) metadata.set("traceparent", traceparent);
+    return [metadata, deadline ? { deadline } : {}];
   }
 
   async #only<Response>(responses: AsyncIterable<Response>): Promise<Response> {
@@ -100,95 +160,33 @@ export class Transport {
     return response;
   }
 
-  async *#call<Response>(
-    start: () => grpc.ClientReadableStream<Response>,
+  async *#read<Response>(
+    stream: grpc.ClientReadableStream<Response>,
+    signal: AbortSignal,
+  ): Attempt<Response> {
+    return errorOf(this.#address, yield* readCall(stream, signal));
+  }
+
+  /** Makes a call, and repeats it while the host refuses it for the moment. */
+  async *#repeat<Response>(
+    start: () => Attempt<Response>,
     retries: number,
     { signal, deadline }: CallOptions,
     call: AbortController,
   ): AsyncGenerator<Response> {
-    if (this.#closed) throw closedError();
-    signal?.throwIfAborted();
-    const forward = () => call.abort(signal?.reason);
-    // Many calls may share one signal, and Node warns of a leak from the eleventh.
-    if (signal) setMaxListeners(0, signal);
-    signal?.addEventListener("abort", forward);
-    this.#calls.add(call);
-    try {
-      for (let retry = 0; ; retry++) {
-        call.signal.throwIfAborted();
-        const error = yield* this.#attempt(start(), call.signal);
-        if (!error) return;
-        const transient = error.refused && error.status === "UNAVAILABLE";
-        const pause = Math.min(FIRST_BACKOFF_MS * 2 ** retry, MAX_BACKOFF_MS) * jitter();
-        const inTime = !deadline || Date.now() + pause < deadline.getTime();
-        if (!(transient && inTime && retry < retries)) throw error;
-        // The next round throws the signal's own reason.
-        await sleep(pause, undefined, { signal: call.signal }).catch(() => {});
-      }
-    } finally {
-      this.#calls.delete(call);
-      signal?.removeEventListener("abort", forward);
-    }
-  }
-
-  /**
-   * Reads by hand: iterating the gRPC stream would drop the messages that wait in it when an error
-   * arrives, and would not cancel the call when the loop is left.
-   */
-  async *#attempt<Response>(
-    stream: grpc.ClientReadableStream<Response>,
-    signal: AbortSignal,
-  ): AsyncGenerator<Response, CallError | undefined> {
-    let status: grpc.StatusObject | undefined;
-    let received = false;
-    let wake = () => {};
-    const cancel = () => {
-      if (!status) stream.cancel();
-      wake();
-    };
-    stream.on("readable", () => wake());
-    stream.on("error", () => {}); // The status event says the same.
-    stream.on("status", (final: grpc.StatusObject) => {
-      status = final;
-      wake();
-    });
-    signal.addEventListener("abort", cancel);
+    const release = this.register(call, signal);
+    const pauses = new Pauses(retries, deadline);
     try {
       for (;;) {
-        signal.throwIfAborted();
-        const message = stream.read();
-        if (message) {
-          received = true;
-          yield message;
-        } else if (status) {
-          return this.#errorOf(status, received);
-        } else {
-          await new Promise<void>((resolve) => {
-            wake = resolve;
-          });
-        }
+        call.signal.throwIfAborted();
+        const error = yield* start();
+        if (!error) return;
+        await wait(pauses.afterRefusal(error), call.signal);
       }
     } finally {
-      signal.removeEventListener("abort", cancel);
-      cancel();
+      release();
     }
   }
-
-  #errorOf({ code, details, metadata }: grpc.StatusObject, received: boolean) {
-    if (code === grpc.status.OK) return undefined;
-    const name = (grpc.status[code] ?? "UNKNOWN") as StatusName;
-    const refused = !received && metadata.get("blockhost-accepted").includes("false");
-    const message = refused ? details : `the call to ${this.#address} failed: ${name}: ${details}`;
-    return new CallError(name, message, refused);
-  }
-}
-
-function codec<O extends DescMessage>(method: Method<DescMessage, O>) {
-  return [
-    `/${method.parent.typeName}/${method.name}`,
-    (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength),
-    (bytes: Buffer) => fromBinary(method.output, bytes),
-  ] as const;
 }
 
 /** Writes each message when the one before it has left, and stops if the call ends first. */
@@ -217,10 +215,6 @@ async function send<I extends DescMessage>(
   } catch (error) {
     if (!ended) call.abort(error);
   }
-}
-
-function jitter(): number {
-  return 0.75 + Math.random() / 2;
 }
 
 function closedError(): CallError {

@@ -11,6 +11,22 @@ export interface ClientOptions {
   tls?: boolean | TlsOptions | undefined;
   /** How often to repeat a call that a busy or draining host refused. Default 5. */
   retries?: number | undefined;
+  /**
+   * Carries single runs on a shared session, which costs much less than a call for each. A session
+   * closes 100 ms after its last run, so that it does not keep the process alive.
+   */
+  multiplex?: boolean | undefined;
+  /** Sends calls to each address of the host's name in turn. */
+  balance?: boolean | undefined;
+  /**
+   * "none" (the default), a URL such as "http://proxy:3128", or "environment". The last means
+   * `https_proxy` or `HTTPS_PROXY`, except for loopback and the hosts in `no_proxy` or `NO_PROXY`.
+   */
+  proxy?: string | undefined;
+  /** How often to ping a connection that has a call, to notice a frozen host. Default 60,000. */
+  keepaliveMs?: number | undefined;
+  /** How long to try to resume a keyed run after a lost connection. Default 60,000; 0 is never. */
+  resumeForMs?: number | undefined;
   /** Options for the `@grpc/grpc-js` channel. They win over this client's own. */
   channelOptions?: Readonly<Record<string, string | number>> | undefined;
 }
@@ -28,7 +44,7 @@ export interface TlsOptions {
 }
 
 export interface CallOptions {
-  /** Cancels the call, and with it the block. The call then throws the signal's reason. */
+  /** Cancels the call, and its run unless that has a key. The call throws the signal's reason. */
   signal?: AbortSignal | undefined;
   /** The gRPC deadline, retries included. It leaves a run's outcome unknown: prefer `timeoutMs`. */
   deadline?: Date | undefined;
@@ -46,8 +62,35 @@ export interface ListBlocksOptions extends CallOptions {
 export interface ListCredentialsOptions extends CallOptions {
   /** Keeps the credentials that this block could be given. */
   block?: string | undefined;
+  /** Keeps the credentials that this user owns, and those without an owner. */
+  userId?: string | undefined;
   /** How many to fetch with each call. All pages are fetched either way. */
   pageSize?: number | undefined;
+}
+
+/** A credential to store on the host. */
+export interface Credential {
+  /** The value to use in a run's `credentials`. */
+  id: string;
+  /** Such as "github". */
+  provider: string;
+  /** "api_key", "oauth2", "user_password" or "host_scoped". */
+  type: string;
+  /** The fields of that type, such as `{ api_key: "..." }`. */
+  fields: object;
+  /** For a person. */
+  title?: string | undefined;
+  /** If set, it serves only runs whose context has this `userId`. */
+  owner?: string | undefined;
+  /** The ids or names of the blocks that may use it. By default all may. */
+  allowedBlocks?: readonly string[] | undefined;
+}
+
+/** A credential that is sent with a run and never stored, with the fields of its type. */
+export interface InlineCredential {
+  provider: string;
+  type: string;
+  [field: string]: unknown;
 }
 
 export interface Catalog {
@@ -79,6 +122,8 @@ export interface RunInfo {
   blockId: string;
   /** The position of the input in its batch; 0 for a single run. */
   index: number;
+  /** An earlier call with the same idempotency key began the run. */
+  attached?: boolean | undefined;
 }
 
 /** A line that the block logged or printed. */
@@ -95,6 +140,17 @@ export interface Log {
 export interface RunOptions extends CallOptions {
   /** Maps the name of a credential field to a vault id. */
   credentials?: Readonly<Record<string, string>> | undefined;
+  /** Maps the name of a credential field to the credential itself. It needs TLS or a local host. */
+  inlineCredentials?: Readonly<Record<string, InlineCredential>> | undefined;
+  /**
+   * Runs the block at most once for this key. The run outlives the call, and the client resumes it
+   * after a lost connection. In a batch, item N has the key `KEY/N`.
+   */
+  idempotencyKey?: string | undefined;
+  /** Leaves out this many outputs from the start of a single run that has a key. */
+  skipOutputs?: number | bigint | undefined;
+  /** The W3C trace context of the parent of the run's span. */
+  traceparent?: string | undefined;
   context?: RunContext | undefined;
   /** Ends the run with the code `TIMEOUT`. In a batch it applies to each item. */
   timeoutMs?: number | undefined;
@@ -113,6 +169,9 @@ export interface RunOptions extends CallOptions {
   onLog?: ((log: Log, run: RunInfo) => unknown) | undefined;
   onHeartbeat?: ((run: RunInfo) => unknown) | undefined;
 }
+
+export type AttachOptions = CallOptions &
+  Pick<RunOptions, "skipOutputs" | "heartbeatIntervalMs" | "onStarted" | "onHeartbeat">;
 
 export interface BatchOptions extends RunOptions {
   /** The most items in flight. By default the host chooses. */
@@ -149,6 +208,8 @@ export interface Usage {
 /** A run that succeeded. */
 export interface RunResult<O extends AnyOutput = Output> {
   runId: string;
+  /** An earlier call with the same idempotency key began the run. */
+  attached?: boolean | undefined;
   /** In the order that the block yielded them. */
   outputs: O[];
   /**
@@ -160,11 +221,13 @@ export interface RunResult<O extends AnyOutput = Output> {
 
 /**
  * The outputs of one run, to be read once. The call starts with the first read. Leaving the loop
- * early cancels the run, and reading slowly pauses the block.
+ * early cancels the run, and reading slowly pauses the block, unless the run has a key.
  */
 export interface RunStream<O extends AnyOutput = Output> extends AsyncIterable<O> {
   /** Set once the host has accepted the run. */
   readonly runId: string | undefined;
+  /** Whether an earlier call with the same idempotency key began the run. Set with `runId`. */
+  readonly attached?: boolean | undefined;
   /** Set once the run has ended. */
   readonly usage: Usage | undefined;
 }

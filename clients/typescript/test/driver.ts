@@ -1,8 +1,11 @@
 // The conformance driver: see clients/conformance/README.md.
 
-import { createReadStream, createWriteStream, readFileSync } from "node:fs";
+import dns from "node:dns";
+import { createReadStream, createWriteStream, existsSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { inspect } from "node:util";
 import {
   type BatchOptions,
   CallError,
@@ -10,20 +13,35 @@ import {
   type FileInfo,
   type Host,
   IncompleteError,
+  type InlineCredential,
   type LogLevel,
   parseJson,
   RawJson,
   RunError,
   type RunResult,
+  RunState,
+  type RunStatus,
+  type RunStream,
   StartError,
   startHost,
   stringifyJson,
-  type Usage,
 } from "blockhost-client";
+import { ErrorCode } from "blockhost-client/v1";
 
 interface Request {
   op: string;
-  connect: { address: string; token?: string; retries?: number; tls?: Record<string, string> };
+  connect: {
+    address: string;
+    token?: string;
+    retries?: number;
+    tls?: Record<string, string>;
+    multiplex?: boolean;
+    balance?: boolean;
+    proxy?: string;
+    keepalive_ms?: number;
+    resume_for_ms?: number;
+  };
+  dns?: { server: string; names: Record<string, string[]> };
   block: string;
   input_json?: string;
   inputs_json?: string[];
@@ -31,6 +49,10 @@ interface Request {
   concurrency?: number;
   options?: {
     credentials?: Record<string, string>;
+    inline_credentials?: Record<string, InlineCredential>;
+    idempotency_key?: string;
+    skip_outputs?: number;
+    traceparent?: string;
     context?: Record<string, string | number>;
     approved?: boolean;
     validate_only?: boolean;
@@ -42,6 +64,20 @@ interface Request {
   };
   leave_after?: number;
   abort_after?: number;
+  beside?: Request[];
+  beside_after?: string;
+  times: number;
+  until_distinct?: number;
+  key: string;
+  show?: boolean;
+  id: string;
+  provider: string;
+  type: string;
+  fields: object;
+  title?: string;
+  owner?: string;
+  allowed_blocks?: string[];
+  user_id?: string;
   page_size?: number;
   category?: string;
   query?: string;
@@ -57,6 +93,18 @@ interface Request {
 
 let client: Client | undefined;
 let host: Host | undefined;
+/** The client's objects that the current request has made, for the key `show`. */
+let held: unknown[] = [];
+
+const systemLookup = dns.promises.lookup;
+
+/** gRPC looks addresses up as the system does, and asks Node's DNS servers only for text records. */
+function resolveThrough({ server, names }: NonNullable<Request["dns"]>): void {
+  dns.setServers([server]);
+  const lookup = async (name: string, options: dns.LookupAllOptions) =>
+    names[name]?.map((address) => ({ address, family: 4 })) ?? systemLookup(name, options);
+  Object.assign(dns.promises, { lookup });
+}
 
 function emit(event: string, fields: object = {}): void {
   process.stdout.write(`${JSON.stringify({ event, ...fields })}\n`);
@@ -69,9 +117,16 @@ function mapEntries<V, W>(
   return Object.fromEntries(Object.entries(object).map(([key, value]) => change(key, value)));
 }
 
-function connect({ address, token, retries, tls }: Request["connect"]): Client {
+function connect({
+  address,
+  tls,
+  keepalive_ms,
+  resume_for_ms,
+  ...same
+}: Request["connect"]): Client {
   const pems = tls && mapEntries(tls, (name, path) => [name, readFileSync(path)]);
-  return new Client(address, { token, retries, tls: pems });
+  const times = { keepaliveMs: keepalive_ms, resumeForMs: resume_for_ms };
+  return new Client(address, { ...same, ...times, tls: pems });
 }
 
 function inputOf(request: Request, text = "{}"): object {
@@ -83,6 +138,10 @@ function optionsOf({ options = {}, concurrency }: Request): BatchOptions {
   return {
     concurrency,
     credentials: options.credentials,
+    inlineCredentials: options.inline_credentials,
+    idempotencyKey: options.idempotency_key,
+    skipOutputs: options.skip_outputs,
+    traceparent: options.traceparent,
     context: options.context && mapEntries(options.context, (key, value) => [camel(key), value]),
     approved: options.approved,
     validateOnly: options.validate_only,
@@ -100,8 +159,14 @@ function optionsOf({ options = {}, concurrency }: Request): BatchOptions {
   };
 }
 
-function summaryOf({ runId, usage }: { runId: string | undefined; usage: Usage | undefined }) {
-  return { run_id: runId, usage: { output_count: usage?.outputCount, credits: usage?.credits } };
+function summaryOf({ runId, attached, usage }: RunStream | RunResult) {
+  const used = { output_count: usage?.outputCount, credits: usage?.credits };
+  return { run_id: runId, attached, usage: used };
+}
+
+function statusOf({ runId, blockId, state, outputCount, error }: RunStatus) {
+  const facts = { state: RunState[state], code: error && ErrorCode[error.code] };
+  return { run_id: runId, block_id: blockId, output_count: Number(outputCount), ...facts };
 }
 
 function pinsOf({ pins }: RunResult) {
@@ -109,6 +174,7 @@ function pinsOf({ pins }: RunResult) {
 }
 
 function errorOf(error: unknown): object {
+  held.push(error);
   if (error instanceof RunError) {
     const { code, message, violations, retryable } = error;
     const rest = { exception_type: error.exceptionType, block_started: error.blockStarted };
@@ -116,7 +182,8 @@ function errorOf(error: unknown): object {
     return { kind: "run", code, message, violations, retryable, ...rest, ...wait };
   }
   if (error instanceof CallError) {
-    return { kind: "status", status: error.status, message: error.message, refused: error.refused };
+    const { status, message, refused, notSent } = error;
+    return { kind: "status", status, message, refused, not_sent: notSent };
   }
   if (error instanceof IncompleteError) return { kind: "incomplete" };
   if (error instanceof StartError) return { kind: "start", message: error.message };
@@ -126,17 +193,45 @@ function errorOf(error: unknown): object {
   return { kind: "local", message: String(error) };
 }
 
+function run(client: Client, request: Request): Promise<RunResult> {
+  return client.run(request.block, inputOf(request, request.input_json), optionsOf(request));
+}
+
+async function repeat(client: Client, request: Request): Promise<object> {
+  const ids = new Set<string>();
+  for (let n = 0; n < request.times && ids.size !== request.until_distinct; n++) {
+    ids.add((await run(client, request)).runId);
+  }
+  return { run_ids: [...ids].sort() };
+}
+
+async function runBeside(client: Client, { beside = [], beside_after }: Request): Promise<void> {
+  while (beside_after && !existsSync(beside_after)) await sleep(10);
+  const runs = beside.map((request, index) =>
+    run(client, request).then(
+      (result) => emit("item", { index, pins: pinsOf(result) }),
+      (error) => emit("item", { index, error: errorOf(error) }),
+    ),
+  );
+  await Promise.all(runs);
+}
+
 async function stream(client: Client, request: Request): Promise<object> {
   const abort = new AbortController();
   const options = { ...optionsOf(request), signal: abort.signal };
-  const run = client.stream(request.block, inputOf(request, request.input_json), options);
+  const outputs =
+    request.op === "attach"
+      ? client.attach(request.key, options)
+      : client.stream(request.block, inputOf(request, request.input_json), options);
+  held.push(outputs);
   let count = 0;
-  for await (const output of run) {
+  for await (const output of outputs) {
     emit("output", { ...output, value: stringifyJson(output.value) });
-    if (++count === request.leave_after) return {};
+    if (++count === 1) await runBeside(client, request);
+    if (count === request.leave_after) return {};
     if (count === request.abort_after) abort.abort();
   }
-  return summaryOf(run);
+  return summaryOf(outputs);
 }
 
 async function batch(client: Client, request: Request): Promise<object> {
@@ -146,6 +241,7 @@ async function batch(client: Client, request: Request): Promise<object> {
     emit("item", {
       index: item.index,
       pins: pinsOf(item),
+      attached: item.attached,
       error: item.error && errorOf(item.error),
     });
     if (++count === request.leave_after) break;
@@ -170,20 +266,28 @@ async function getFile(client: Client, { ref, path, as_stream }: Request): Promi
 }
 
 async function call(client: Client, request: Request): Promise<object> {
-  const { block, category, query, page_size: pageSize } = request;
+  const { block, category, query, page_size: pageSize, user_id: userId } = request;
   switch (request.op) {
     case "stream":
+    case "attach":
       return stream(client, request);
     case "batch":
       return batch(client, request);
     case "run": {
-      const result = await client.run(
-        block,
-        inputOf(request, request.input_json),
-        optionsOf(request),
-      );
+      const result = await run(client, request);
       return { ...summaryOf(result), pins: pinsOf(result) };
     }
+    case "repeat":
+      return repeat(client, request);
+    case "get_run":
+      return statusOf(await client.getRun(request.key));
+    case "cancel_run":
+      return statusOf(await client.cancelRun(request.key));
+    case "put_credential":
+      return client.putCredential({ ...request, allowedBlocks: request.allowed_blocks });
+    case "delete_credential":
+      await client.deleteCredential(request.id);
+      return {};
     case "list_blocks": {
       const { blocks, loadFailures } = await client.listBlocks({ category, query, pageSize });
       return {
@@ -206,7 +310,9 @@ async function call(client: Client, request: Request): Promise<object> {
       return {};
     case "list_credentials":
       return {
-        credentials: (await client.listCredentials({ block, pageSize })).map(({ id }) => id),
+        credentials: (await client.listCredentials({ block, userId, pageSize })).map(
+          ({ id }) => id,
+        ),
       };
     default:
       throw new Error(`unknown op ${request.op}`);
@@ -222,12 +328,21 @@ async function answer(request: Request): Promise<object> {
     await host?.stop();
     return {};
   }
+  if (request.dns) resolveThrough(request.dns);
   client = connect(request.connect);
+  held = [client];
   return call(client, request);
+}
+
+function show(value: unknown): string {
+  const inspected = inspect(value, { depth: null, showHidden: true });
+  return [String(value), JSON.stringify(value), inspected].join(" ");
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
   client?.close();
-  emit("end", await answer(JSON.parse(line)).catch((error) => ({ error: errorOf(error) })));
+  const request: Request = JSON.parse(line);
+  const end = await answer(request).catch((error) => ({ error: errorOf(error) }));
+  emit("end", { ...end, shown: request.show && held.map(show).join(" ") });
 }
 client?.close();

@@ -44,6 +44,10 @@ def test_the_readme_sends_and_reads_a_file(project):
     assert node(project, readme_code("typescript", "js", 1)) == lines
 
 
+def test_the_readme_repeats_and_attaches_to_a_keyed_run(project):
+    assert node(project, readme_code("typescript", "js", 2)) == ["true", "b", "1", "DONE"]
+
+
 def test_the_example_runs(project, sources):
     assert_example_output(node(project, (sources / "example/main.mjs").read_text()))
 
@@ -67,9 +71,11 @@ def test_a_program_ends_though_it_closes_nothing_and_has_a_proxy_set(project):
         for (const address of [host.address, "unix:a b.sock"]) {
           console.log((await new Client(address).getBlock("TemplateBlock")).name);
         }
+        const client = new Client(host.address, { multiplex: true });
+        console.log(...(await client.run("StepThroughListBlock", { items: ["a"] })).pins.item);
     """
     proxy = {"grpc_proxy": "http://127.0.0.1:1", "no_grpc_proxy": "example.invalid"}
-    assert node(project, source, **proxy) == ["TemplateBlock"] * 2
+    assert node(project, source, **proxy) == ["TemplateBlock", "TemplateBlock", "a"]
 
 
 def test_the_certificate_must_have_the_server_name(project, stage):

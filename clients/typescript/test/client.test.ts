@@ -108,6 +108,13 @@ test("a slow reader gets every output that came before a broken connection", asy
   assert.deepEqual(seen, [0, 1, 2, 3, 4]);
 });
 
+test("a server that answers with gRPC's words for no connection was still reached", async (t) => {
+  const { client } = await connect(t, (call) => {
+    call.emit("error", { code: grpc.status.UNAVAILABLE, details: "No connection established" });
+  });
+  await assert.rejects(client.run("B"), { status: "UNAVAILABLE", notSent: false });
+});
+
 test("a failed run keeps its outputs on the error", async (t) => {
   const failed: Frame = { kind: { case: "error", value: { code: wire.ErrorCode.TIMEOUT } } };
   const { client } = await connect(t, answer(output("a", "1.0"), failed));
@@ -188,6 +195,9 @@ test("a stream is read once", async (t) => {
 test("wrong settings are named, and a token is never quoted", () => {
   const address = "127.0.0.1:1";
   assert.throws(() => new Client("http://127.0.0.1:1"), /HOST:PORT or unix:PATH/);
+  assert.throws(() => new Client(address, { keepaliveMs: 0 }), /keepaliveMs/);
+  assert.throws(() => new Client(address, { resumeForMs: Number.NaN }), /resumeForMs/);
+  assert.throws(() => new Client(address).attach("key", { skipOutputs: 1.5 }), /skipOutputs/);
   assert.throws(() => new Client(address, { tls: { ca: "ca.pem" } }), /PEM contents/);
   assert.throws(() => new Client(address, { tls: { cert: "-----BEGIN " } }), /both/);
   assert.throws(() => new Client(address, { token: "se\ncret" }), {

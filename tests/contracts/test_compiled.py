@@ -30,6 +30,7 @@ WRONG_TYPESCRIPT = {
     'blocks.runPower(client, { exponent: "2" });': "not assignable",
     "blocks.runPower(client, { exponent: 2, base: 3 });": "known properties",
     "blocks.runKeyLength(client, {});": "not assignable",
+    "blocks.runKeyLength(client, {}, { approved: true });": "No overload",
     "blocks.runFree(client, { any: 1 });": "not assignable",
     'blocks.runMirror(client, { type: "", tags: [], func: "a" });': "not assignable",
     'blocks.runJoinFiles(client, { first: "report.pdf" });': "not assignable",

@@ -55,12 +55,21 @@ function pinned<T extends RunOptions>(options: T, schemaDigest: string): T {
 }
 """
 
-_FUNCTION = """\
-{doc}export function {verb}{stem}(
+_WITH_OPTIONAL = """\
+type withOptional<T, Fields extends keyof T> = {
+  [Key in keyof T as Key extends Fields ? never : Key]: T[Key];
+} & { [Key in Fields]?: T[Key] | undefined };
+"""
+
+_SIGNATURE = """\
+export function {verb}{stem}(
   client: Client,
   {parameter},
-  options: {options} = {{}},
-): {result} {{
+  {options},
+): {result}"""
+
+_BODY = """\
+ {{
   return client.{verb}<{stem}Output>(
     {block_id},
     {argument},
@@ -68,6 +77,12 @@ _FUNCTION = """\
   );
 }}
 """
+
+_CALLS = [
+    ("run", "to its end and collects the outputs", "Promise<RunResult<{}>>"),
+    ("stream", "and gives each output as it is yielded", "RunStream<{}>"),
+    ("batch", "once for each input", "AsyncIterable<BatchResult<{}>>"),
+]
 
 
 def render(blocks: list[Contract]) -> dict[str, str]:
@@ -99,45 +114,49 @@ class _Module:
         parts.append(_PINNED)
         if any(binding.contract.references for binding in self._bindings):
             parts.append(_WITH_REFERENCES)
+        if any(map(_required_credentials, self._bindings)):
+            parts.append(_WITH_OPTIONAL)
         return "\n".join(parts)
 
     def _block(self, binding: model.Binding) -> list[str]:
+        inputs = self._declaration(binding.input, f"The input of {binding.contract.name}.")
+        functions = [self._function(binding, *call) for call in _CALLS]
+        return [inputs, self._outputs(binding), *functions]
+
+    def _function(self, binding: model.Binding, verb: str, how: str, result: str) -> str:
         block, stem = binding.contract, self._names.stem(binding)
         about = paragraphs(block.description, binding.notes)
-        argument, arguments = "input", "inputs"
+        doc = _comment(paragraphs(f"Runs {block.name} {how}.", about))
+        batch, input = verb == "batch", f"{stem}Input"
+        options = "BatchOptions" if batch else "RunOptions"
+
+        def signature(kind: str, last: str, default: str = "") -> str:
+            parameter = f"inputs: Iterable<{kind}>" if batch else f"input: {kind}{default}"
+            returned = result.format(f"{stem}Output")
+            return _SIGNATURE.format(
+                verb=verb, stem=stem, parameter=parameter, options=last, result=returned
+            )
+
+        argument = "inputs" if batch else "input"
         if block.references:
             argument = f"withReferences(input, [{', '.join(map(_literal, block.references))}])"
-            arguments = f"Array.from(inputs, (input) => {argument})"
-        optional = not any(field.required for field in binding.input.fields)
-        single = {
-            "parameter": f"input: {stem}Input" + " = {}" * optional,
-            "options": "RunOptions",
-            "argument": argument,
-        }
-        batch = {
-            "parameter": f"inputs: Iterable<{stem}Input>",
-            "options": "BatchOptions",
-            "argument": arguments,
-        }
-        calls = [
-            ("run", "to its end and collects the outputs", "Promise<RunResult<{}>>", single),
-            ("stream", "and gives each output as it is yielded", "RunStream<{}>", single),
-            ("batch", "once for each input", "AsyncIterable<BatchResult<{}>>", batch),
-        ]
-        functions = [
-            _FUNCTION.format(
-                doc=_comment(paragraphs(f"Runs {block.name} {how}.", about)),
-                verb=verb,
-                stem=stem,
-                result=result.format(f"{stem}Output"),
-                block_id=_literal(block.id),
-                digest=_literal(block.schema_digest),
-                **words,
-            )
-            for verb, how, result, words in calls
-        ]
-        inputs = self._declaration(binding.input, f"The input of {block.name}.")
-        return [inputs, self._outputs(binding), *functions]
+            argument = f"Array.from(inputs, (input) => {argument})" if batch else argument
+        body = _BODY.format(
+            verb=verb,
+            stem=stem,
+            block_id=_literal(block.id),
+            argument=argument,
+            digest=_literal(block.schema_digest),
+        )
+        if not (needed := _required_credentials(binding)):
+            optional = not any(field.required for field in binding.input.fields)
+            return doc + signature(input, f"options: {options} = {{}}", " = {}" * optional) + body
+        # A credential that is sent inline must not also be named in the input.
+        loose = f"withOptional<{input}, {' | '.join(map(_literal, needed))}>"
+        inline = signature(loose, f"options: {options} & {{ inlineCredentials: object }}")
+        by_id = signature(input, f"options?: {options}")
+        either = signature("object", f"options: {options} = {{}}")
+        return f"{doc}{inline};\n{doc}{by_id};\n{either}{body}"
 
     def _outputs(self, binding: model.Binding) -> str:
         head = _comment(f"One output of {binding.contract.name}.")
@@ -209,6 +228,10 @@ class _Module:
                 return " | ".join(map(_literal, values))
         assert isinstance(kind, model.Declared)
         return self._names[kind]
+
+
+def _required_credentials(binding: model.Binding) -> list[str]:
+    return [name for name, field in binding.contract.references.items() if field.required]
 
 
 def _literal(value: Any) -> str:

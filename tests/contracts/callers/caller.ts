@@ -46,6 +46,17 @@ for await (const item of blocks.batchKeyLength(client, keys, { approved: true })
 }
 assert.deepEqual(outcomes, [[12], "CREDENTIAL_NOT_FOUND"]);
 
+// An inline credential takes the place of an id, and a key keeps the run.
+const credentials = { provider: "acme", type: "api_key", api_key: "an-inline-key-123" };
+const keyed = { inlineCredentials: { credentials }, idempotencyKey: "ts-inline", approved: true };
+assert.deepEqual((await blocks.runKeyLength(client, {}, keyed)).pins.length, [17]);
+assert.equal((await blocks.runKeyLength(client, {}, keyed)).attached, true);
+const lengths: blocks.Integer[] = [];
+for await (const { value } of client.attach<blocks.KeyLengthOutput>(keyed.idempotencyKey)) {
+  lengths.push(value);
+}
+assert.deepEqual(lengths, [17]);
+
 const { ref: first } = await client.putFile(Buffer.from("a"));
 const { pins } = await blocks.runJoinFiles(client, { first, last: "data:,b" });
 const nested = { first, more: pins.joined, attachment: pins.attachment?.[0] };

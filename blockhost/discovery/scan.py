@@ -96,6 +96,8 @@ class Scan:
                         return False
                     self._judge(link)  # This saves waiting for the same hang again.
                     return True
+        if first.has_failed and len(division.links) > 1:
+            return True  # It may have died of the memory that the others took.
         # A child that has skipped a file has not seen what that file does to later ones.
         return not division.first_is_in_order
 

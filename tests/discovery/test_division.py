@@ -14,7 +14,7 @@ from blockhost.discovery import division, scan
 from blockhost.discovery.discover import discover
 sys.path.append(str(folder / "libraries"))
 scan.ALONE_SECONDS = alone
-division._SLOW_LIBRARY_SECONDS = 0.001
+division._SLOW_LIBRARY_SECONDS = 1e-6
 result = discover([str(folder / "blocks")], children=children, import_timeout=timeout)
 """
 

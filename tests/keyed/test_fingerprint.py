@@ -44,6 +44,10 @@ def test_spelling_does_not_matter(value):
     assert hashed(input) != hashed({"rows": [value], "other": 1})
 
 
+def test_an_input_with_a_byte_order_mark_is_compared_like_any_other():
+    assert hashed('\ufeff{"rows": 1}') == hashed({"rows": 1}) != hashed('\ufeff{"rows": 2}')
+
+
 @pytest.mark.parametrize(
     ("one", "other"),
     [("1", "1.0"), ("0.1", "0.10000000000000000001"), (str(2**70), str(2**70 + 1)), ("1", '"1"')],

@@ -13,6 +13,7 @@ from tests.keyed.blocks.journal import Steps
 from tests.keyed.kit import Work, is_refused, refusal, serve
 from tests.support.host import Host, wait_for
 from tests.support.pages import DOCUMENTED_ADDRESS, ROOT, fenced, run_script
+from tests.support.session import Session, start
 
 
 def database(*flags):
@@ -68,6 +69,24 @@ def test_a_full_store_refuses_new_keys_and_forgets_none(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_the_calls_that_follow_runs_are_bounded(tmp_path):
+    work = Work(tmp_path, {"wait": "go"})
+    with serve("", "--max-runs", 256) as host:
+        _, frames = work.begin(host)
+        with Session(host.channel) as session:
+            ids = range(1, 1024)
+            session.send(*(start(id, "Steps", work.input, idempotency_key=work.key) for id in ids))
+            session.read_until(lambda: len(session.frames) == len(ids) or session.refusals)
+            assert not session.refusals
+            for act in (work.attach, work.start):
+                status, message = refusal(lambda act=act: next(act(host)))
+                assert status == "UNAVAILABLE" and "1,024 calls" in message
+        wait_for(lambda: not is_refused(lambda: next(work.attach(host))))
+        work.let()
+        assert list(frames)[-1].HasField("done")
+
+
 def test_a_key_expires_only_after_its_run_has_ended(tmp_path):
     with serve("", "--keep-runs", "500ms") as host:
         running, ended = Work(tmp_path, {"wait": "go"}), Work(tmp_path)

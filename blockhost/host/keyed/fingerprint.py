@@ -5,6 +5,7 @@ which also lets them rotate between retries. The idempotency key salts it, so th
 not show as equal.
 """
 
+import codecs
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -46,6 +47,7 @@ class Fingerprints:
     def _canonical(self, input: Input) -> bytes:
         """Returns the same bytes for inputs that differ only in spacing, escapes or key order."""
         text = input.encode(errors="surrogatepass") if isinstance(input, str) else bytes(input)
+        text = text.removeprefix(codecs.BOM_UTF8)
         if not text or text.isspace():
             return b"{}"
         try:
@@ -54,6 +56,7 @@ class Fingerprints:
             value = _decode(text)
             return _encode(self._hidden(value, [self._root]) if self._has_secrets else value)
         except (ValueError, RecursionError, msgspec.MsgspecError):
+            # A worker rejects such an input too, which frees the key.
             return b"" if self._has_secrets else text
 
     def _compact(self, text: bytes) -> bytes:

@@ -4,8 +4,9 @@ import os
 import sysconfig
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.environments.building import Builder

@@ -47,6 +47,7 @@ kind = "hashicorp"
 address = "{0.address}"
 ca_file = "{0.ca_file}"
 token_file = "vault.token"
+cache_seconds = 300
 """
 TOKEN = "the-token-of-the-caller"
 ENDINGS = {

@@ -20,11 +20,13 @@ PORTABILITY_TESTS := tests/e2e tests/process tests/sdk
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all test-slow test-toolchains test-newest test-oldest
+.PHONY: help setup run test test-all test-slow test-toolchains test-newest test-oldest
 .PHONY: lint lint-all format page proto proto-python lock record-release soak bench image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+
+setup: $(VENV)/.base ## Install blockhost in .venv
 
 run: $(VENV)/.base ## Serve the starter blocks; ARGS="..." adds paths and flags
 	@$(BIN)/blockhost serve $(ARGS)

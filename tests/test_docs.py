@@ -10,7 +10,7 @@ from blockhost.cli.serve import serve
 from blockhost.model.outcome import ErrorCode
 from blockhost.process.environment import BASE
 from tests.support.host import Host
-from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script
+from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script, split_transcript
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*/*/README.md")]
@@ -37,9 +37,7 @@ def test_transcripts(page, host, tmp_path):
     transcripts = fenced(page, "console")
     assert transcripts
     for transcript in transcripts:
-        lines = transcript.splitlines(keepends=True)
-        script = "".join(line[2:] for line in lines if line.startswith("$ "))
-        shown = "".join(line for line in lines if not line.startswith("$ "))
+        script, shown = split_transcript(transcript)
         assert shown
         assert shell(script, tmp_path, host).endswith(shown)
 

@@ -27,6 +27,13 @@ def fenced(page, language):
     return blocks
 
 
+def split_transcript(transcript):
+    """Returns the commands of a `console` example, and what it shows them to print."""
+    lines = transcript.splitlines(keepends=True)
+    script = "".join(line[2:] for line in lines if line.startswith("$ "))
+    return script, "".join(line for line in lines if not line.startswith("$ "))
+
+
 def run_script(script, folder, *, tools=(), env=os.environ, status=0):
     """Runs shell commands with `blockhost` and the folders in `tools` on PATH."""
     path = os.pathsep.join(map(str, [Path(sys.executable).parent, *tools, os.environ["PATH"]]))

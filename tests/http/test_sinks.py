@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from blockhost._messages import plain
 from blockhost.ipc import frames
 from blockhost.model.outcome import ErrorCode, Failure, Usage
+from blockhost.server.http.answer_memory import AnswerMemory
 from blockhost.server.http.collected import Collected, RoomForRepeats
 from blockhost.server.http.events import Events
 from blockhost.server.http.frames import output_piece, parsed, usage_object
@@ -42,9 +43,11 @@ class Recorder:
     """Stands for a run, a call and its response."""
 
     is_closed = False
+    acknowledged = 0
+    headers = None
 
     def acknowledge(self, size):
-        assert size > 0
+        self.acknowledged += size
 
     def close(self):
         self.is_closed = True
@@ -72,7 +75,9 @@ async def cut_short(sink):
 
 
 async def test_an_answer_leaves_out_a_value_that_was_cut_short():
-    it = await cut_short(Collected(1000, RoomForRepeats(1000), asyncio.get_running_loop()))
+    it = await cut_short(
+        Collected(1000, AnswerMemory(), RoomForRepeats(1000), asyncio.get_running_loop())
+    )
     answer = json.loads(it.body)
     assert answer["outputs"] == [{"name": "a", "value": [1, 2]}]
     error = answer["error"]
@@ -83,3 +88,26 @@ async def test_a_stream_renames_the_event_of_a_value_that_was_cut_short():
     events = list(events_in([(await cut_short(Events())).body]))
     assert [name for name, _ in events] == ["started", "output", "discarded", "error"]
     assert events[1][1] == {"name": "a", "value": [1, 2]}
+
+
+async def test_answers_that_fill_their_room_are_paused_except_for_one():
+    memory, frame = AnswerMemory(250_000), output("a", b"1" * 100_000)
+    runs = [Recorder() for _ in range(4)]
+    sinks = [Collected(10**7, memory, RoomForRepeats(0), asyncio.get_running_loop()) for _ in runs]
+    calls = [
+        asyncio.create_task(sink.answer(run, run)) for sink, run in zip(sinks, runs, strict=True)
+    ]
+    await asyncio.sleep(0)
+    for sink, run in [*zip(sinks, runs, strict=True)] * 2:
+        sink.on_frames(run, [frame])
+
+    async def frames_taken_after_leaving(index):
+        calls[index].cancel()
+        await asyncio.wait([calls[index]])
+        return [run.acknowledged // len(frame) for run in runs]
+
+    assert await frames_taken_after_leaving(1) == [1, 1, 2, 0]
+    # The run that has waited longest is the next to be let through.
+    assert await frames_taken_after_leaving(2) == [1, 1, 2, 2]
+    assert await frames_taken_after_leaving(3) == [2, 1, 2, 2]
+    await frames_taken_after_leaving(0)

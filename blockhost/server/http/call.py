@@ -1,5 +1,6 @@
 """One HTTP request as its handler sees it, and the forms that an answer takes."""
 
+import re
 from collections.abc import Mapping
 
 import msgspec
@@ -35,6 +36,7 @@ _REFUSAL_HEADERS = {
     RefusalReason.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     RefusalReason.UNAVAILABLE: {"Retry-After": "1"},
 }
+_DECLINES_EVENTS = re.compile(rf"{EVENT_STREAM}\s*;\s*q=0(\.0*)?\s*(,|$)")
 
 encode = msgspec.json.Encoder().encode
 
@@ -55,7 +57,12 @@ class Call:
 
     @property
     def wants_events(self) -> bool:
-        return EVENT_STREAM in self.request.headers.get("Accept", "").lower()
+        accept = self.request.headers.get("Accept", "").lower()
+        return (
+            EVENT_STREAM in accept
+            and not _DECLINES_EVENTS.search(accept)
+            and self.request.method != "HEAD"
+        )
 
     async def ask_for_body(self) -> None:
         """Tells a client that waits for leave to send its body, as curl does, to go on."""
@@ -87,8 +94,10 @@ class Call:
         body = error_body(reason.name, refusal.message)
         return self.answer(body, STATUSES.get(reason, 400), _REFUSAL_HEADERS.get(reason))
 
-    async def begin_stream(self, headers: Mapping[str, str]) -> web.StreamResponse:
-        response = web.StreamResponse(headers={**self.headers, **headers})
+    async def begin_stream(
+        self, headers: Mapping[str, str], status: int = 200
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(status=status, headers={**self.headers, **headers})
         if self.is_last:
             response.force_close()
         await response.prepare(self.request)

@@ -3,18 +3,23 @@
 import asyncio
 from time import monotonic
 
-from aiohttp import HttpVersion11, web
+from aiohttp import HttpVersion11
 
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames as wire
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.model.run import Refusal, RefusalReason
+from blockhost.server.http.answer_memory import AnswerMemory
 from blockhost.server.http.call import COMMON_HEADERS, Answer, Call, encode
 from blockhost.server.http.frames import error_object, output_piece, parsed, usage_object
 from blockhost.server.http.quick_response import QuickResponse
 
 # An answer up to this size fits in the connection's buffer, so sending it never waits.
 _SENT_AT_ONCE_BYTES = 64 * 1024
+# A larger one leaves in pieces, because the connection keeps a copy of what it cannot send yet.
+_PIECE_BYTES = 1024 * 1024
+# Frames are counted in steps of at least this size, which is far less than pauses a block.
+_COUNTED_BYTES = 32 * 1024
 _ANSWERS_IN_ROOM, _MIN_ROOM_BYTES = 4, 1024 * 1024
 
 
@@ -34,14 +39,21 @@ class Collected:
     """The `Sink` of a call that wants one answer."""
 
     _run_id = ""
+    _uncounted = 0
     _count = _whole = 0
     """How many whole outputs the body has, and where the last of them ends."""
     _is_repeat = False
     _taken = 0
     """How much of the room for repeats the body has taken."""
 
-    def __init__(self, limit: int, room: RoomForRepeats, loop: asyncio.AbstractEventLoop) -> None:
-        self._limit, self._room = limit, room
+    def __init__(
+        self,
+        limit: int,
+        memory: AnswerMemory,
+        room: RoomForRepeats,
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        self._limit, self._memory, self._room = limit, memory, room
         self._body = bytearray()
         self._began = monotonic()
         self._end: asyncio.Future[bytes | Refusal] = loop.create_future()
@@ -55,7 +67,7 @@ class Collected:
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
         if self._end.done():
             return
-        body, size = self._body, 0
+        body, size = self._body, self._uncounted
         for frame in frames:
             size += len(frame) + 1
             if piece := output_piece(frame):
@@ -69,9 +81,15 @@ class Collected:
                 if after:
                     self._count += 1
                     self._whole = len(body)
-        if self._is_repeat and not self._take_room():
-            return self._finish(self._room.refusal)
-        run.acknowledge(size)
+        if self._is_repeat:
+            if not self._take_room():
+                return self._finish(self._room.refusal)
+            run.acknowledge(size)
+        elif size < _COUNTED_BYTES:
+            self._uncounted = size
+        else:
+            self._uncounted = 0
+            self._memory.add(run, size)
 
     def _take_room(self) -> bool:
         """Returns whether the body fits. If not, its room goes to the other answers at once."""
@@ -115,26 +133,36 @@ class Collected:
             ending = await self._end
             if isinstance(ending, Refusal):
                 return ending
-            response = self._response(call, ending)
-            if len(self._body) > _SENT_AT_ONCE_BYTES:
+            status, body = self._complete(ending), self._body
+            if len(body) > _SENT_AT_ONCE_BYTES:
                 # Keeping the slot meanwhile bounds the answers that wait for slow readers.
-                await response.prepare(call.request)
-                await response.write_eof()
-            return response
+                return await _send_in_pieces(call, body, status)
+            is_usual = call.headers is COMMON_HEADERS and call.request.version == HttpVersion11
+            if status == 200 and is_usual and not call.is_last:
+                return QuickResponse(body)
+            return call.answer(body, status)
         finally:
             run.close()
             if self._taken:
                 self._free_room()
+            self._body = bytearray()  # A run that is still stopping refers to this sink.
+            self._memory.release(run)
 
-    def _response(self, call: Call, ending: bytes) -> web.StreamResponse:
+    def _complete(self, ending: bytes) -> int:
+        """Adds the final frame to the body, and returns the answer's status."""
         body, final = self._body, parsed(ending)
         del body[self._whole :]
         if final.HasField("done"):
             body += b'],"error":null,"usage":%b}' % encode(usage_object(final.done.usage))
-            is_usual = call.headers is COMMON_HEADERS and call.request.version == HttpVersion11
-            if is_usual and not call.is_last and len(body) <= _SENT_AT_ONCE_BYTES:
-                return QuickResponse(body)
-            return call.answer(body)
+            return 200
         error = error_object(final.error, self._run_id)
         body += b'],"error":%b,"usage":%b}' % (encode(error), encode(error["usage"]))
-        return call.answer(body, 500 if final.error.block_started else 422)
+        return 500 if final.error.block_started else 422
+
+
+async def _send_in_pieces(call: Call, body: bytearray, status: int) -> Answer:
+    response = await call.begin_stream({"Content-Length": str(len(body))}, status)
+    for at in range(0, len(body), _PIECE_BYTES):
+        await response.write(body[at : at + _PIECE_BYTES])
+    await response.write_eof()
+    return response

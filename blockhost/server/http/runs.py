@@ -8,6 +8,7 @@ from blockhost.host.request_memory import SMALL_REQUEST_BYTES, Body
 from blockhost.host.sink import RunHandle
 from blockhost.model.origins import is_json
 from blockhost.model.run import Refusal, RefusalReason
+from blockhost.server.http.answer_memory import AnswerMemory
 from blockhost.server.http.call import JSON, Answer, Call
 from blockhost.server.http.collected import Collected, RoomForRepeats
 from blockhost.server.http.events import Events
@@ -22,6 +23,7 @@ class Runs:
         self._loop = asyncio.get_running_loop()
         self._request_limit, self._answer_limit = max_request_size, max_answer_size
         self._room = RoomForRepeats(max_answer_size)
+        self._answers = AnswerMemory()
         self._too_large = Refusal(
             RefusalReason.RESOURCE_EXHAUSTED,
             f"the request is larger than --max-request-size ({max_request_size:,} bytes)",
@@ -35,8 +37,11 @@ class Runs:
         if isinstance(body, Refusal):
             return body
         try:
-            limit = self._answer_limit
-            sink = Events() if call.wants_events else Collected(limit, self._room, self._loop)
+            sink = (
+                Events()
+                if call.wants_events
+                else Collected(self._answer_limit, self._answers, self._room, self._loop)
+            )
             run = await self._start(call, body, sink)
             return run if isinstance(run, Refusal) else await sink.answer(call, run)
         finally:

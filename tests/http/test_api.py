@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from blockhost._errors import ConfigError
 from blockhost.cli.main import cli
+from blockhost.v1 import blockhost_pb2 as pb
 from tests.http.kit import EVENTS, events_in, refused, serving, status_on, values
 from tests.keyed import kit as keyed
 from tests.support import files
@@ -114,6 +115,24 @@ def test_the_other_fields_reach_the_run(web):
         assert web.run("Wait", timeout=timeout).json()["error"]["code"] == "TIMEOUT"
     (seen,) = values(web.run("Context", context={"user_id": "u", "user_timezone": "Asia/Tokyo"}))
     assert (seen["user_id"], seen["timezone"]) == ("u", "Asia/Tokyo")
+
+
+def test_a_body_with_every_field_of_the_proto_left_empty(web):
+    names = [field.name for field in pb.RunRequest.DESCRIPTOR.fields if field.name != "input_json"]
+    body = {**dict.fromkeys(names), "input": {"value": 1}}
+    assert values(web.post("/v1/blocks/Echo/run", json=body)) == [1]
+    context = dict.fromkeys(field.name for field in pb.RunContext.DESCRIPTOR.fields)
+    body |= {"block": "Echo", "context": context, "log_level": "LOG_LEVEL_UNSPECIFIED"}
+    assert values(web.post("/v1/blocks/Echo/run", json=body)) == [1]
+    other = web.post("/v1/blocks/Count/run", json=body)
+    assert "differs from the block in the path" in refused(other, 400, "INVALID_ARGUMENT")
+
+
+def test_events_are_not_sent_to_a_caller_that_cannot_take_them(web):
+    accept = {"Accept": "application/json, text/event-stream;q=0", "Idempotency-Key": "no events"}
+    assert values(web.run("Echo", headers=accept)) == [None]
+    head = web.head("/v1/runs/no events", headers=EVENTS)
+    assert (head.status_code, head.headers["Content-Type"]) == (200, "application/json")
 
 
 def test_an_inline_credential_is_redacted(web):

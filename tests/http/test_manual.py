@@ -38,5 +38,5 @@ def test_the_body_has_every_field_of_the_proto():
     fields = {field.name.removesuffix("_json") for field in pb.RunRequest.DESCRIPTOR.fields}
     table = PAGE.split("| Field | Value |")[1].split("\n\n")[0]
     listed = re.findall(r"\w+", "".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE)[1:]))
-    assert fields - {"block"} == set(listed) == set(RunBody.__struct_fields__)
-    assert set(listed) == SHARED["RunRequest"]["properties"].keys()
+    assert fields == set(listed) == set(RunBody.__struct_fields__)
+    assert set(listed) - {"block"} == SHARED["RunRequest"]["properties"].keys()

@@ -34,13 +34,13 @@ _Seconds = Annotated[float, msgspec.Meta(le=MAX_SECONDS)] | str | None
 
 
 class _Context(msgspec.Struct, forbid_unknown_fields=True):
-    graph_id: str = ""
-    graph_version: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
-    node_id: str = ""
-    graph_exec_id: str = ""
-    node_exec_id: str = ""
-    user_id: str = ""
-    user_timezone: str = ""
+    graph_id: str | None = None
+    graph_version: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] | None = None
+    node_id: str | None = None
+    graph_exec_id: str | None = None
+    node_exec_id: str | None = None
+    user_id: str | None = None
+    user_timezone: str | None = None
 
 
 class _Input(msgspec.Struct, gc=False):
@@ -48,18 +48,22 @@ class _Input(msgspec.Struct, gc=False):
 
 
 class RunBody(_Input, forbid_unknown_fields=True):
-    """The fields of the proto's `RunRequest`. The input stays text, so that no digit changes."""
+    """The fields of the proto's `RunRequest`. The input stays text, so that no digit changes.
 
+    Null means the same as leaving a field out, because many JSON libraries write it for that.
+    """
+
+    block: str | None = None
     credentials: dict[str, str] | None = None
     context: _Context | None = None
     timeout: _Seconds = None
-    approved: bool = False
-    validate_only: bool = False
+    approved: bool | None = None
+    validate_only: bool | None = None
     schema_digest: str | None = None
     log_level: str | None = None
     heartbeat_interval: _Seconds = None
     idempotency_key: str | None = None
-    skip_outputs: OutputCount = 0
+    skip_outputs: OutputCount | None = None
     inline_credentials: dict[str, msgspec.Raw] | None = None
 
 
@@ -96,6 +100,8 @@ def _unmarked(data: bytes) -> bytes | memoryview:
 
 
 def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:
+    if body.block and body.block != call.name:
+        raise ValueError("`block` differs from the block in the path; leave it out of the body")
     headers, inline = call.request.headers, body.inline_credentials
     is_large = len(body.input) > SMALL_REQUEST_BYTES
     input: Input = memoryview(body.input) if is_large else str(body.input, "utf-8")
@@ -103,10 +109,10 @@ def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:
         block=call.name,
         input=input,
         credentials=body.credentials or {},
-        context=RunContext(*msgspec.structs.astuple(body.context)) if body.context else NO_CONTEXT,
+        context=_context(body.context) if body.context else NO_CONTEXT,
         timeout=_seconds("timeout", body.timeout) if body.timeout else 0.0,
-        approved=body.approved,
-        validate_only=body.validate_only,
+        approved=body.approved or False,
+        validate_only=body.validate_only or False,
         schema_digest=body.schema_digest or "",
         log_level=_log_level(body.log_level) if body.log_level else 0,
         heartbeat_interval=(
@@ -116,11 +122,16 @@ def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:
         ),
         trace_headers={name.lower(): value for name, value in headers.items()} if is_traced else {},
         idempotency_key=_key(body.idempotency_key, headers.get(KEY_HEADER)),
-        skip_outputs=body.skip_outputs,
+        skip_outputs=body.skip_outputs or 0,
         inline_credentials={name: str(inline[name], "utf-8") for name in inline} if inline else {},
         caller=call.caller,
         channel=_channel(call) if inline else UNKNOWN_CHANNEL,
     )
+
+
+def _context(given: _Context) -> RunContext:
+    fields = msgspec.structs.asdict(given)
+    return RunContext(**{name: value for name, value in fields.items() if value is not None})
 
 
 def _channel(call: Call) -> Channel:
@@ -140,7 +151,8 @@ def _seconds(field: str, given: float | str) -> float:
 
 def _log_level(given: str) -> int:
     """Takes the name of a level, with or without the prefix that it has in the proto."""
-    level = LOG_LEVELS.get(given.lower().removeprefix("log_level_"))
+    name = given.lower().removeprefix("log_level_")
+    level = 0 if name == "unspecified" else LOG_LEVELS.get(name)
     if level is None:
         raise ValueError(f"log_level is one of {', '.join(LOG_LEVELS)}")
     return level

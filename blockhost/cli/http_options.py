@@ -17,7 +17,8 @@ http_options = combine(
     option("--ui", "Serve the browser page on that port.", is_flag=True),
     option(
         "--cors-origin",
-        "Let pages of this origin call that port. Repeatable.",
+        "Let pages of this origin call that port, and without a token answer to its name. "
+        "Repeatable.",
         multiple=True,
         metavar="ORIGIN",
     ),

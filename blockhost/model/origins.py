@@ -40,10 +40,11 @@ def objection(
     """
     host = host.lower()
     if names is not None and host and not _is_ours(host, allowed, names):
+        name = _name_in(host)[:200] or "NAME"
         return (
             f'this server does not answer to the name "{host[:200]}" without a token; '
-            f"call it by its IP address, or start it with {token_flag} or with "
-            "--cors-origin http://THAT-NAME"
+            f"if the name is yours, start it with --cors-origin http://{name}, or with "
+            f"{token_flag}; otherwise call it by its IP address"
         )
     # The scheme is left out, because a proxy in front may have removed TLS.
     if origin is None or origin in allowed or (host and origin.partition("://")[2] == host):

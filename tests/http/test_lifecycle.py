@@ -101,6 +101,22 @@ def test_tokens_callers_and_renewed_certificates(tmp_path):
         assert not is_served(authority="other")
 
 
+def test_a_host_without_a_token_says_how_to_allow_its_service_name():
+    flags = BLOCKS / "tame.py", "--workers=1", "--http-listen=0.0.0.0:0", "--allow-unauthenticated"
+
+    def call_by_name(host):
+        url = f"http://127.0.0.1:{host.ready['http'].rpartition(':')[2]}/v1/blocks"
+        return httpx.get(url, headers={"Host": "blocks:8050"}, timeout=120, trust_env=False)
+
+    with Host(*flags) as host:
+        message = refused(call_by_name(host), 403, "PERMISSION_DENIED")
+        assert "--cors-origin http://blocks," in message
+        wait_for(lambda: "BLOCKHOST_CORS_ORIGIN" in host.log())
+    with Host(*flags, env={"BLOCKHOST_CORS_ORIGIN": "http://blocks"}) as host:
+        assert call_by_name(host).status_code == 200
+        assert "BLOCKHOST_CORS_ORIGIN" not in host.log()
+
+
 def test_slots_request_memory_connection_age_and_the_drain(tmp_path):
     gate, journal = tmp_path / "gate", tmp_path / "journal"
     flags = "--max-runs 2 --max-request-size 1MiB --max-request-memory 2MiB --drain-seconds 600 "

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from blockhost.server.grpc.tls import Certificates
 
 _BACKLOG = 4096
+_NAMES_NEED_A_FLAG = (
+    "the HTTP port needs no token, so it refuses calls that use a service name; to allow one, add "
+    "--cors-origin http://NAME or set BLOCKHOST_CORS_ORIGIN"
+)
 
 
 class HttpTransport:
@@ -36,6 +40,7 @@ class HttpTransport:
         self, host: Host, config: Config, settings: HttpSettings, grpc_addresses: list[Address]
     ) -> None:
         self._settings = settings
+        self._is_open_to_all = not config.authenticates
         router = Router(host, config, settings, grpc_addresses)
         self._server = _Server(router, config.max_connection_age)
         self._sockets: list[socket.socket] = []
@@ -57,6 +62,8 @@ class HttpTransport:
             self._sockets = sockets.listen(replace(address, port=0), "--http-listen")
         for each in self._sockets:
             cleanup.callback(each.close)
+        if self._is_open_to_all and not (address.is_local() or self._settings.cors_origins):
+            logging.getLogger("blockhost.server").warning(_NAMES_NEED_A_FLAG)
         return replace(address, port=self._sockets[0].getsockname()[1])
 
     async def start(self) -> None:

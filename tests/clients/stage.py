@@ -92,6 +92,7 @@ def write_vault(folder, entries):
     commands = [(["init"], None)]
     for name, entry in entries.items():
         words = ["set", name, "--provider", entry["provider"], "--type", entry["type"]]
+        words += ["--owner", entry["owner"]] if "owner" in entry else []
         commands.append((words, json.dumps(entry["fields"])))
     for words, secret in commands:
         result = CliRunner().invoke(cli, ["vault", *words, *flags], secret, catch_exceptions=False)

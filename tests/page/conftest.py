@@ -12,6 +12,12 @@ VAULT = {
     "mail-key": {"provider": "mail", "type": "api_key", "fields": {"api_key": "mail-secret-1"}},
     "chat-key": {"provider": "chat", "type": "api_key", "fields": {"api_key": "chat-secret-2"}},
     "other-key": {"provider": "other", "type": "api_key", "fields": {"api_key": "other-secret-3"}},
+    "own-key": {
+        "provider": "mail",
+        "type": "api_key",
+        "fields": {"api_key": "own-secret-5"},
+        "owner": "o'Hara é",
+    },
     "mail-login": {
         "provider": "mail",
         "type": "user_password",

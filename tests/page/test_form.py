@@ -132,10 +132,16 @@ def test_a_long_list_is_edited_as_json(visit):
 def test_credentials_secrets_and_approval(visit):
     page = visit.open("SendBlock")
     offered = visit.box("/credentials").locator("option")
-    expect(offered).to_have_text(["Choose…", "mail-key (mail, api_key)"])
+    owned = "own-key (mail, api_key, owned by o'Hara é)"
+    expect(offered).to_have_text(["Choose…", "mail-key (mail, api_key)", owned])
+    visit.box("/credentials").select_option("own-key")
+    page.reload()
+    expect(visit.field("/credentials")).to_contain_text("The run is for the user o'Hara é.")
+    visit.run("The input is valid", button="Validate")
     visit.box("/by").select_option("b")
-    expect(offered).to_have_text(["Choose…", "chat-key (chat, api_key)"])
+    expect(offered).to_have_text(["Choose…", "own-key (does not fit)", "chat-key (chat, api_key)"])
     visit.box("/credentials").select_option("chat-key")
+    expect(visit.field("/credentials")).not_to_contain_text("The run is for")
     visit.box("/pin").fill("hush-1234")
     page.get_by_text("Advanced").click()
     visit.button("Add item").click()

@@ -63,7 +63,7 @@ def test_snippets_send_any_text_and_number_with_tls_a_token_and_a_credential(
     visit, project, folder
 ):
     visit.open("SendBlock")
-    visit.box("/credentials").select_option("mail-key")
+    visit.box("/credentials").select_option("own-key")
     logins = [{"user": "ada", "password": "hush-567890"}]
     visit.json_box().fill(json.dumps({"value": VALUE, "pin": "hush-1234", "logins": logins}))
     trusting = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"]
@@ -73,7 +73,7 @@ def test_snippets_send_any_text_and_number_with_tls_a_token_and_a_credential(
         assert "hush" not in snippet and TOKEN not in snippet, language
         filled_in = snippet.replace("<secret>", "abc")
         values = outputs_of(language, filled_in, project, BLOCKHOST_TOKEN=TOKEN, **variables)
-        assert json.dumps(values) == json.dumps([["mail-key", [3, 3], VALUE]]), language
+        assert json.dumps(values) == json.dumps([["own-key", [3, 3], VALUE]]), language
 
 
 def test_the_steps_of_the_manual_and_their_snippets(browser, project, tmp_path):

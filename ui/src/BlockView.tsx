@@ -3,7 +3,7 @@ import { flushSync } from "react-dom";
 import { Approval } from "./Approval";
 import { type Block, getFixtureInputs } from "./api";
 import { Contained } from "./Contained";
-import { type Draft, formSchema } from "./drafts";
+import { formSchema, userOf } from "./drafts";
 import { CredentialPickers } from "./form/CredentialPickers";
 import { FormContext, openViolations } from "./form/context";
 import { InputForm } from "./form/InputForm";
@@ -43,7 +43,8 @@ export function BlockView({ block, isServed }: { block: Block; isServed: boolean
 
   function start(options: JsonObject) {
     const { input, credentials } = draft;
-    const started = new Run(block.name, { input, credentials, ...options });
+    const context = { user_id: userOf(draft) };
+    const started = new Run(block.name, { input, credentials, context, ...options });
     lastRuns.set(block.id, started);
     setRun(started);
   }
@@ -71,11 +72,7 @@ export function BlockView({ block, isServed }: { block: Block; isServed: boolean
       ?.scrollIntoView({ block: "nearest" });
   }, [state]);
 
-  const pickers = {
-    block,
-    draft,
-    onChange: (credentials: Draft["credentials"]) => change({ credentials }),
-  };
+  const pickers = { block, draft, onChange: change };
   const context = {
     input: draft.input,
     definitions: schema.$defs,

@@ -10,6 +10,8 @@ export interface Draft {
   input: JsonObject;
   /** The id of the chosen credential for each field. */
   credentials: Record<string, string>;
+  /** For each of those fields, the credential's owner, or "". */
+  owners: Record<string, string>;
   /** The names of the block's fields when the input was typed. */
   fields: string[];
   /** The values of fields that an edit has removed. They return if the field does. */
@@ -29,6 +31,11 @@ export function formSchema(block: Block): Schema {
   };
 }
 
+/** Returns the user whom the run is for, which is the owner of the chosen credentials, or "". */
+export function userOf(draft: Pick<Draft, "owners">): string {
+  return Object.values(draft.owners).find(Boolean) ?? "";
+}
+
 /** Returns a draft with this input, in which the required lists and the like are at least empty. */
 export function withInput(draft: Draft, block: Block, input: JsonObject): Draft {
   const blank = blankValue(formSchema(block)) as JsonObject | undefined;
@@ -41,6 +48,7 @@ export function loadDraft(block: Block): Draft {
   const old = drafts.get(block.id) ?? {
     input: {},
     credentials: {},
+    owners: {},
     fields: [],
     parked: {},
     schema: block.input_schema,
@@ -59,6 +67,7 @@ export function loadDraft(block: Block): Draft {
   const draft = {
     input: {},
     credentials: Object.fromEntries(credentials),
+    owners: Object.fromEntries(credentials.map(([name]) => [name, member(old.owners, name) ?? ""])),
     fields,
     parked: Object.fromEntries(parked),
   };

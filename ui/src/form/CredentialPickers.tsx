@@ -1,6 +1,6 @@
 import { useCallback, useState } from "react";
 import { type Block, type Credential, type CredentialField, getCredentials } from "../api";
-import type { Draft } from "../drafts";
+import { type Draft, userOf } from "../drafts";
 import { useLoaded } from "../hooks";
 import { isText, member, writeLine } from "../json";
 import { pointerTo } from "./context";
@@ -10,7 +10,7 @@ import { titleOf } from "./slots";
 interface Props {
   block: Block;
   draft: Draft;
-  onChange: (credentials: Draft["credentials"]) => void;
+  onChange: (choice: Pick<Draft, "credentials" | "owners">) => void;
 }
 
 /** Returns the providers that the field takes. Another input, such as a model, may select one. */
@@ -23,15 +23,17 @@ function providersOf(field: CredentialField, { block, draft }: Props): string[] 
   return provider ? [provider] : field.providers;
 }
 
-/** The page's runs have no user id, so a credential that has an owner never fits. */
 function fits(credential: Credential, field: CredentialField, providers: string[]): boolean {
   const allows = (list: string[], item: string) => list.length === 0 || list.includes(item);
   return (
-    !credential.owner &&
     allows(providers, credential.provider) &&
     allows(field.types, credential.type) &&
     (credential.type !== "oauth2" || field.scopes.every((one) => credential.scopes.includes(one)))
   );
+}
+
+function without(record: Record<string, string>, key: string): Record<string, string> {
+  return Object.fromEntries(Object.entries(record).filter(([name]) => name !== key));
 }
 
 /** Draws the pickers of either the required or the optional credentials. */
@@ -49,14 +51,25 @@ function Picker({ field, ...props }: Props & { field: CredentialField }) {
   const load = useCallback(() => getCredentials(block.name), [block, visits]);
   const { value: all, problem } = useLoaded(load);
   const providers = providersOf(field, props);
-  const offered = (all ?? []).filter((credential) => fits(credential, field, providers));
+  // A run is for one user, so all of its credentials that have an owner need the same one.
+  const owners = without(draft.owners, field.name);
+  const user = userOf({ owners });
+  const offered = (all ?? [])
+    .filter((credential) => fits(credential, field, providers))
+    .filter(({ owner }) => !owner || !user || owner === user);
   const chosen = member(draft.credentials, field.name) ?? "";
   const description = member(block.input_schema.properties, field.name)?.description;
   const advice = all && offered.length === 0 && "None fits. Add one with blockhost vault set.";
+  const chosenOwner = member(draft.owners, field.name);
+  const note = chosenOwner ? `The run is for the user ${chosenOwner}.` : undefined;
 
   function choose(id: string) {
-    const others = Object.entries(draft.credentials).filter(([name]) => name !== field.name);
-    onChange(Object.fromEntries(id ? [...others, [field.name, id]] : others));
+    const others = without(draft.credentials, field.name);
+    const owner = offered.find((credential) => credential.id === id)?.owner ?? "";
+    onChange({
+      credentials: id ? { ...others, [field.name]: id } : others,
+      owners: { ...owners, [field.name]: owner },
+    });
   }
 
   return (
@@ -66,7 +79,7 @@ function Picker({ field, ...props }: Props & { field: CredentialField }) {
       isLeaf
       isRequired={field.required}
       type={providers.length > 0 && providers.length < 4 ? providers.join(" or ") : "credential"}
-      help={[description, problem, advice].filter(isText).join(" ")}
+      help={[description, problem, advice, note].filter(isText).join(" ")}
     >
       {(control) => (
         <select
@@ -79,9 +92,9 @@ function Picker({ field, ...props }: Props & { field: CredentialField }) {
           {chosen && !offered.some(({ id }) => id === chosen) && (
             <option value={chosen}>{all ? `${chosen} (does not fit)` : chosen}</option>
           )}
-          {offered.map(({ id, title, provider, type }) => (
+          {offered.map(({ id, title, provider, type, owner }) => (
             <option key={id} value={id}>
-              {`${id} (${title || `${provider}, ${type}`})`}
+              {`${id} (${title || `${provider}, ${type}`}${owner && `, owned by ${owner}`})`}
             </option>
           ))}
         </select>

@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { type Block, getConnection, hasToken, runPath } from "../api";
 import { CopyButton } from "../CopyButton";
-import type { Draft } from "../drafts";
+import { type Draft, userOf } from "../drafts";
 import { useLoaded } from "../hooks";
 import { writeLine } from "../json";
 import { MASK, withoutSecrets } from "../secrets";
@@ -40,6 +40,7 @@ export function CopyAs({ block, draft }: { block: Block; draft: Draft }) {
     block: block.name,
     input: withoutSecrets(block.input_schema, draft.input, MASK),
     credentials: Object.entries(draft.credentials),
+    user: userOf(draft),
     approved: block.is_sensitive_action,
     url: new URL(runPath(block.name), location.href).href,
     // A host that listens on every interface has the name by which the browser reached it.

@@ -5,6 +5,8 @@ export interface Call {
   block: string;
   input: JsonObject;
   credentials: [field: string, id: string][];
+  /** The owner of the credentials, or "". */
+  user: string;
   approved: boolean;
   /** The HTTP address that runs the block. */
   url: string;

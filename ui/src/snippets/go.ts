@@ -32,6 +32,7 @@ export function go(call: Call): string {
     `\trequest.Input = \`${input}\``,
     credentials.length > 0 &&
       `\trequest.Credentials = map[string]string{${credentials.join(", ")}}`,
+    call.user !== "" && `\trequest.Context = &blockhost.RunContext{UserId: ${quoted(call.user)}}`,
     call.approved && "\trequest.Approved = true",
     "\tfor output, err := range client.Stream(context.Background(), request) {",
     "\t\tif err != nil {",

@@ -30,10 +30,12 @@ export function java(call: Call): string {
   const client = settings ? `builder(${address})${settings}.build()` : `connect(${address})`;
   const options = [
     ...call.credentials.map(([field, id]) => `.credential(${literal(field)}, ${literal(id)})`),
+    call.user && `.context(RunContext.newBuilder().setUserId(${literal(call.user)}).build())`,
     call.approved ? ".approved(true)" : "",
   ].join("");
   return lines(
     "import blockhost.client.*;",
+    call.user !== "" && "import blockhost.v1.RunContext;",
     "",
     "public class Main {",
     "  public static void main(String[] args) {",

@@ -28,6 +28,7 @@ export function python(call: Call): string {
     quoted(call.block),
     "data",
     call.credentials.length > 0 && `credentials=${credentials}`,
+    call.user && `context={"user_id": ${quoted(call.user)}}`,
     call.approved && "approved=True",
   ].filter(Boolean);
   return lines(

@@ -11,6 +11,7 @@ export function curl(call: Call): string {
   const body = {
     input: call.input,
     credentials: call.credentials.length > 0 ? Object.fromEntries(call.credentials) : undefined,
+    context: call.user ? { user_id: call.user } : undefined,
     approved: call.approved || undefined,
   };
   return lines(
@@ -29,6 +30,7 @@ export function cli(call: Call): string {
     `--connect ${word(call.address)}`,
     call.tls && "--tls",
     ...call.credentials.map(([field, id]) => `--credential ${word(`${field}=${id}`)}`),
+    call.user && `--context ${word(`user_id=${call.user}`)}`,
     call.approved && "--approve",
   ].filter(Boolean);
   return lines(

@@ -27,6 +27,7 @@ export function typescript(call: Call): string {
   const hasOptions = call.approved || call.credentials.length > 0;
   const options = {
     credentials: call.credentials.length > 0 ? Object.fromEntries(call.credentials) : undefined,
+    context: call.user ? { userId: call.user } : undefined,
     approved: call.approved || undefined,
   };
   return lines(

@@ -61,7 +61,7 @@ class Metrics(Collector):
         yield _gauge("blocks", "Blocks loaded.", len(catalog.blocks))
         exclusive = sum(
             block.exclusive
-            for pool in host.generation.pools.values()
+            for pool in host.generations.current.pools.values()
             for block in pool.blocks.values()
         )
         yield _gauge("blocks_alone", "Blocks whose runs are exclusive.", exclusive)
@@ -72,7 +72,7 @@ class Metrics(Collector):
         yield _counter("oauth_refreshes", "Attempts to refresh a token.", "outcome", refreshes)
 
     def _store_metrics(self) -> Iterator[Metric]:
-        keyed = self._host.keyed
+        keyed = self._host.keyed_calls.opened
         store = keyed.store if keyed else None
         calls = {"started": 0, "attached": 0, **(keyed.calls if keyed else {})}
         yield _counter("keyed_calls", "Keyed runs begun or attached to.", "outcome", calls)

@@ -3,19 +3,21 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from blockhost.host import block_state
-from blockhost.host.credentials import CredentialFailed, Grant, Keeper, LookupNeeded
+from blockhost.host.clearance import Clearance
+from blockhost.host.credentials import CredentialFailed, Grant, Keeper
 from blockhost.host.lazy_files import LazyFiles
-from blockhost.host.limiter import Limiter, is_limited
+from blockhost.host.limiter import Limiter
 from blockhost.host.passage import Passage
 from blockhost.host.report import CANCELLED, RunReport
-from blockhost.host.sink import Sink
+from blockhost.host.sink import MAX_LOG_BACKLOG, Sink
 from blockhost.host.telemetry import Telemetry
+from blockhost.host.timers import Heartbeat, Timeouts
 from blockhost.ipc import frames
 from blockhost.ipc.messages import WINDOW_BYTES, StartRun, StateRequest
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
@@ -31,15 +33,6 @@ from blockhost.supervisor.run import SupervisedRun
 if TYPE_CHECKING:
     from blockhost.host.files.runs import RunFiles
     from blockhost.storage.runs.store import RunStore
-
-# A print cannot be paused as a yield can, so log frames are dropped past this backlog.
-MAX_LOG_BACKLOG = 4 * 1024 * 1024
-MIN_HEARTBEAT_SECONDS = 0.01
-_MIN_RECHECK_SECONDS = 0.02
-# A timer may fire this much early.
-TIMER_SLACK_SECONDS = 0.001
-
-_Step = Callable[[Input, Grant | None], None]
 
 
 @dataclass
@@ -73,15 +66,14 @@ class Admitted:
 
 
 class Run:
-    """Is the transport's `RunHandle`, and the supervisor's `RunListener`."""
+    """A run serves as the transport's `RunHandle` and as the supervisor's `RunListener`."""
 
-    # Few runs ever change these.
+    # Few runs ever change these, so a plain run saves the time of setting them.
     _unacknowledged = _held_size = 0
     _held_logs: list[bytes] | None = None
-    _timeout: asyncio.TimerHandle | None = None
-    _timer_from_start: asyncio.TimerHandle | None = None
-    _heartbeat: asyncio.TimerHandle | None = None
-    _grant_task: "asyncio.Task[None] | None" = None
+    _timeouts: Timeouts | None = None
+    _heartbeat: Heartbeat | None = None
+    _clearance: Clearance | None = None
     _files: "RunFiles | None" = None
 
     def __init__(
@@ -92,7 +84,7 @@ class Run:
         self._call = call
         self._on_close = on_close
         self._id_stem = new_id_stem()
-        self._began = self._last_frame = monotonic()
+        self._began = monotonic()
         self._ended = self._closed = self._in_value = False
         self._supervised: SupervisedRun | None = None
         self._passage: Passage | None = None
@@ -111,9 +103,10 @@ class Run:
             self._release_files = shared.files.hold(call.block, (input,))
         call.sink.on_started(self, frames.started(run_id, call.block.id))
         if spec.timeout or call.block.limits.timeout:
-            self._arm_timeouts()
+            self._timeouts = Timeouts(shared.loop, self._taken_up_at, self.stop)
+            self._timeouts.arm(spec.timeout, call.block.limits.timeout, self.index is not None)
         if spec.heartbeat_interval:
-            self._beat()
+            self._heartbeat = Heartbeat(spec.heartbeat_interval, self._send_heartbeat)
         try:
             self._traceparent = self._report.start_span()
             self._check(input)
@@ -135,55 +128,20 @@ class Run:
         has_credentials = block.credential_fields or spec.credentials or spec.inline_credentials
         if block.limits is NO_LIMITS and not has_credentials:
             return self._submit(input, None)
-        if spec.validate_only or not is_limited(block):
-            return self._with_grant(input, self._submit_fresh)
-        # This fails a run with a bad credential before it waits.
-        self._with_grant(input, self._take_turn)
+        self._get_clearance().begin(input)
 
-    def _with_grant(self, input: Input, step: _Step) -> None:
-        """Takes the next step with the run's credentials as they are now."""
-        keeper, call = self._shared.keeper, self._call
-        try:
-            step(input, keeper.grant_for(call.block, call.spec, input))
-        except LookupNeeded:
-            self._await_grant(input, lambda: keeper.look_up(call.block, call.spec, input), step)
-        except Exception as error:
-            self._fail_unbegun(error)
-
-    def _await_grant(self, input: Input, get: Callable[[], Awaitable[Grant]], step: _Step) -> None:
-        async def wait() -> None:
-            try:
-                step(input, await get())
-            except Exception as error:
-                self._fail_unbegun(error)
-
-        self._grant_task = asyncio.create_task(wait())
-
-    def _take_turn(self, input: Input, grant: Grant | None) -> None:
-        limiter = self._shared.limiter
-        # The wait may be long, so the credentials are read again after it.
-        turn, has_come = limiter.enter(
-            self._call.block,
-            grant.ids if grant else (),
-            lambda: self._with_grant(input, self._submit_fresh),
-        )
-        self._passage = Passage(limiter, turn)
-        if has_come:
-            self._submit_fresh(input, grant)
-
-    def _submit_fresh(self, input: Input, grant: Grant | None) -> None:
-        keeper = self._shared.keeper
-        if grant and grant.expiring and keeper.is_stale(grant):
-            user_id = self._call.spec.context.user_id
-            self._await_grant(input, lambda: keeper.refresh(grant, user_id), self._submit)
-        else:
-            self._submit(input, grant)
+    def _get_clearance(self) -> Clearance:
+        if self._clearance is None:
+            call, keeper, limiter = self._call, self._shared.keeper, self._shared.limiter
+            self._clearance = Clearance(
+                keeper, limiter, call.block, call.spec, self._submit, self._fail_unbegun
+            )
+        return self._clearance
 
     def _submit(self, input: Input, grant: Grant | None) -> None:
         call, spec = self._call, self._call.spec
         if call.store and call.store.may_be_lost:
-            self._grant_task = asyncio.create_task(self._submit_when_in_touch(call.store, input))
-            return
+            return self._get_clearance().repeat_after(call.store.wait_until_in_touch, input)
         for fields in grant.audits if grant else ():
             self._report.audit(logging.INFO, "credential used", fields)
         text, raw = (input, b"") if isinstance(input, str) else ("", input)
@@ -200,13 +158,10 @@ class Run:
         start.caller = spec.caller.name
         block, secrets = call.pool.blocks[call.block.name], grant.secrets if grant else ()
         self._supervised = supervised = SupervisedRun(block, start, raw, secrets, self)
-        if self._passage:
+        if self._clearance and self._clearance.passage:
+            self._passage = self._clearance.passage
             self._passage.watch(functools.partial(call.pool.under_way_at, supervised))
         call.pool.submit(supervised)
-
-    async def _submit_when_in_touch(self, store: "RunStore", input: Input) -> None:
-        await store.wait_until_in_touch()
-        self._with_grant(input, self._submit_fresh)
 
     def _fail_unbegun(self, error: Exception) -> None:
         if isinstance(error, CredentialFailed):
@@ -246,31 +201,8 @@ class Run:
             if not self._ended:
                 self.stop(CANCELLED)
 
-    def _arm_timeouts(self) -> None:
-        asked, allowed = self._call.spec.timeout, self._call.block.limits.timeout
-        if asked and self.index is None:
-            self._timeout = self._shared.loop.call_later(asked, self._time_out, asked, "its")
-        elif asked and not (allowed and allowed < asked):
-            return self._time_from_start(asked, "its")
-        if allowed:
-            self._time_from_start(allowed, "its block's")
-
-    def _time_out(self, seconds: float, whose: str) -> None:
-        message = f"the run did not finish within {whose} timeout of {seconds:g} s"
-        self.stop(Failure(ErrorCode.TIMEOUT, message, retryable=True))
-
-    def _time_from_start(self, seconds: float, whose: str) -> None:
-        """Times the run out this long after a worker has taken it up, however long it waits."""
-        began = self._supervised and self._call.pool.began_at(self._supervised)
-        # While the run is waiting, its time cannot be up sooner than a whole timeout from now.
-        whole = max(seconds, _MIN_RECHECK_SECONDS)
-        left = min(began + seconds - monotonic(), whole) if began else whole
-        if left > TIMER_SLACK_SECONDS:
-            self._timer_from_start = self._shared.loop.call_later(
-                left, self._time_from_start, seconds, whose
-            )
-        else:
-            self._time_out(seconds, whose)
+    def _taken_up_at(self) -> float | None:
+        return self._call.pool.began_at(self._supervised) if self._supervised else None
 
     # Frames.
 
@@ -301,20 +233,15 @@ class Run:
         else:
             sink.on_frames(self, [frame])
 
-    def _beat(self) -> None:
-        """Sends a heartbeat if the run has been silent for long enough, and plans the next."""
+    def _send_heartbeat(self) -> None:
         sink = self._call.sink
-        interval = max(self._call.spec.heartbeat_interval, MIN_HEARTBEAT_SECONDS)
-        wait = self._last_frame + interval - monotonic()
-        if wait <= TIMER_SLACK_SECONDS:
-            wait = interval
-            if not (self._closed or self._in_value or sink.backlog(self)):
-                sink.on_frames(self, [frames.HEARTBEAT])
-        self._heartbeat = self._shared.loop.call_later(wait, self._beat)
+        if not (self._closed or self._in_value or sink.backlog(self)):
+            sink.on_frames(self, [frames.HEARTBEAT])
 
     def acknowledge(self, size: int) -> None:
         if self._supervised:
-            self._last_frame = monotonic()
+            if self._heartbeat:
+                self._heartbeat.last_frame = monotonic()
             # Log frames count too, so the worker never lets its balance go below zero.
             self._unacknowledged += size
             if self._unacknowledged >= WINDOW_BYTES // 4:
@@ -324,12 +251,16 @@ class Run:
     def on_end(self, failure: Failure | None, block_started: bool, usage: bytes | None) -> None:
         supervised, self._supervised, self._ended = self._supervised, None, True
         self._shared.runs.discard(self)
-        for pending in (self._timeout, self._timer_from_start, self._heartbeat, self._grant_task):
-            if pending:
-                pending.cancel()
-        if self._passage:
-            self._passage.end(block_started, lambda: bool(supervised and supervised.lingers))
-            self._passage = None
+        # These refer to the run, so they are let go to free it without the garbage collector.
+        if self._timeouts:
+            self._timeouts.cancel()
+            self._timeouts = None
+        if self._heartbeat:
+            self._heartbeat.cancel()
+            self._heartbeat = None
+        if self._clearance:
+            self._clearance.end(block_started, lambda: bool(supervised and supervised.lingers))
+            self._clearance = self._passage = None
         if self._files:
             self._files.close()
         if self._release_files:

@@ -4,6 +4,9 @@ from typing import Protocol
 
 from blockhost.model.run import Refusal
 
+# A print cannot be paused as a yield can, so log frames are dropped past this `Sink.backlog`.
+MAX_LOG_BACKLOG = 4 * 1024 * 1024
+
 
 class RunHandle(Protocol):
     """How a transport steers one run."""

@@ -37,7 +37,7 @@ class Drain:
             threading.Thread(target=self._read_stdin, name="stdin", daemon=True).start()
 
     def _on_signal(self) -> None:
-        self._hurry = self._host.draining
+        self._hurry = self._host.gate.draining
         self._ordered.set()
 
     def _read_stdin(self) -> None:
@@ -49,7 +49,7 @@ class Drain:
 
     async def when_ordered(self) -> None:
         await self._ordered.wait()
-        self._host.draining = True
+        self._host.gate.draining = True
         for transport in self._transports:
             await transport.announce(False)
         balancers_gone = monotonic() + _BALANCER_SECONDS
@@ -57,8 +57,8 @@ class Drain:
         # A call that arrives as gRPC closes gets no trailer, and so cannot be retried safely.
         await _wait(lambda: self._hurry or not self._is_watched(), balancers_gone - monotonic())
         await self._wait_for_quiet()
-        if self._host.keyed:
-            self._host.keyed.interrupt_followers()
+        if self._host.keyed_calls.opened:
+            self._host.keyed_calls.opened.interrupt_followers()
         await asyncio.gather(*(each.stop(_FAREWELL_SECONDS) for each in self._transports))
         await self._host.supervisor.close_resources()
         log.info("stopped")
@@ -71,7 +71,7 @@ class Drain:
         log.info("draining: %d runs have %g s to finish", host.runs_in_flight, config.drain_seconds)
 
         def is_idle() -> bool:
-            if host.keyed and host.keyed.is_busy:
+            if host.keyed_calls.opened and host.keyed_calls.opened.is_busy:
                 return False
             return not (host.runs_in_flight or host.slots.taken or host.files.transfers)
 
@@ -85,9 +85,9 @@ class Drain:
         """Waits up to a second for a tenth of a second in which no call arrives."""
         seen = 0
         for _ in range(10):
-            if seen == self._host.calls_seen or self._hurry:
+            if seen == self._host.gate.calls_seen or self._hurry:
                 return
-            seen = self._host.calls_seen
+            seen = self._host.gate.calls_seen
             await asyncio.sleep(0.1)
 
 

@@ -44,8 +44,8 @@ class Lifecycle:
     async def run(self) -> None:
         async with self._cleanup:
             host = self._host = self._make_host()
-            self._cleanup.push_async_callback(host.close_store)
-            await host.open_store()
+            self._cleanup.push_async_callback(host.keyed_calls.close_store)
+            await host.keyed_calls.open_store()
             self._check_strict()
             self._check_named_blocks()
             ready_line = await self._listen()
@@ -106,7 +106,7 @@ class Lifecycle:
         about_http = self._bind_http(certificates, bound)
         await self._wait_for_workers()
         if config.eager:
-            await host.load_eager_resources()
+            await host.generations.load_eager_resources()
             self._check_strict()
         ready_line = {
             "ready": True,

@@ -64,9 +64,9 @@ async def follow_edits(host: Host, prepared: Preparation) -> None:
                 continue
             log.error("could not reload: %s; the last good blocks go on serving", error.message)
         else:
-            host.use(catalog, loader.zygotes)
+            host.generations.use(catalog, loader.zygotes)
             if prepared.config.eager:
-                await host.load_eager_resources()
+                await host.generations.load_eager_resources()
                 catalog = host.registry.catalog
             blocks, failures = len(catalog.blocks), len(catalog.failures)
             log.info("reloaded; blocks: %d, failures: %d", blocks, failures)

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable
 from time import monotonic
 
-from blockhost.host.run import MAX_LOG_BACKLOG, MIN_HEARTBEAT_SECONDS, TIMER_SLACK_SECONDS
-from blockhost.host.sink import KeyedSink
+from blockhost.host.sink import MAX_LOG_BACKLOG, KeyedSink
+from blockhost.host.timers import Heartbeat
 from blockhost.ipc import frame_reading, frames
 from blockhost.ipc.messages import WINDOW_BYTES
 from blockhost.model.run import Refusal, RefusalReason, RunSpec
@@ -24,7 +24,7 @@ GONE = Refusal(RefusalReason.UNAVAILABLE, "the run expired from the store while 
 
 
 class Follower:
-    """Is the transport's `RunHandle`.
+    """A follower serves as the transport's `RunHandle`.
 
     A follower that keeps up is handed each chunk as it is committed. One that falls behind holds
     only its position, and reads on from the store when its caller has taken more.
@@ -35,7 +35,7 @@ class Follower:
     _position = _unacknowledged = 0
     _in_value = _is_over = False
     _reading: "asyncio.Task[None] | None" = None
-    _heartbeat: asyncio.TimerHandle | None = None
+    _heartbeat: Heartbeat | None = None
 
     def __init__(
         self,
@@ -52,12 +52,11 @@ class Follower:
         self._skip, self._log_level = spec.skip_outputs, spec.log_level
         self._interval = spec.heartbeat_interval
         self._size = 0
-        self._last_frame = monotonic()
 
     def begin(self, started: bytes) -> None:
         self._sink.on_started(self, started)
-        if self._interval:
-            self._beat()
+        if self._interval and not self._is_over:
+            self._heartbeat = Heartbeat(self._interval, self._send_heartbeat)
 
     # What the host learns of the run.
 
@@ -86,7 +85,8 @@ class Follower:
     # For the transport.
 
     def acknowledge(self, size: int) -> None:
-        self._last_frame = monotonic()
+        if self._heartbeat:
+            self._heartbeat.last_frame = monotonic()
         self._unacknowledged = max(0, self._unacknowledged - size)
         if self._position < self._size:
             self._advance()
@@ -152,15 +152,9 @@ class Follower:
         self._unacknowledged += sum(map(len, new)) + len(new)
         self._sink.on_frames(self, new)
 
-    def _beat(self) -> None:
-        interval = max(self._interval, MIN_HEARTBEAT_SECONDS)
-        wait = self._last_frame + interval - monotonic()
-        if wait <= TIMER_SLACK_SECONDS:
-            wait = interval
-            if not (self._in_value or self._sink.backlog(self)):
-                self._emit([frames.HEARTBEAT])
-        if not self._is_over:
-            self._heartbeat = asyncio.get_running_loop().call_later(wait, self._beat)
+    def _send_heartbeat(self) -> None:
+        if not (self._in_value or self._sink.backlog(self)):
+            self._emit([frames.HEARTBEAT])
 
     def _stop(self) -> None:
         self._is_over = True

@@ -9,14 +9,14 @@ from blockhost.v1 import blockhost_pb2 as pb
 
 
 async def get(host: Host, request: pb.GetRunRequest, _: Context) -> pb.GetRunResponse | Refusal:
-    status = await host.get_run(caller_of_call(host), request.idempotency_key)
+    status = await host.keyed_calls.get_run(caller_of_call(host), request.idempotency_key)
     return status if isinstance(status, Refusal) else pb.GetRunResponse(run=_message(status))
 
 
 async def cancel(
     host: Host, request: pb.CancelRunRequest, _: Context
 ) -> pb.CancelRunResponse | Refusal:
-    status = await host.cancel_run(caller_of_call(host), request.idempotency_key)
+    status = await host.keyed_calls.cancel_run(caller_of_call(host), request.idempotency_key)
     return status if isinstance(status, Refusal) else pb.CancelRunResponse(run=_message(status))
 
 

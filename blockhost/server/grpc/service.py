@@ -8,13 +8,11 @@ from google.protobuf.message import Message
 
 from blockhost.host import admission
 from blockhost.host.host import Host
-from blockhost.host.registry import Registry
 from blockhost.host.request_memory import Body
 from blockhost.host.sink import BatchHandle, RunHandle
-from blockhost.model.callers import Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL
 from blockhost.model.run import Refusal
-from blockhost.server.grpc import credentials, keyed, listings
+from blockhost.server.grpc import catalog, credentials, keyed
 from blockhost.server.grpc.channel import channel_of
 from blockhost.server.grpc.parsing import BadRequest, M, parse, parse_batch, parse_run
 from blockhost.server.grpc.refusal import Context, break_off, refuse
@@ -47,16 +45,16 @@ class Service:
         `latency` and `tiny` rows).
         """
         methods = {
-            "ListBlocks": self._answer(pb.ListBlocksRequest, self._list_blocks),
-            "GetBlock": self._answer(pb.GetBlockRequest, self._get_block),
-            "ListCredentials": self._answer(pb.ListCredentialsRequest, self._list_credentials),
-            "PutCredential": self._answer_later(pb.PutCredentialRequest, credentials.put),
-            "DeleteCredential": self._answer_later(pb.DeleteCredentialRequest, credentials.delete),
+            "ListBlocks": self._answer(pb.ListBlocksRequest, catalog.list_blocks),
+            "GetBlock": self._answer(pb.GetBlockRequest, catalog.get_block),
+            "ListCredentials": self._answer(pb.ListCredentialsRequest, catalog.list_credentials),
+            "PutCredential": self._answer(pb.PutCredentialRequest, credentials.put),
+            "DeleteCredential": self._answer(pb.DeleteCredentialRequest, credentials.delete),
             "Run": self._run,
             "RunBatch": self._run_batch,
             "AttachRun": self._attach_run,
-            "GetRun": self._answer_later(pb.GetRunRequest, keyed.get),
-            "CancelRun": self._answer_later(pb.CancelRunRequest, keyed.cancel),
+            "GetRun": self._answer(pb.GetRunRequest, keyed.get),
+            "CancelRun": self._answer(pb.CancelRunRequest, keyed.cancel),
             **{name: self._file_call(name) for name in ("PutFile", "GetFile", "DeleteFile")},
         }
         return {
@@ -105,8 +103,10 @@ class Service:
         except BadRequest as error:
             await refuse(self._host, error.refusal, context)
         key, interval = request.idempotency_key, seconds(request.heartbeat_interval)
-        caller = self._caller(context)
-        run = await self._host.attach_run(caller, key, stream, request.skip_outputs, interval)
+        caller = caller_of_call(self._host)
+        run = await self._host.keyed_calls.attach_run(
+            caller, key, stream, request.skip_outputs, interval
+        )
         return await self._relay(run, stream, context)
 
     async def _relay(self, run: RunHandle | Refusal, stream: Stream, context: Context) -> bytes:
@@ -134,7 +134,7 @@ class Service:
         if isinstance(input, memoryview):
             body.release_with(input)
         channel = channel_of(context) if request.inline_credentials else UNKNOWN_CHANNEL
-        spec = run_spec(request, input, self._headers(context), self._caller(context), channel)
+        spec = run_spec(request, input, self._headers(context), caller_of_call(self._host), channel)
         if spec.idempotency_key:
             return self._host.start_keyed(spec, stream)
         return self._host.start(spec, stream)
@@ -166,14 +166,11 @@ class Service:
             request, inputs = parse_batch(body.take(), self._limit)
         except BadRequest as error:
             return error.refusal
-        headers, caller = self._headers(context), self._caller(context)
+        headers, caller = self._headers(context), caller_of_call(self._host)
         spec = run_spec(request.run, request.run.input_json, headers, caller, channel_of(context))
         if spec.idempotency_key:
             return await self._host.start_keyed_batch(spec, inputs, request.concurrency, stream)
         return self._host.start_batch(spec, inputs, request.concurrency, stream)
-
-    def _caller(self, context: Context) -> Caller:
-        return caller_of_call(self._host)
 
     def _headers(self, context: Context) -> dict[str, str]:
         """Returns the call's metadata if the host sends traces, since nothing else reads it."""
@@ -182,13 +179,7 @@ class Service:
         metadata: Any = context.invocation_metadata() or ()
         return {key: value for key, value in metadata if isinstance(value, str)}
 
-    def _answer(self, kind: type[M], respond: Callable[[M], Message | Refusal]) -> Handler:
-        async def at_once(_: Host, request: M, __: Context) -> Message | Refusal:
-            return respond(request)
-
-        return self._answer_later(kind, at_once)
-
-    def _answer_later(
+    def _answer(
         self, kind: type[M], respond: Callable[[Host, M, Context], Awaitable[Message | Refusal]]
     ) -> Handler:
         async def handle(_: object, context: Context) -> bytes:
@@ -202,26 +193,6 @@ class Service:
             return answer.SerializeToString()
 
         return handle
-
-    def _blocks(self) -> Registry:
-        return self._host.registry.seen_by(caller_of_call(self._host))
-
-    def _list_blocks(self, request: pb.ListBlocksRequest) -> Message:
-        return listings.list_blocks(self._blocks(), request)
-
-    def _get_block(self, request: pb.GetBlockRequest) -> Message | Refusal:
-        block = self._blocks().find(request.block)
-        if isinstance(block, Refusal):
-            return block
-        return pb.GetBlockResponse(block=listings.block_message(block))
-
-    def _list_credentials(self, request: pb.ListCredentialsRequest) -> Message | Refusal:
-        entries = self._host.list_credentials(
-            request.block, caller_of_call(self._host), request.user_id
-        )
-        if isinstance(entries, Refusal):
-            return entries
-        return listings.list_credentials(entries, request)
 
 
 async def _read(context: Context) -> bytes:

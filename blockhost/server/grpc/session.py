@@ -60,8 +60,8 @@ class Session:
 
     async def serve(self, sessions: "set[Session]", max_age: float | None) -> None:
         """Serves the call to its end, and is one of the open `sessions` meanwhile."""
-        if self._host.draining or len(sessions) >= _MAX_SESSIONS:
-            refusal = admission.DRAINING if self._host.draining else _TOO_MANY
+        if self._host.gate.draining or len(sessions) >= _MAX_SESSIONS:
+            refusal = admission.DRAINING if self._host.gate.draining else _TOO_MANY
             await refuse(self._host, refusal, self._context)
         sessions.add(self)
         self._host.sessions += 1

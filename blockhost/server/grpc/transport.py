@@ -49,7 +49,7 @@ class GrpcTransport:
         return self._health.watchers > 0
 
     async def announce(self, ready: bool) -> None:
-        if self._host.draining:
+        if self._host.gate.draining:
             for session in self._sessions:
                 session.finish()
         await self._health.publish(ready)

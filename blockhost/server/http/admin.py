@@ -59,6 +59,6 @@ class Admin:
         if path == b"/metrics":
             return HTTPStatus.OK, _METRICS, self._metrics.text()
         if path == b"/readyz" and not self._host.ready:
-            reason = b"draining\n" if self._host.draining else b"workers cannot start\n"
+            reason = b"draining\n" if self._host.gate.draining else b"workers cannot start\n"
             return HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, reason
         return HTTPStatus.OK, _TEXT, b"ok\n"

@@ -26,10 +26,10 @@ class KeyedRuns:
     async def get(self, call: Call) -> Answer:
         if call.wants_events:
             return await self._attach(call)
-        return _answer(call, await self._host.get_run(call.caller, call.name))
+        return _answer(call, await self._host.keyed_calls.get_run(call.caller, call.name))
 
     async def cancel(self, call: Call) -> Answer:
-        return _answer(call, await self._host.cancel_run(call.caller, call.name))
+        return _answer(call, await self._host.keyed_calls.cancel_run(call.caller, call.name))
 
     async def _attach(self, call: Call) -> Answer:
         try:
@@ -37,7 +37,7 @@ class KeyedRuns:
         except (msgspec.ValidationError, UnicodeError) as error:
             return invalid(f"the query does not fit: {error}")
         sink = Events()
-        run = await self._host.attach_run(
+        run = await self._host.keyed_calls.attach_run(
             call.caller, call.name, sink, query.skip_outputs, query.heartbeat_interval
         )
         return run if isinstance(run, Refusal) else await sink.answer(call, run)

@@ -76,7 +76,7 @@ class Router:
         self._find = functools.lru_cache(256)(self._match)
 
     async def serve(self, request: web.BaseRequest, is_last: bool = False) -> web.StreamResponse:
-        call = Call(request, is_last or self._host.draining)
+        call = Call(request, is_last or self._host.gate.draining)
         try:
             coming = self._dispatch(call)
             answer = coming if isinstance(coming, Refusal) else await coming
@@ -93,7 +93,7 @@ class Router:
         if isinstance(answer, Refusal):
             self._host.count_refusal(answer)
             answer = call.refusal(answer)
-        if self._host.draining or not request.content.is_eof():
+        if self._host.gate.draining or not request.content.is_eof():
             answer.force_close()
         return answer
 

@@ -22,6 +22,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DEFAULT_GOAL := help
 .PHONY: help setup run test test-all test-slow test-toolchains test-newest test-oldest
 .PHONY: lint lint-all format page proto proto-python lock record-release soak bench image-test
+.PHONY: chaos bench-store
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -58,6 +59,12 @@ test-toolchains: .tools/node22/bin/node tests/mcp/node/node_modules/.installed
 
 soak: $(VENV)/.test ## 100,000 calls of careless blocks, with timeouts, cancels and worker kills
 	$(BIN)/python -m tests.soak.soak $(ARGS)
+
+chaos: $(VENV)/.test .tools/postgresql/bin/postgres ## 10,000 keys on three replicas, while callers, workers, hosts and PostgreSQL are killed
+	$(BIN)/python -m tests.chaos.chaos $(ARGS)
+
+bench-store: $(VENV)/.test .tools/postgresql/bin/postgres ## Measure the run store with a million runs, and its size as runs expire
+	$(BIN)/python -m tests.keyed.measure_store $(ARGS)
 
 bench: $(VENV)/.base ## Measure against FastAPI, MCP and bare gRPC; needs Go
 	$(MAKE) -C benchmarks bench ARGS="$(ARGS)"

@@ -103,10 +103,10 @@ class Postgres:
 
         wait_for(answers, 90, f"PostgreSQL, whose log is in {self._folder}")
 
-    def stop(self):
-        """Ends it as a crash would: no client is told, and the next start has to recover."""
+    def stop(self, how=signal.SIGQUIT):
+        """Ends it as a crash would, so that the next start has to recover. SIGINT is orderly."""
         if self._process:
-            self._process.send_signal(signal.SIGQUIT)
+            self._process.send_signal(how)
             self._process.wait(60)
             self._process = None
 

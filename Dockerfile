@@ -13,7 +13,7 @@ COPY blocks /
 
 FROM ${BASE} AS build
 # Comma-separated, from pyproject.toml.
-ARG EXTRAS=otel
+ARG EXTRAS=otel,postgres
 ENV PATH=/opt/blockhost/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 # With this set, bytecode is tied to its source by a hash. By default it is tied to the file's time,
 # which a builder may round, and on a read-only root stale bytecode is compiled at every start.

@@ -1,5 +1,6 @@
-# Replicas that any caller with the token may use. Needs Kubernetes 1.30 and a metrics server.
-# Set the image. docs/deploying.md says how to make the Secrets.
+# Replicas that any caller with the token may use. They share keyed runs through PostgreSQL.
+# Needs Kubernetes 1.30 and a metrics server. Set the image and the URL in --state.
+# docs/deploying.md says how to make the database and the Secrets.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -40,6 +41,11 @@ spec:
             - --token-file=/token/token
             - --vault=/vault/secrets.vault
             - --key-file=/key/vault.key
+            # Each replica opens up to 4 connections. It stays ready while the database is down.
+            - --state=postgresql://blockhost@postgres:5432/blockhost?sslmode=require
+            - --state-password-file=/database/database-password
+            - --keep-runs=24h
+            - --max-kept-output=32MiB
             - --workers=2
             - --max-workers=4
             - --worker-memory=384MiB
@@ -78,6 +84,7 @@ spec:
             - {name: token, mountPath: /token, readOnly: true}
             - {name: vault, mountPath: /vault, readOnly: true}
             - {name: key, mountPath: /key, readOnly: true}
+            - {name: database, mountPath: /database, readOnly: true}
             - {name: scratch, mountPath: /tmp}
       volumes:
         - name: scratch
@@ -88,6 +95,8 @@ spec:
           secret: {secretName: blockhost-vault, defaultMode: 0440}
         - name: key
           secret: {secretName: blockhost-key, defaultMode: 0440}
+        - name: database
+          secret: {secretName: blockhost-database, defaultMode: 0440}
 ---
 apiVersion: v1
 kind: Service

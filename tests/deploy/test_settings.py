@@ -1,10 +1,12 @@
 """What the files in deploy/ tell the host, checked against the host itself."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import re
 import shutil
+import socket
 import tempfile
 import urllib.request
 from pathlib import Path, PurePosixPath
@@ -19,6 +21,7 @@ from tests.deploy.manifests import DEPLOYMENTS, POOL, SIDECAR, documents, host_c
 from tests.deploy.mounted import AUTHORIZATION, write_secrets
 from tests.support.host import Host
 from tests.support.pages import fenced
+from tests.support.postgres import Postgres, query
 
 each_deployment = pytest.mark.parametrize("deployment", DEPLOYMENTS.values(), ids=DEPLOYMENTS)
 
@@ -62,38 +65,67 @@ def test_the_workers_and_the_front_fit_the_memory_limit(deployment):
     assert flags["max_workers"] * flags["worker_memory"] + front <= deployment.memory
 
 
-@each_deployment
-def test_a_host_serves_with_these_settings(deployment, tmp_path):
-    """The mounts move into a folder, and the ports to free ones on loopback."""
-    flags = settings(deployment)
-    write_secrets(tmp_path)
+@contextlib.contextmanager
+def hosts_of(deployment, folder, database_port):
+    """Yields a function that starts a host. The mounts move into a folder, and all to loopback."""
+    write_secrets(folder)
+    (folder / "database-password").write_text("the password\n")
     # Not pytest's own folder, whose path can be too long for a unix socket.
     with tempfile.TemporaryDirectory() as root:
         for mount in deployment.mounts:
             Path(root + mount).mkdir(parents=True)
-        for path in filter(
-            None, (flags[name] for name in ("vault_path", "key_file", "token_file"))
-        ):
+        flags = settings(deployment)
+        names = ("vault_path", "key_file", "token_file", "state_password_file")
+        for path in filter(None, map(flags.get, names)):
             assert str(PurePosixPath(path).parent) in deployment.mounts
-            shutil.copy(tmp_path / path.name, f"{root}{path}")
+            shutil.copy(folder / path.name, f"{root}{path}")
         Path(root, "blocks").mkdir()
         shutil.copy(manifests.ROOT / "blocks/hmac_sign.py", Path(root, "blocks"))
 
         def moved(text):
+            if text.startswith("--state="):
+                local = re.sub(r"@[^/]*", f"@127.0.0.1:{database_port}", text)
+                return local.replace("sslmode=require", "sslmode=disable")
             return re.sub(
                 r"0\.0\.0\.0:\d+", "127.0.0.1:0", re.sub(r"(^|[=:])/", rf"\1{root}/", text)
             )
 
         env = {name: moved(value) for name, value in deployment.env.items()}
         args = [*map(moved, deployment.args), "--listen", env["BLOCKHOST_LISTEN"]]
-        with Host(*args, env=env) as host:
-            call = {"credentials": {"credentials": "signing"}, "metadata": AUTHORIZATION}
-            assert host.run("HmacSignBlock", {"message": "hi"}, **call).code == "DONE"
+        yield lambda: Host(*args, env=env)
+
+
+def sign(host, **fields):
+    call = {"credentials": {"credentials": "signing"}, "metadata": AUTHORIZATION}
+    return host.run("HmacSignBlock", {"message": "hi"}, **call, **fields)
+
+
+@each_deployment
+def test_a_host_serves_with_these_settings_even_without_its_database(deployment, tmp_path):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with hosts_of(deployment, tmp_path, unanswered.getsockname()[1]) as start, start() as host:
+            assert sign(host).code == "DONE"
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             for port, path in deployment.probes:
-                assert flags["admin_listen"] == f"0.0.0.0:{port}"
+                assert settings(deployment)["admin_listen"] == f"0.0.0.0:{port}"
                 with direct.open(f"http://{host.ready['admin']}{path}") as response:
                     assert response.status == 200
+
+
+@pytest.mark.toolchains
+def test_the_replicas_share_keys_in_the_database_that_the_manual_makes(tmp_path):
+    (script,) = fenced(manifests.PAGE, "sql")
+    with Postgres() as postgres:
+        for statement in script.strip().splitlines():
+            query(postgres.url("postgres"), statement.replace("blockhost", "replicas"))
+        # The test server's own administrator has the name that the manual uses.
+        pool = DEPLOYMENTS["pool"]
+        args = [arg.replace("/blockhost", "/replicas") for arg in pool.args]
+        pool = dataclasses.replace(pool, args=args)
+        with hosts_of(pool, tmp_path, postgres.port) as start, start() as one, start() as other:
+            first, again = (sign(host, idempotency_key="k") for host in (one, other))
+    assert (first.code, again.run_id, again.values) == ("DONE", first.run_id, first.values)
 
 
 @each_deployment

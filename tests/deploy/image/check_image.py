@@ -112,6 +112,7 @@ def test_the_installed_versions_are_those_of_the_lock(starter):
 
 def test_nothing_is_compiled_at_start(starter):
     imports = "import blockhost.server.lifecycle, blockhost.worker.main, blockhost.sdk.http.client"
+    imports += ", blockhost.storage.runs.postgres"
     traced = starter.exec("python", "-v", "-c", imports)
     assert traced.returncode == 0, traced.stderr
     loaded = re.findall(r"^# code object from '?(.*?)'?$", traced.stderr, re.M)

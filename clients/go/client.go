@@ -115,7 +115,7 @@ func (c *Client) ownDialOptions(address string) ([]grpc.DialOption, error) {
 }
 
 // NewClient returns a client on a connection that the caller made and will close. [WithTLS],
-// [WithKeepalive], [WithProxy] and [WithDialOptions] have no effect on it. [WithBalancing] only tells
+// [WithKeepalive], [WithProxy] and [WithDialOptions] have no effect on it. [WithBalance] only tells
 // it that the connection balances, so that its sessions take turns.
 func NewClient(conn grpc.ClientConnInterface, options ...Option) *Client {
 	c := configured(options)

@@ -49,9 +49,9 @@ func WithMultiplex() Option {
 	return func(c *Client) { c.multiplex = true }
 }
 
-// WithBalancing spreads calls in turn over the addresses of a name such as "dns:///blockhost:50051",
+// WithBalance spreads calls in turn over the addresses of a name such as "dns:///blockhost:50051",
 // and leaves out a host that drains. With [WithMultiplex], it moves on after 16 runs or 100 ms.
-func WithBalancing() Option {
+func WithBalance() Option {
 	return func(c *Client) { c.balance = true }
 }
 

@@ -93,7 +93,7 @@ func sessionGoroutines() int {
 }
 
 func TestManyGoroutinesShareSessionsThatComeAndGo(t *testing.T) {
-	for name, options := range map[string][]Option{"one host": nil, "balanced": {WithBalancing()}} {
+	for name, options := range map[string][]Option{"one host": nil, "balanced": {WithBalance()}} {
 		t.Run(name, func(t *testing.T) {
 			server := &sessionServer{closeAfter: 50}
 			client := multiplexed(t, server, options...)

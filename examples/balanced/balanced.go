@@ -20,7 +20,7 @@ func Connect(hosts, tokenFile string, options ...blockhost.Option) (*blockhost.C
 	if len(addresses) == 0 {
 		return nil, errors.New("no hosts were given")
 	}
-	target, defaults := addresses[0], []blockhost.Option{blockhost.WithBalancing()}
+	target, defaults := addresses[0], []blockhost.Option{blockhost.WithBalance()}
 	if len(addresses) > 1 {
 		list := fixedList(addresses)
 		defaults = append(defaults, blockhost.WithDialOptions(grpc.WithResolvers(list)))

@@ -22,11 +22,11 @@ import type {
   Credential,
   Download,
   FileInfo,
+  FileOptions,
   FileSource,
   ListBlocksOptions,
   ListCredentialsOptions,
   Output,
-  PutFileOptions,
   RunInfo,
   RunOptions,
   RunResult,
@@ -190,7 +190,7 @@ export class Client {
    * error is thrown. A stream can be read only once, so its upload is not repeated after a
    * refusal. A Node stream is destroyed when the call ends.
    */
-  async putFile(source: FileSource, options: PutFileOptions = {}): Promise<FileInfo> {
+  async putFile(source: FileSource, options: FileOptions = {}): Promise<FileInfo> {
     return upload(this.#transport, source, options);
   }
 

@@ -265,7 +265,7 @@ export interface FileInfo {
 /** A file to send. A string is a local path. Node's streams and web streams are both iterable. */
 export type FileSource = string | Uint8Array | Blob | AsyncIterable<Uint8Array>;
 
-export interface PutFileOptions extends CallOptions {
+export interface FileOptions extends CallOptions {
   /** By default the source's own base name, if it has one, and otherwise "file". */
   name?: string | undefined;
   /** Such as "application/pdf". By default a Blob's type, or it follows from the name. */

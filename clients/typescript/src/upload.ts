@@ -8,7 +8,7 @@ import { create } from "@bufbuild/protobuf";
 import { Checksum, fileInfo } from "./files.js";
 import * as wire from "./gen/blockhost/v1/blockhost_pb.js";
 import type { Transport } from "./transport.js";
-import type { FileInfo, FileSource, PutFileOptions } from "./types.js";
+import type { FileInfo, FileOptions, FileSource } from "./types.js";
 
 const PIECE_BYTES = 512 * 1024;
 
@@ -24,7 +24,7 @@ interface Source {
 export async function upload(
   transport: Transport,
   given: FileSource,
-  options: PutFileOptions,
+  options: FileOptions,
 ): Promise<FileInfo> {
   // A stream that fails before its first read would otherwise end the process.
   if (given instanceof Readable) given.on("error", () => {});

@@ -153,7 +153,7 @@ func connect(r request) *blockhost.Client {
 		options = append(options, blockhost.WithMultiplex())
 	}
 	if r.Connect.Balance {
-		options = append(options, blockhost.WithBalancing())
+		options = append(options, blockhost.WithBalance())
 	}
 	if r.Connect.Proxy != "" {
 		options = append(options, blockhost.WithProxy(r.Connect.Proxy))

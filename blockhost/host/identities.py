@@ -43,10 +43,7 @@ class Identities:
         """Reads the token files. Raises ConfigError if one is unusable, or two share a token."""
         self._files = [(TokenFile(token_file), ANYONE)] if token_file else []
         self._by_name: dict[str, Caller] = {}
-        self.has_callers = False
-        """Whether any caller has a name and rights of its own."""
         for spec in callers:
-            self.has_callers = True
             if spec.token_file:
                 self._files.append((TokenFile(Path(spec.token_file)), spec.caller))
             else:

@@ -14,7 +14,7 @@ from blockhost.process.copying import PIECE_BYTES
 from blockhost.sdk.credentials import masking
 from blockhost.sdk.files import sources
 from blockhost.sdk.files.temporary import TemporaryFolder
-from blockhost.sdk.values.wire_files import WireFile, reference_for
+from blockhost.sdk.values.wire_files import FILE_MARK, WireFile, reference_for
 
 reading_input: ContextVar[Callable[["str | File"], "File"] | None] = ContextVar(
     "reading_input", default=None
@@ -170,7 +170,7 @@ class File(WireFile):
             serialization=core_schema.plain_serializer_function_ser_schema(
                 _serialize, when_used="json"
             ),
-            metadata={WireFile.MARK: True},
+            metadata={FILE_MARK: True},
         )
 
     @classmethod

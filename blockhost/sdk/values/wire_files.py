@@ -7,12 +7,12 @@ from blockhost.sdk.values.class_cache import class_cache
 from blockhost.sdk.values.core_schemas import core_schema_of, descendants
 from blockhost.sdk.values.not_encodable import NotEncodable
 
+FILE_MARK = "blockhost_file"
+"""The key that marks a file in the metadata of a core schema."""
+
 
 class WireFile:
     """The base of `File`."""
-
-    MARK = "blockhost_file"
-    """The key that marks a file in the metadata of a core schema."""
 
 
 file_references: ContextVar[Callable[[WireFile], str] | None] = ContextVar(
@@ -31,4 +31,4 @@ def reference_for(file: WireFile) -> str:
 def declares_files(model: type) -> bool:
     """Returns whether a field of this model has the type `File`, at any depth."""
     nodes = descendants(core_schema_of(model))
-    return any(WireFile.MARK in node.get("metadata", ()) for node in nodes)
+    return any(FILE_MARK in node.get("metadata", ()) for node in nodes)

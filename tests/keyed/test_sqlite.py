@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from blockhost.storage.runs.database import StoreUnusable
+from blockhost.storage.runs.schema import VERSION
 from blockhost.storage.runs.sqlite import SqliteDatabase
 from tests.keyed.kit import BLOCKS, Work, read, refusal, serve
 from tests.support.host import cli
@@ -57,6 +58,10 @@ def test_runs_and_state_outlast_a_kill_and_hold_no_input_or_secret(tmp_path):
             assert refusal(lambda act=act: act(host, bob))[0] == "NOT_FOUND"
         assert Work(tmp_path, {"get": "kept"}, key="k").run(host, metadata=bob).values == [None]
         assert Work(tmp_path, {"get": "kept"}).run(host, metadata=ann).values == [1]
+
+
+def test_todays_format_has_a_sample():
+    assert SAMPLE.with_name(f"format-{VERSION}.db").exists(), "write one with write_sample.py"
 
 
 def test_the_sample_of_format_1_opens_whole(tmp_path):

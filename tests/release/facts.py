@@ -13,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 BASELINE = HERE / "baseline"
 BLOCKS = HERE / "blocks"
+CONFIG = HERE / "config.toml"
 SAMPLES = HERE / "samples"
 RELEASES = sorted(path.name for path in SAMPLES.glob("*/") if path.is_dir())
 

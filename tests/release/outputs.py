@@ -4,12 +4,15 @@ The tour also depends on each variable that belongs to no flag, so it fails if o
 """
 
 import json
+import sys
 import tempfile
 import urllib.request
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.release import http_routes
+from tests.release.copies import append
 from tests.release.facts import BLOCKS, removals, using
 from tests.support.host import Host, cli
 
@@ -26,6 +29,9 @@ JSON_TYPES = {
 }
 # These commands print one JSON value on each line.
 LINES = ("run ", "runs attach ")
+# A metric with a label has no series until something has that label.
+RESOURCE = "\nfrom blockhost import resource\n@resource(eager=True)\ndef model(): return 1\n"
+LIMITS = "[limits.ShipBlock]\nconcurrency = 4\n"
 OAUTH2 = {"access_token": "a made-up token", "access_token_expires_at": 1, "scopes": ["read"]}
 
 
@@ -103,14 +109,18 @@ class Tour:
         (self.folder / "mine/unloadable.py").write_text("raise ValueError('on purpose')\n")
         self.run("test --json", "mine", status=1)
         self.run("check --json", BLOCKS, "mine", status=1)
+        own = f'[environments.own]\npaths = ["mine"]\npython = {json.dumps(sys.executable)}\n'
+        (self.folder / "own.toml").write_text(own)
+        self.run("env build --json", "--config=own.toml")
+        append(self.folder / "mine/greet.py", RESOURCE)
 
     def call_a_host(self):
         (self.folder / "token").write_text("a-made-up-token-for-the-tour\n")
         flags = ["--workers=1", "--admin-listen=127.0.0.1:0", "--token-file=token"]
         (self.folder / "manager").write_text("a-made-up-token-for-a-manager\n")
         caller = '[callers.manager]\ntoken_file = "manager"\nmanage_credentials = true\n'
-        (self.folder / "callers.toml").write_text(caller)
-        flags.append("--config=callers.toml")
+        (self.folder / "callers.toml").write_text(caller + LIMITS)
+        flags += ["--config=callers.toml", "--http-listen=127.0.0.1:0"]
         with Host(BLOCKS, "mine", *flags, env=self.env, cwd=self.folder) as host:
             self.note("the ready line", host.ready)
             self.run("health --json", env={"BLOCKHOST_LISTEN": host.address})
@@ -124,6 +134,8 @@ class Tour:
             self.compare_schemas()
             self.scrape(host.ready["admin"])
             self.follow_a_run()
+            for name, value in http_routes.visit(host, self.env["BLOCKHOST_TOKEN"]):
+                self.note(name, value)
             self.manage_credentials()
 
     def run_blocks(self):

@@ -4,12 +4,13 @@ Usage: python -m tests.release.record NAME [COMMIT]. Without COMMIT it records t
 """
 
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from tests.release import command_line, go_api, java_api, python_api, typescript_api
-from tests.release.facts import BLOCKS, SAMPLES, using, write_baseline
+from tests.release.facts import BLOCKS, CONFIG, SAMPLES, using, write_baseline
 from tests.release.outputs import Tour, unvisited
 from tests.release.tools import TOOLS, install, succeed
 from tests.support.host import cli
@@ -34,6 +35,7 @@ def record_proto(tree):
 
 def record_samples(tree, folder):
     folder.mkdir(parents=True)
+    shutil.copy(tree / CONFIG.relative_to(ROOT), folder)
     for command in (
         "schema export --out=export.json",
         "generate --lang=go --out=go --package=blocks",

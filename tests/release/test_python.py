@@ -11,13 +11,18 @@ def test_python_names_and_signatures_are_kept():
     assert_unbroken(python_api.breaks(read_baseline("python.txt"), ROOT))
 
 
-def test_commands_flags_and_variables_are_kept():
-    today = command_line.describe(ROOT)
-    assert_unbroken(command_line.compare(read_baseline("commands.txt"), today))
+@pytest.fixture(scope="module")
+def commands():
+    return command_line.describe(ROOT)
 
 
-def test_json_output_and_metrics_are_kept():
+def test_commands_flags_and_variables_are_kept(commands):
+    assert_unbroken(command_line.compare(read_baseline("commands.txt"), commands))
+
+
+def test_json_output_and_metrics_are_kept(commands):
     tour = outputs.Tour.take(ROOT)
+    assert outputs.unvisited(commands, tour.json) == [], "add these to tests/release/outputs.py"
     assert_unbroken(
         outputs.compare_json(read_baseline("json.txt"), tour.json)
         + outputs.compare_metrics(read_baseline("metrics.txt"), tour.metrics)

@@ -11,6 +11,8 @@ from blockhost.cli.main import cli
 
 # Any other type, such as a path or a choice, is given as text.
 KINDS = {"integer", "float", "size", "duration"}
+# Only blockhost itself passes this, to a host that it starts.
+INTERNAL = "--private"
 
 
 def describe_parameter(parameter, context):
@@ -49,6 +51,8 @@ def describe(command, name, parent=None):
             spellings = [f"<argument {position}>"]
         else:
             spellings = sorted([*parameter.opts, *parameter.secondary_opts])
+        if INTERNAL in spellings:
+            continue
         if parent is None or "--help" not in spellings:  # Every command inherits --help.
             for spelling in spellings:
                 yield f"{name} {spelling}", describe_parameter(parameter, context)

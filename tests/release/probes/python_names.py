@@ -38,10 +38,14 @@ OPERATORS = {
 }
 # Programs receive these objects and never build them, so their constructors are private.
 RECEIVED_ONLY = {
+    "blockhost.File",
+    "blockhost.Resource",
     "blockhost.StreamedResponse",
     "blockhost.client.AsyncBatch",
+    "blockhost.client.AsyncDownload",
     "blockhost.client.AsyncStream",
     "blockhost.client.Batch",
+    "blockhost.client.Download",
     "blockhost.client.Host",
     "blockhost.client.Stream",
     "blockhost.testing.LoadError",
@@ -189,9 +193,13 @@ def exports(module_name):
     ]
     for name in sorted(names):
         try:
-            yield f"{module_name}.{name}", getattr(module, name)
+            value = getattr(module, name)
         except (AttributeError, ImportError):
             continue
+        yield f"{module_name}.{name}", value
+        if module_name == "blockhost" and inspect.ismodule(value):  # Such as `state`.
+            for member in value.__all__:
+                yield f"{module_name}.{name}.{member}", getattr(value, member)
 
 
 def describe(modules):

@@ -1,4 +1,4 @@
-"""A block that uses a secret from the vault, so that its caller never holds the key."""
+"""A block that uses a stored secret, so that its caller never holds the key."""
 
 import base64
 import hmac
@@ -39,7 +39,7 @@ class HmacSignBlock(Block):
         key = APIKeyCredentials(id="test-key", provider="webhooks", api_key=SecretStr("Jefe"))
         super().__init__(
             id="2fcf4d59-aa3e-40de-a164-f4043d379160",
-            description="Signs a message with HMAC and a key from the vault.",
+            description="Signs a message with HMAC and a secret key.",
             categories={BlockCategory.DEVELOPER_TOOLS},
             input_schema=self.Input,
             output_schema=self.Output,

@@ -48,7 +48,7 @@ class HttpRequestBlock(Block):
         )
         body: str | None = SchemaField(description="Text to send as it is.", default=None)
         credentials: AnyCredentials = CredentialsField(
-            description="A credential from the vault. Only a host_scoped one is tied to a host.",
+            description="Any credential. Only a host_scoped one is tied to a host.",
             default=None,
         )
         api_key_header: str | None = SchemaField(
@@ -79,7 +79,7 @@ class HttpRequestBlock(Block):
     def __init__(self) -> None:
         super().__init__(
             id="7bc16a80-7a75-4b92-a6af-4bf8b0a00c42",
-            description="Sends an HTTP request, with a credential from the vault if one is named.",
+            description="Sends an HTTP request, with a credential if one is given.",
             categories={BlockCategory.DEVELOPER_TOOLS},
             input_schema=self.Input,
             output_schema=self.Output,

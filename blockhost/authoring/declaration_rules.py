@@ -91,7 +91,7 @@ def secret_inputs(subject: Subject) -> Iterator[Finding]:
     for field in subject.inputs:
         if _SECRET_NAME.fullmatch(field.name.lower()) and field.info.annotation not in (bool, int):
             problem = f"{field} looks like a secret that every caller has to hold"
-            fix = "take it from the vault: `credentials: CredentialsMetaInput = CredentialsField()`"
+            fix = "declare a credential: `credentials: CredentialsMetaInput = CredentialsField()`"
             extra = field.info.json_schema_extra
             is_marked = isinstance(extra, dict) and extra.get("secret")
             yield subject.finding(

@@ -50,7 +50,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="blockhost")
 def cli() -> None:
-    """Serve Python blocks over gRPC."""
+    """Serve Python blocks over gRPC, HTTP and MCP."""
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ class RunOptions(TypedDict, total=False):
     """The keywords of `run`, `stream` and `batch`. Times are in seconds."""
 
     credentials: Mapping[str, str] | None
-    """Maps the name of a credential field to a vault id."""
+    """Maps the name of a credential field to the id of a stored credential."""
     inline_credentials: Mapping[str, Mapping[str, Any]] | None
     """Maps the name of a credential field to its `provider`, `type` and secret fields."""
     idempotency_key: str | None

@@ -155,7 +155,10 @@ class Keeper:
             return entry
         if self._store:
             raise LookupNeeded
-        problem = "but the host has no vault; start it with --vault and --key-file"
+        problem = (
+            "but the host has no credentials; start it with --vault and --key-file, "
+            "or with a --config that names some"
+        )
         raise _not_found(block, reference, problem)
 
     async def _find(self, block: BlockDescription, reference: Reference) -> Entry:

@@ -54,7 +54,7 @@ def references(block: BlockDescription, given: Mapping[str, str], text: str) -> 
         if chosen := named or in_input:
             found.append(Reference(field, chosen, _choice(field, values)))
         elif field.required and not field.input_field:
-            raise invalid_input(key, "a credential is required; name its vault id in `credentials`")
+            raise invalid_input(key, "a credential is required; name its id in `credentials`")
     return found
 
 
@@ -105,7 +105,7 @@ def _id_in_input(field: CredentialField, raw: msgspec.Raw) -> str | None:
     else:
         reference = _small(field.name, raw)
         if not isinstance(reference, dict | None):
-            raise invalid_input(field.name, 'a credential is named as {"id": "VAULT-ID"}')
+            raise invalid_input(field.name, 'a credential is named as {"id": "CREDENTIAL-ID"}')
         found = reference and reference.get("id")
     if found and not isinstance(found, str):
         raise invalid_input(field.input_field or field.name, "a credential's id is a string")

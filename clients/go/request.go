@@ -30,7 +30,7 @@ type Request struct {
 	// Input is encoded by [json.Marshal], except that a [json.RawMessage], a []byte or a
 	// string is sent as it is. Nil means {}.
 	Input any
-	// Credentials maps a credential field's name to a vault id.
+	// Credentials maps a credential field's name to the id of a stored credential.
 	Credentials map[string]string
 	// InlineCredentials maps a credential field's name to a credential that you keep yourself: its
 	// "provider", its "type" and the fields of that type. The host never stores it, and takes it

@@ -16,7 +16,7 @@ const rowsAtOnce = 32
 type Job struct {
 	CSV        string `json:"csv"`
 	Template   string `json:"template"`   // Jinja, with a row's columns as its variables.
-	Credential string `json:"credential"` // The vault id of the signing key.
+	Credential string `json:"credential"` // The id of the signing key.
 }
 
 // Signed is the result for one row. Each field is a JSON string, or the placeholder of a large one.

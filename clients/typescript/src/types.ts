@@ -138,7 +138,7 @@ export interface Log {
  * is awaited. If one fails, the call is cancelled and throws that error.
  */
 export interface RunOptions extends CallOptions {
-  /** Maps the name of a credential field to a vault id. */
+  /** Maps the name of a credential field to the id of a stored credential. */
   credentials?: Readonly<Record<string, string>> | undefined;
   /** Maps the name of a credential field to the credential itself. It needs TLS or a local host. */
   inlineCredentials?: Readonly<Record<string, InlineCredential>> | undefined;

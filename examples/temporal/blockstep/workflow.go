@@ -22,7 +22,7 @@ type Step struct {
 	Block string `json:"block"`
 	// Input is a JSON object.
 	Input json.RawMessage `json:"input,omitempty"`
-	// Credentials maps a credential field's name to a vault id.
+	// Credentials maps a credential field's name to the id of a stored credential.
 	Credentials map[string]string `json:"credentials,omitempty"`
 	// RetryStarted lets the block run again after it has started and then failed for a transient
 	// cause, or its host was lost. Set it if the block has no side effect, or deduplicates by

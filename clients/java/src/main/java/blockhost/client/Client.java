@@ -85,7 +85,7 @@ public final class Client implements AutoCloseable {
     return unary(BlockServiceGrpc.getGetBlockMethod(), request).getBlock();
   }
 
-  /** Fetches all the vault's credentials, which come without their secrets. */
+  /** Fetches all stored credentials, which come without their secrets. */
   public List<CredentialInfo> listCredentials() {
     return listCredentials(ListCredentialsRequest.getDefaultInstance());
   }

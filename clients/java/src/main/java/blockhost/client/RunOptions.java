@@ -53,7 +53,7 @@ public final class RunOptions {
 
     private Builder() {}
 
-    /** Gives the block's credential field the vault entry with this id. */
+    /** Gives the block's credential field the stored credential with this id. */
     public Builder credential(String field, String id) {
       request.putCredentials(field, id);
       return this;

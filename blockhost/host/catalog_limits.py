@@ -17,7 +17,7 @@ def with_limits(catalog: Catalog, tables: Mapping[str, Limits]) -> Catalog:
     blocks = []
     for block in catalog.blocks:
         limits = resolved[block.name]
-        # The host tells by identity that a block has none, which costs a run next to nothing.
+        # Each run checks `limits is NO_LIMITS`, which is far cheaper than comparing fields.
         blocks.append(
             dataclasses.replace(block, limits=NO_LIMITS if limits == NO_LIMITS else limits)
         )

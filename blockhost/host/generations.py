@@ -23,7 +23,7 @@ class Generation(NamedTuple):
 
     registry: Registry
     pools: Mapping[str, PoolDriver]
-    """By environment."""
+    """The pool of each environment, by its name."""
 
 
 class Generations:

@@ -58,7 +58,7 @@ class Host:
         self.on_health: Callable[[], None] = lambda: None
         """Called when `ready` may have changed."""
         self.sessions = 0
-        """How many are open. Their transport keeps the count."""
+        """How many sessions are open. Their transport keeps the count."""
         loop = asyncio.get_running_loop()
         limiter = Limiter(loop)
         self._shared = Shared(

@@ -88,7 +88,7 @@ class Limiter:
         self._review_soon(turn.key)
 
     def _review_soon(self, key: _Key) -> None:
-        # Not at once: the runs of a cancelled batch end one by one, and none of them should start.
+        # This is deferred because the runs of a cancelled batch end one by one, and none may start.
         if timer := self._timers.get(key):
             timer.cancel()
         self._timers[key] = self._loop.call_soon(self._review, key)

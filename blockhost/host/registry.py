@@ -76,7 +76,7 @@ class Registry:
 
 
 class _CallersView(Registry):
-    """Has only the blocks of one caller, and gives no sign of which others exist."""
+    """Shows only the blocks of one caller, and gives no sign of which others exist."""
 
     def __init__(self, whole: Registry, caller: Caller) -> None:
         catalog, allowed = whole.catalog, caller.may_use_block

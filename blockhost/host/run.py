@@ -68,7 +68,7 @@ class Admitted:
 class Run:
     """A run serves as the transport's `RunHandle` and as the supervisor's `RunListener`."""
 
-    # Few runs ever change these, so a plain run saves the time of setting them.
+    # Few runs ever change these. As class attributes, they cost a plain run nothing to set.
     _unacknowledged = _held_size = 0
     _held_logs: list[bytes] | None = None
     _timeouts: Timeouts | None = None
@@ -242,7 +242,7 @@ class Run:
         if self._supervised:
             if self._heartbeat:
                 self._heartbeat.last_frame = monotonic()
-            # Log frames count too, so the worker never lets its balance go below zero.
+            # This includes log frames, so it may be more than the worker has counted as sent.
             self._unacknowledged += size
             if self._unacknowledged >= WINDOW_BYTES // 4:
                 self._call.pool.acknowledge(self._supervised, self._unacknowledged)

@@ -1,22 +1,19 @@
-"""The front's end of one worker: its pipes, its tickets and its shared memory."""
+"""Speaks to one worker: sends it runs, reads its messages, and samples its shared memory."""
 
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable
 from typing import Any, Protocol, cast
 
 from blockhost.ipc import messages
-from blockhost.ipc.board import BOARD_BYTES, Board
 from blockhost.ipc.control import WorkerFds
 from blockhost.ipc.messages import DONE, OUTPUT, PIECE, Message, StartRun
-from blockhost.ipc.pulse import PULSE_BYTES, Pulse, open_pulse
+from blockhost.ipc.pulse import Pulse
 from blockhost.ipc.records import Group, RecordWriter
-from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER, TicketIssuer
+from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
 from blockhost.model.outcome import HOST_FAILED, Failure
 from blockhost.model.run import LogLine
-from blockhost.process import descriptors
 from blockhost.process.table import count_memory_kills, process_state
 from blockhost.supervisor.backlog import Steps
 from blockhost.supervisor.pacing import PacedReader
@@ -26,6 +23,7 @@ from blockhost.supervisor.scheduling.blame import Exit
 from blockhost.supervisor.scheduling.pool import Pool
 from blockhost.supervisor.scheduling.states import WorkerState
 from blockhost.supervisor.scheduling.watchdog import Sample
+from blockhost.supervisor.worker_ends import open_ends
 from blockhost.supervisor.worker_log import WorkerLog
 
 log = logging.getLogger("blockhost.worker")
@@ -85,36 +83,12 @@ class WorkerLink:
         self._memory_checked = 0.0
         self._memory_kills = count_memory_kills()
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
-            self.child = fork(self._open(ours, theirs))
+            ends, fds = open_ends(ours, theirs)
+            self.child = fork(fds)
             self._opened = ours.pop_all()
-        self._writer = RecordWriter(self._commands, self._flush_tickets)
-        self._reader = PacedReader(self._events, self._output, self)
-
-    def _open(self, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> WorkerFds:
-        """Makes the pipes and the shared memory. Each stack will close the ends of its side."""
-
-        def pipe(reads: contextlib.ExitStack, writes: contextlib.ExitStack) -> tuple[int, int]:
-            reader, writer = os.pipe()
-            reads.callback(os.close, reader)
-            writes.callback(os.close, writer)
-            return reader, writer
-
-        self._output, output = pipe(ours, theirs)
-        self._events, events = pipe(ours, theirs)
-        commands, self._commands = pipe(theirs, ours)
-        self._lanes = single, batch = [TicketIssuer(*pipe(ours, ours)) for _ in range(2)]
-        pulse = descriptors.shared_file(PULSE_BYTES)
-        theirs.callback(os.close, pulse)
-        self._pulse = open_pulse(pulse)
-        ours.callback(descriptors.unmap, self._pulse)
-        board = descriptors.shared_file(BOARD_BYTES)
-        theirs.callback(os.close, board)
-        self._board = Board(board)
-        ours.callback(self._board.close)
-        os.set_blocking(self._output, False)
-        descriptors.widen_pipe(self._commands)
-        descriptors.widen_pipe(self._events)
-        return WorkerFds(output, commands, events, single.reader, batch.reader, pulse, board)
+        self._lanes, self._pulse, self._board = ends.lanes, ends.pulse, ends.board
+        self._writer = RecordWriter(ends.commands, self._flush_tickets)
+        self._reader = PacedReader(ends.events, ends.output, self)
 
     def close(self) -> None:
         for run in self._lingering.values():

@@ -1,7 +1,6 @@
 """The stores in memory, in SQLite and in PostgreSQL all behave alike."""
 
 import json
-import urllib.request
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.keyed.kit import POSTGRES, Work, journal, read, refusal, serve, store
 from tests.support import batches
 from tests.support.host import Result, frames_of, wait_for
 from tests.support.postgres import postgres  # noqa: F401
+from tests.support.probes import metric
 
 WAIT = {"wait": "go"}
 SLOTS = 8
@@ -24,13 +24,6 @@ def host(request, tmp_path_factory):
         yield started
     errors = [line for line in started.log_lines() if line["level"] == "error"]
     assert [line for line in errors if line["logger"] != "blockhost.worker"] == []
-
-
-def metric(host, name):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{host.ready['admin']}/metrics") as response:
-        lines = response.read().decode().splitlines()
-    return next(float(line.split()[-1]) for line in lines if line.startswith(f"blockhost_{name} "))
 
 
 @pytest.mark.parametrize("ending", [[], [{"fail": "no luck"}], [{"exit": 3}]], ids=str)
@@ -63,7 +56,7 @@ def test_the_run_outlives_its_call_and_is_joined_midway(host, tmp_path):
     work = Work(tmp_path, "a", "b", {"print": "early"}, WAIT, {"print": "late"}, "c")
     call, _ = work.begin(host, 3, log_level=pb.LOG_LEVEL_INFO)
     call.cancel()
-    wait_for(lambda: metric(host, "keyed_followers") == 0)
+    wait_for(lambda: metric(host, "blockhost_keyed_followers") == 0)
     status = work.status(host)
     assert (status.state, status.output_count) == (pb.RUN_STATE_RUNNING, 2)
     calls = [
@@ -72,7 +65,7 @@ def test_the_run_outlives_its_call_and_is_joined_midway(host, tmp_path):
         work.attach(host, skip_outputs=2),
         work.attach(host, skip_outputs=9),
     ]
-    wait_for(lambda: metric(host, "keyed_followers") == 4)
+    wait_for(lambda: metric(host, "blockhost_keyed_followers") == 4)
     work.let()
     results = list(map(read, calls))
     assert [each.values for each in results] == [["a", "b", "c"], ["b", "c"], ["c"], []]
@@ -99,7 +92,7 @@ def test_a_caller_who_reads_nothing_does_not_pause_the_block(host, tmp_path):
 def test_a_large_input_is_let_go_once_its_run_has_begun(host, tmp_path):
     work = Work(tmp_path, WAIT, note="x" * 400_000)
     streams = [work.begin(host)[1] for _ in range(2)]
-    wait_for(lambda: metric(host, "request_bytes") == 0)
+    wait_for(lambda: metric(host, "blockhost_request_bytes") == 0)
     work.let()
     assert [Result.of(frames).code for frames in streams] == ["DONE"] * 2
 
@@ -198,7 +191,7 @@ def test_a_repeated_batch_runs_only_what_had_not_begun(host, tmp_path):
     call = send()
     wait_for(lambda: len(journal(tmp_path, "began")) == 3)
     call.cancel()
-    wait_for(lambda: metric(host, "keyed_followers") == 0)
+    wait_for(lambda: metric(host, "blockhost_keyed_followers") == 0)
     work.let()
     wait_for(lambda: len(journal(tmp_path, "ended")) == 3)
     results = batches.results(send())
@@ -243,11 +236,14 @@ def test_one_user_cannot_fill_the_block_state_of_another(host, tmp_path):
 
 
 def test_the_key_is_in_the_log_and_the_calls_are_counted(host, tmp_path):
-    names = [f'keyed_calls_total{{outcome="{outcome}"}}' for outcome in ("started", "attached")]
-    before = [metric(host, name) for name in names]
+    def counts():
+        name = "blockhost_keyed_calls_total"
+        return [metric(host, name, outcome=each) for each in ("started", "attached")]
+
+    before = counts()
     work = Work(tmp_path, 1)
     [run_id] = {work.run(host).run_id for _ in range(3)}
-    assert [metric(host, name) for name in names] == [before[0] + 1, before[1] + 2]
-    assert metric(host, "run_store_up") == 1
+    assert counts() == [before[0] + 1, before[1] + 2]
+    assert metric(host, "blockhost_run_store_up") == 1
     [line] = wait_for(lambda: [each for each in host.log_lines() if each.get("run_id") == run_id])
     assert line["idempotency_key"] == work.key

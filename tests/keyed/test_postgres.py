@@ -21,7 +21,7 @@ pytestmark = pytest.mark.toolchains
 WAIT = {"wait": "go"}
 
 
-class Relay:
+class CommitCutter:
     """Passes connections on to the server, and can drop them around a claim's commit."""
 
     def __init__(self, port):
@@ -65,7 +65,7 @@ class Relay:
 
 def test_a_commit_with_an_unknown_outcome_runs_the_block_once(postgres, tmp_path):
     direct = postgres.new_database()
-    with contextlib.closing(Relay(postgres.port)) as relay:
+    with contextlib.closing(CommitCutter(postgres.port)) as relay:
         url = direct.replace(f":{postgres.port}/", f":{relay.port}/") + "?sslmode=disable"
         with serve(url) as host:
             for relay.cut in ("before", "after"):

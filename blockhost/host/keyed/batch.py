@@ -45,7 +45,7 @@ async def check_items(runs: KeyedRuns, call: Admitted, inputs: Sequence[Input]) 
 
 
 class KeyedBatch:
-    """Is a `BatchHandle`. When its call ends, the items that have begun go on, and no more begin.
+    """A `BatchHandle` whose items outlive its call. Once the call has ended, no more begin.
 
     An item that this host can neither begin nor follow may have run elsewhere, so it gets no final
     frame. The call is interrupted instead, once the items in progress have ended.

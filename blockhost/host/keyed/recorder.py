@@ -41,7 +41,7 @@ class Recorder:
     # As the run's sink.
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        pass  # Each follower makes its own.
+        pass  # Each follower makes its own `started` frame.
 
     def on_frames(self, run: RunHandle, new: list[bytes], /) -> None:
         size = sum(map(len, new))

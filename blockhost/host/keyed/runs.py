@@ -26,7 +26,7 @@ from blockhost.storage.runs import tables
 from blockhost.storage.runs.database import StoreUnavailable, StoreUnusable
 from blockhost.storage.runs.opening import database_for
 from blockhost.storage.runs.records import Chunk, Claim, Ending, StoredRun, StoreFull
-from blockhost.storage.runs.state import BlockState
+from blockhost.storage.runs.state import StoredState
 from blockhost.storage.runs.store import RunStore
 
 STORE_DOWN = Refusal(
@@ -58,12 +58,12 @@ def conflict(key: str) -> Refusal:
 
 
 class KeyedRuns:
-    """Is the store's `Listener`. The host has checked each request before it comes here."""
+    """Starts and follows keyed runs, as the store's `Listener`. The host has checked each call."""
 
     def __init__(self, settings: StoreSettings, shared: Shared, max_runs: int) -> None:
         self._database = database_for(settings)
         self.store = RunStore(self._database, settings, self)
-        self.state = BlockState(self.store)
+        self.state = StoredState(self.store)
         self.calls: Counter[str] = Counter()
         self._shared = shared
         self._recorders: dict[int, Recorder] = {}
@@ -179,7 +179,7 @@ class KeyedRuns:
                 return recorder.release()
             recorder.id, recorder.run = claim.id, run
             self._recorders[claim.id] = recorder
-            own.state = BlockState(self.store, self.store.host)
+            own.state = StoredState(self.store, self.store.host)
             run.begin(input)
             if shared.stop_reason:
                 run.stop(shared.stop_reason)

@@ -41,7 +41,7 @@ async def _put(host: Host, context: Context, limit: int) -> bytes:
             await upload.write(data)
         if unfinished:
             raise Refused(RefusalReason.INVALID_ARGUMENT, "the upload ended while `unfinished`")
-        # The reads of a cancelled call end just like those of a whole file. But this fails.
+        # Reading cannot tell a cancelled call from a whole file, but sending metadata can.
         await context.send_initial_metadata(())
         info = await upload.finish()
     return pb.PutFileResponse(file=pb.FileInfo(**asdict(info))).SerializeToString()

@@ -78,7 +78,7 @@ class Session:
             for task in self._tasks:
                 task.cancel()
             self._outbox.close()
-        if isinstance(self._fault, BadRequest):  # No trailer, since earlier starts have run.
+        if isinstance(self._fault, BadRequest):  # It is no refusal, as runs may have begun.
             await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(self._fault))
         if self._fault:
             logging.getLogger("blockhost").error("a session failed", exc_info=self._fault)

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from blockhost._messages import plain
+from blockhost.ipc.frame_reading import read_varint
 from blockhost.server.http.call import encode
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -20,17 +21,17 @@ The last is empty if more pieces follow.
 
 def output_piece(frame: bytes) -> Piece | None:
     """Returns the parts of an output frame, or None for a frame of another kind."""
-    at = 1 if frame[0] < 128 else _varint(frame, 0)[1]
+    at = 1 if frame[0] < 128 else read_varint(frame, 0)[1]
     if frame[at] != _OUTPUT:
         return None
-    at = at + 2 if frame[at + 1] < 128 else _varint(frame, at + 1)[1]
+    at = at + 2 if frame[at + 1] < 128 else read_varint(frame, at + 1)[1]
     name, start, end, is_partial, is_redacted = b"", 0, 0, False, False
     while at < len(frame):
         tag, number = frame[at], frame[at + 1]
         if number < 128:
             at += 2
         else:
-            number, at = _varint(frame, at + 1)
+            number, at = read_varint(frame, at + 1)
         if tag == _NAME:
             name = frame[at : at + number]
             at += number
@@ -51,17 +52,8 @@ def _before_value(name: bytes) -> bytes:
     return b'{"name":%b,"value":' % encode(name.decode())
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Returns the number that begins at this position, and the position after it."""
-    number = shift = 0
-    while (byte := data[at]) >= 128:
-        number |= (byte & 127) << shift
-        at, shift = at + 1, shift + 7
-    return number | byte << shift, at + 1
-
-
 def parsed(frame: bytes) -> pb.Frame:
-    return pb.Frame.FromString(frame[1 if frame[0] < 128 else _varint(frame, 0)[1] :])
+    return pb.Frame.FromString(frame[1 if frame[0] < 128 else read_varint(frame, 0)[1] :])
 
 
 def usage_object(usage: pb.Usage) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class _Query(msgspec.Struct):
     heartbeat_interval: Annotated[float, msgspec.Meta(le=MAX_SECONDS)] = 0.0
 
 
-class KeyedRuns:
+class KeyedRoutes:
     def __init__(self, host: Host) -> None:
         self._host = host
 

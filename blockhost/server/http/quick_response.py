@@ -14,7 +14,7 @@ from blockhost.server.http.call import COMMON_HEADERS
 
 
 class QuickResponse(web.StreamResponse):
-    """Has status 200 and the common headers. It is only for HTTP/1.1."""
+    """A response with status 200 and the common headers, for HTTP/1.1 only."""
 
     def __init__(self, body: bytearray) -> None:
         super().__init__()

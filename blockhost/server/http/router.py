@@ -25,7 +25,7 @@ from blockhost.server.http import static
 from blockhost.server.http.call import Answer, Call, error_body
 from blockhost.server.http.catalog import Catalog
 from blockhost.server.http.files import Files
-from blockhost.server.http.keyed import KeyedRuns
+from blockhost.server.http.keyed import KeyedRoutes
 from blockhost.server.http.page_routes import PageRoutes
 from blockhost.server.http.runs import Runs
 from blockhost.server.http_settings import HttpSettings
@@ -41,7 +41,7 @@ _NO_ROUTE = Refusal(RefusalReason.NOT_FOUND, "there is no such route; /openapi.j
 
 def _routes(host: Host, config: Config, settings: HttpSettings) -> dict[str, Methods]:
     """Returns the handlers by path and method. `{}` stands for any text, and the first fit wins."""
-    catalog, files, keyed = Catalog(host), Files(host), KeyedRuns(host)
+    catalog, files, keyed = Catalog(host), Files(host), KeyedRoutes(host)
     runs = Runs(host, config.max_request_size, settings.max_answer_size)
     return {
         "/v1/blocks/{}/run": {"POST": runs.run},

@@ -7,8 +7,8 @@ from blockhost.storage.runs.store import RunStore
 from blockhost.storage.state import StateKey
 
 
-class BlockState:
-    """Is a `StateStore`. It never drops a value, since a block may depend on any."""
+class StoredState:
+    """A `StateStore` in the run store. It drops no value, since a block may depend on any."""
 
     def __init__(self, store: RunStore, host: int = 0) -> None:
         """With the id of a host, it takes no change once that host has been declared lost."""

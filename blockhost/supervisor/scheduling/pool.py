@@ -13,12 +13,11 @@ from blockhost.ipc.frames import short_wall_time
 from blockhost.ipc.messages import Damage, ResourceChanged, ResourceStage
 from blockhost.ipc.tickets import BLOCK_BITS, BLOCK_MASK
 from blockhost.model.outcome import ErrorCode, Failure, bounded
-from blockhost.process.exits import describe_exit
-from blockhost.supervisor.scheduling import blame
-from blockhost.supervisor.scheduling.blame import Exit, Fault, Verdict
+from blockhost.supervisor.scheduling.blame import Exit, Fault
 from blockhost.supervisor.scheduling.budget import Budget
 from blockhost.supervisor.scheduling.commands import Cancel, Commands, End, Kill, Log, Recall
 from blockhost.supervisor.scheduling.conduct import Conduct
+from blockhost.supervisor.scheduling.deaths import Deaths
 from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.placement import Placement
 from blockhost.supervisor.scheduling.settings import PoolSettings
@@ -66,7 +65,7 @@ class Pool:
         self._conduct = Conduct(clock, self.commands)
         self._waiting = self._placement.waiting
         self._watchdogs: dict[WorkerState, Watchdog] = {}
-        self._start_problems: dict[WorkerState, str] = {}
+        self._deaths = Deaths(settings, self.fleet, self._conduct, blocks, self.commands)
         self._serials = itertools.count(1)
         self.fleet.grow()
 
@@ -116,7 +115,7 @@ class Pool:
 
     def ready(self, worker: WorkerState, problem: str) -> None:
         if problem:
-            self._start_problems[worker] = f"could not start: {problem}"
+            self._deaths.start_problems[worker] = f"could not start: {problem}"
             self.fleet.kill(worker)
         elif worker.apply(Event.READY):
             self._watchdogs[worker] = Watchdog(worker, self._settings)
@@ -224,19 +223,22 @@ class Pool:
         """Call this after the events for all that the worker had sent."""
         worker.apply(Event.CRASH)
         self.fleet.workers.remove(worker)
-        self._note_if_failed_to_start(worker, exit)
-        verdict = self._judge(worker, exit)
+        verdict = self._deaths.judge(worker, exit, self._watchdogs.pop(worker, None))
         unbegun = [self._release(worker, ticket) for ticket in exit.unclaimed]
         for ticket in list(worker.runs):
-            failure = self._lost_run(ticket, exit, verdict)
+            failure = self._deaths.lost_run(ticket, exit, verdict)
             self._end(self._release(worker, ticket), failure, ticket not in exit.uncalled)
         for run in unbegun:
             run.lost_workers += 1
             if run.lost_workers >= _MAX_LOST_WORKERS:
-                self._end(run, self._lost_run(run.ticket, exit, verdict), block_started=False)
+                self._end(
+                    run, self._deaths.lost_run(run.ticket, exit, verdict), block_started=False
+                )
         self._put_back(unbegun)
         if worker.importing and worker.exit_cause is not ExitCause.RETIRED:
-            self._note_import_death(worker, worker.importing.block, exit, verdict.fault)
+            block = worker.importing.block
+            if lost := self._deaths.lost_import(worker, block, exit, verdict.fault):
+                self._fail_waiting(lost, block)
         self._placement.dispatch()
         self.fleet.grow()
 
@@ -295,47 +297,6 @@ class Pool:
         is_draining = worker.phase is Phase.DRAINING
         if is_draining or is_due or not worker.runs or self.fleet.can_spare(worker):
             self.fleet.retire(worker)
-
-    # Dead workers.
-
-    def _note_if_failed_to_start(self, worker: WorkerState, exit: Exit) -> None:
-        problem = self._start_problems.pop(worker, "")
-        was_ready = worker in self._watchdogs
-        # A death during a block's import or run is that block's, and must stop no other.
-        in_use = worker.importing or worker.runs_given or self.fleet.has_settled(worker)
-        crashed_unused = worker.exit_cause is ExitCause.CRASHED and not in_use
-        if worker.exit_cause is not ExitCause.RETIRED and (not was_ready or crashed_unused):
-            self.fleet.note_failed_start(problem or exit.describe())
-
-    def _judge(self, worker: WorkerState, exit: Exit) -> Verdict:
-        """Returns why the worker died, and takes the consequences for the block to blame."""
-        watchdog = self._watchdogs.pop(worker, None) or Watchdog(worker, self._settings)
-        watchdog.pulse = exit.pulse
-        verdict = watchdog.verdict or blame.judge_crash(exit, watchdog.suspect(), self._settings)
-        if worker.exit_cause is ExitCause.RETIRED:
-            return verdict
-        level = logging.ERROR if worker.exit_cause is ExitCause.CRASHED else logging.WARNING
-        self._log(level, f"worker {worker.pid} {describe_exit(exit.status)}")
-        if verdict.culprit:
-            reason = verdict.fault.describe(self._settings)
-            block = self._block_of(verdict.culprit)
-            self._conduct.note_lost_worker(block, reason, verdict.from_outside)
-        return verdict
-
-    def _lost_run(self, ticket: int, exit: Exit, verdict: Verdict) -> Failure:
-        culprit = self._block_of(verdict.culprit).name
-        return blame.lost_run(ticket, exit, verdict, culprit, self._settings)
-
-    def _note_import_death(
-        self, worker: WorkerState, block: BlockState, exit: Exit, fault: Fault
-    ) -> None:
-        block.import_deaths += 1
-        # One crash may have come from outside, so the import gets a second try.
-        if fault is not Fault.CRASH or block.import_deaths > 1:
-            making = [each.name for each in worker.resources.values() if not each.is_made]
-            failure = blame.lost_import(block.name, making, exit, fault, self._settings)
-            block.import_problem = failure.message
-            self._fail_waiting(failure, block)
 
     # Runs.
 

@@ -87,9 +87,9 @@ def test_the_protocol_page_lists_every_error_code():
 
 def test_the_architecture_page_names_real_files_and_every_package():
     page = text_of("docs/architecture.md")
-    assert [
-        n for n in re.findall(r"`(\w+/[\w/]+\.py)`", page) if not (ROOT / "blockhost" / n).exists()
-    ] == []
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", page)
+    paths = [ROOT / (name if name.startswith("tests/") else f"blockhost/{name}") for name in named]
+    assert [path for path in paths if not path.exists()] == []
     packages = {path.parent.name for path in ROOT.glob("blockhost/*/__init__.py")} - {"v1"}
     assert [name for name in packages if f"`{name}`" not in page] == []
 

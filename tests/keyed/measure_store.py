@@ -101,7 +101,7 @@ class Store:
 
 
 def measure(new_settings, runs, kept, lookups):
-    """Returns the median seconds of a lookup in each store, and the sizes as runs come and go."""
+    """Returns each store's 10th percentile of a lookup, and the sizes as runs come and go."""
     with contextlib.ExitStack() as stack:
         small, large, level = (
             stack.enter_context(contextlib.closing(Store(new_settings()))) for _ in range(3)
@@ -117,8 +117,8 @@ def measure(new_settings, runs, kept, lookups):
                 level.add(kept // 4)
                 level.expire_all_but(kept)
             sizes.append(level.size())
-        medians = [statistics.median(column) for column in zip(*pairs, strict=True)]
-        return medians, sizes
+        # On a busy machine, a median would mostly be the wait for a CPU.
+        return [statistics.quantiles(each, n=10)[0] for each in zip(*pairs, strict=True)], sizes
 
 
 def main():

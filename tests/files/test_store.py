@@ -97,10 +97,7 @@ def test_a_disk_that_has_become_read_only_has_no_room():
 
 
 def test_format_2_has_an_owner(store, tmp_path):
-    record = tmp_path / f"{SAMPLE}.json"
-    text = record.read_text().replace('"format":1', '"owner":"billing","format":2')
-    record.unlink()
-    record.write_text(text)
+    shutil.copytree(Path(__file__).parent / "format-2", tmp_path, dirs_exist_ok=True)
     assert store.find(SAMPLE, "billing").name == "é.txt"
     for other in ("", "staff"):
         for call in (store.find, store.delete):

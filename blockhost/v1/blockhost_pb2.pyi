@@ -584,7 +584,7 @@ global___Webhook = Webhook
 
 @typing.final
 class CredentialField(google.protobuf.message.Message):
-    """A credential that a block takes from the vault."""
+    """A credential that a block takes."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1449,7 +1449,7 @@ class OutputFrame(google.protobuf.message.Message):
     partial: builtins.bool
     """More pieces of this value follow."""
     redacted: builtins.bool
-    """A secret from the vault was replaced by "[REDACTED]", so the value may no
+    """A credential's secret was replaced by "[REDACTED]", so the value may no
     longer fit the pin's schema. Set on every piece.
     """
     def __init__(

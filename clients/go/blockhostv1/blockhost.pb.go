@@ -1006,7 +1006,7 @@ func (x *Webhook) GetEventFormat() string {
 	return ""
 }
 
-// A credential that a block takes from the vault.
+// A credential that a block takes.
 type CredentialField struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The key to use in RunRequest.credentials.
@@ -2699,7 +2699,7 @@ type OutputFrame struct {
 	ValueJson string `protobuf:"bytes,2,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
 	// More pieces of this value follow.
 	Partial bool `protobuf:"varint,3,opt,name=partial,proto3" json:"partial,omitempty"`
-	// A secret from the vault was replaced by "[REDACTED]", so the value may no
+	// A credential's secret was replaced by "[REDACTED]", so the value may no
 	// longer fit the pin's schema. Set on every piece.
 	Redacted      bool `protobuf:"varint,4,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields

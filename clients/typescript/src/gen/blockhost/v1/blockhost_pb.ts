@@ -490,7 +490,7 @@ export const WebhookSchema: GenMessage<Webhook> = /*@__PURE__*/
   messageDesc(file_blockhost_v1_blockhost, 7);
 
 /**
- * A credential that a block takes from the vault.
+ * A credential that a block takes.
  *
  * @generated from message blockhost.v1.CredentialField
  */
@@ -1466,7 +1466,7 @@ export type OutputFrame = Message<"blockhost.v1.OutputFrame"> & {
   partial: boolean;
 
   /**
-   * A secret from the vault was replaced by "[REDACTED]", so the value may no
+   * A credential's secret was replaced by "[REDACTED]", so the value may no
    * longer fit the pin's schema. Set on every piece.
    *
    * @generated from field: bool redacted = 4;

@@ -15,13 +15,19 @@ TEST_EXTRA := test
 NEWEST_PYTHON := 3.14
 # The tests that run again on the newest Python and on the oldest dependencies.
 PORTABILITY_TESTS := tests/e2e tests/process tests/sdk
+NEWEST := PYTHON=.tools/python$(NEWEST_PYTHON)/bin/python VENV=.tools/venv-$(NEWEST_PYTHON)
+OLDEST := VERSIONS=.tools/oldest.txt TEST_EXTRA=test-base VENV=.tools/venv-oldest
+# The programs that `make test-toolchains` starts.
+TEST_PROGRAMS := $(UV) .tools/python$(NEWEST_PYTHON)/bin/python .tools/openapi/.ready \
+	.tools/grpcurl/bin/grpcurl .tools/postgresql/bin/postgres .tools/seaweedfs/bin/weed \
+	.tools/vault/bin/vault .tools/node22/bin/node tests/mcp/node/node_modules/.installed
 # The tests start hundreds of processes. Many images set this variable, and each of those
 # processes would then compile blockhost again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help setup run test test-all test-slow test-toolchains test-newest test-oldest
-.PHONY: lint lint-all format page proto proto-python lock record-release soak bench image-test
+.PHONY: test-tools lint lint-all format page proto proto-python lock record-release soak bench image-test
 .PHONY: chaos bench-store
 
 help: ## List these targets
@@ -37,25 +43,24 @@ test: $(VENV)/.$(TEST_EXTRA) ## Run the quick tests, which need only Python
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 test-newest: .tools/python$(NEWEST_PYTHON)/bin/python ## Run the end-to-end and SDK tests on the newest Python; needs micromamba
-	$(MAKE) test PYTHON=$< VENV=.tools/venv-$(NEWEST_PYTHON) ARGS='$(PORTABILITY_TESTS) $(ARGS)'
+	$(MAKE) test $(NEWEST) ARGS='$(PORTABILITY_TESTS) $(ARGS)'
 
 test-oldest: .tools/oldest.txt ## Run them on the oldest dependencies that pyproject.toml allows
-	$(MAKE) test VERSIONS=$< TEST_EXTRA=test-base VENV=.tools/venv-oldest ARGS='$(PORTABILITY_TESTS) $(ARGS)'
+	$(MAKE) test $(OLDEST) ARGS='$(PORTABILITY_TESTS) $(ARGS)'
 
 test-all: test test-slow test-toolchains test-newest test-oldest ## Run every test
 
 test-slow: $(VENV)/.test ## Run the tests that need only Python, but much time or memory
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
-test-toolchains: $(VENV)/.test $(UV) .tools/openapi/.ready .tools/grpcurl/bin/grpcurl .tools/python$(NEWEST_PYTHON)/bin/python .tools/vault/bin/vault .tools/seaweedfs/bin/weed .tools/postgresql/bin/postgres ## Run the tests that need Go, Node, Java, Temporal and S3
+test-toolchains: $(VENV)/.test-browser $(TEST_PROGRAMS) ## Run the tests that need Go, Node, Java, Chromium or a server
 	$(MAKE) -C clients test
 	$(MAKE) -C deploy tools
-	$(BIN)/pytest -q -n 2 -m toolchains $(ARGS)
+	$(BIN)/pytest -q -n 3 -m toolchains $(ARGS)
 
-# The tests of the page also need Chromium on PATH.
-test-toolchains: $(VENV)/.test-browser
-
-test-toolchains: .tools/node22/bin/node tests/mcp/node/node_modules/.installed
+test-tools: $(TEST_PROGRAMS) .tools/oldest.txt ## Install what `make test-all` needs in .tools, ahead of time
+	$(MAKE) $(NEWEST) .tools/venv-$(NEWEST_PYTHON)/.test
+	$(MAKE) $(OLDEST) .tools/venv-oldest/.test-base
 
 soak: $(VENV)/.test ## 100,000 calls of careless blocks, with timeouts, cancels and worker kills
 	$(BIN)/python -m tests.soak.soak $(ARGS)

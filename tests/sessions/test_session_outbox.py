@@ -116,3 +116,14 @@ async def test_a_run_that_ended_without_credit_is_not_reported_done_after_a_canc
     run.cancel()
     (event,) = await events_of(outbox)
     assert [frame.error.code for frame in event.frames] == [pb.ERROR_CODE_CANCELLED]
+
+
+@pytest.mark.parametrize("endings", [1, 5])
+async def test_endings_leave_although_most_runs_go_on(endings):
+    outbox = Outbox()
+    runs = [begin(outbox, id) for id in range(40)]
+    outbox.starts.close()
+    for run, handle in runs[:endings]:
+        run.on_final(handle, DONE)
+    response = pb.SessionResponse.FromString(b"".join(await outbox.next()))
+    assert [event.id for event in response.events] == list(range(endings))

@@ -120,9 +120,10 @@ $(VENV)/.base: pyproject.toml $(VERSIONS) | $(BIN)/python
 	$(PIP) -c $(VERSIONS) -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.test-base $(VENV)/.test-browser $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VERSIONS) | $(BIN)/python
-	$(PIP) -c $(VERSIONS) -e '.[$*]'
-	@touch $@ $(VENV)/.test $(VENV)/.base
+# The tests import a small part of their tools, so compiling all of them would waste half a minute.
+$(VENV)/.test $(VENV)/.test-base $(VENV)/.test-browser $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
+	$(PIP) --no-compile -c $(VERSIONS) -e '.[$*]'
+	@touch $@ $(VENV)/.test
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv

@@ -7,6 +7,8 @@ import pytest
 from tests.environments.kit import BarePython, write_block, write_config
 from tests.support.host import cli
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

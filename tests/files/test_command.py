@@ -7,10 +7,14 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from blockhost.cli.run.files import RunFiles
 from tests.support.files import UNKNOWN, on_disk, read, refused
 from tests.support.host import BLOCKHOST, Host, cli
 from tests.support.pages import DOCUMENTED_ADDRESS, fenced, run_script
+
+pytestmark = pytest.mark.slow
 
 
 def run(host, folder, block, *args):

@@ -313,10 +313,6 @@ def decode(kind: int, payload: bytes) -> Any:
     return _DECODERS[kind](payload)
 
 
-def decoder_of(kind: type[Message]) -> Callable[[bytes], Any]:
-    return _DECODERS[kind.kind]
-
-
 def version_problem(hello: Hello) -> str:
     """Returns why this process cannot serve the front that sent `hello`, or "" if it can."""
     if hello.version == VERSION:

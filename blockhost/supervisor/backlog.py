@@ -12,6 +12,7 @@ log = logging.getLogger("blockhost.worker")
 Steps = Iterator[None]
 """Work that yields wherever it can be paused."""
 
+HANDLING_FAILED = "the host failed while it handled a message from a worker"
 # All backlogs together get this much of one turn of the event loop.
 _TURN_SECONDS = 0.002
 
@@ -50,7 +51,7 @@ class Backlog:
                         tasks.appendleft(task)
                         return False
             except Exception:
-                log.exception("the host failed while it handled a message from a worker")
+                log.exception(HANDLING_FAILED)
             if monotonic() > deadline:
                 break
         return not tasks

@@ -15,7 +15,7 @@ from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
 from blockhost.model.outcome import HOST_FAILED, Failure
 from blockhost.model.run import LogLine
 from blockhost.process.table import count_memory_kills, process_state
-from blockhost.supervisor.backlog import Steps
+from blockhost.supervisor.backlog import HANDLING_FAILED, Steps
 from blockhost.supervisor.pacing import PacedReader
 from blockhost.supervisor.request_relay import RequestRelay
 from blockhost.supervisor.run import SupervisedRun
@@ -35,7 +35,6 @@ _FIRST_STEP_SECONDS, _WARM_UP_SECONDS = 0.1, 2.0
 # This is longer than the time between two samples.
 _HELD_BACK_SECONDS = 0.05
 _GROUPS_IN_A_STEP = 64
-_HANDLING_FAILED = "the host failed while it handled a message from a worker"
 
 
 class Observer(Protocol):
@@ -214,7 +213,7 @@ class WorkerLink:
                 else:
                     yield from self._handle_each(kind, ticket, payloads)
             except Exception:
-                log.exception(_HANDLING_FAILED)
+                log.exception(HANDLING_FAILED)
             if not count % _GROUPS_IN_A_STEP:
                 self._on_event()
                 yield
@@ -228,7 +227,7 @@ class WorkerLink:
             try:
                 yield from self._handle(ticket, message)
             except Exception:
-                log.exception(_HANDLING_FAILED)
+                log.exception(HANDLING_FAILED)
             self._on_event()
             yield
 

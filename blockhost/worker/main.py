@@ -32,8 +32,6 @@ from blockhost.worker.resources import WorkerResources
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
 from blockhost.worker.uplink import Uplink
 
-_START, _decode_start = StartRun.kind, messages.decoder_of(StartRun)
-
 
 def serve(fds: WorkerFds) -> None:
     for target in (1, 2):
@@ -87,10 +85,7 @@ class _Worker:
         host_work.marks[host_work.ENGINE] = 1  # Putting a large input together takes time.
         try:
             for kind, ticket, payloads in self._reader.read():
-                if kind == _START:
-                    self._accept(ticket, _decode_start(payloads[0]))
-                else:
-                    self._receive(kind, ticket, payloads)
+                self._receive(kind, ticket, payloads)
         except BlockingIOError:
             pass
         except EOFError:
@@ -99,7 +94,9 @@ class _Worker:
             _abandon(error)
 
     def _receive(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
-        if kind == messages.INPUT:
+        if kind == StartRun.kind:
+            self._accept(ticket, messages.decode(kind, payloads[0]))
+        elif kind == messages.INPUT:
             self._next_input = payloads[0]
         else:
             for payload in payloads:

@@ -14,9 +14,7 @@ from blockhost.supervisor.scheduling.fleet import Fleet
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import BlockState, WorkerState
 from blockhost.supervisor.scheduling.table import ExitCause
-from blockhost.supervisor.scheduling.watchdog import (
-    Watchdog,
-)
+from blockhost.supervisor.scheduling.watchdog import Watchdog
 
 
 class Deaths:

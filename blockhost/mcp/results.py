@@ -1,10 +1,11 @@
 """Builds a tool's result from the outputs of a run, and from its failure."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jsonschema_rs
+import msgspec
 from mcp import types
 
 from blockhost.client import AsyncClient, CallError, ClientError, Output, RunError
@@ -12,7 +13,7 @@ from blockhost.mcp import schemas
 from blockhost.mcp.attachments import Attachments
 from blockhost.mcp.credentials import ID_KEY, without_id_keys
 from blockhost.model.files import has_files, is_reference, map_files
-from blockhost.model.flatten import property_schema
+from blockhost.model.flatten import Schema, property_schema
 from blockhost.v1 import blockhost_pb2 as pb
 
 Pins = dict[str, list[Any]]
@@ -25,13 +26,12 @@ async def result_of(
     if failure and not outputs:
         return tool_error(failure)
     schema = schemas.output_schema(block)
-    pins: Pins = {name: [] for name in schema["properties"]}
-    for output in outputs:
-        value = without_id_keys(output.value) if ID_KEY in output.json else output.value
-        pins.setdefault(output.name, []).append(value)
+    pins = _by_pin(schema, outputs, float)
     attachments = Attachments(room)
-    # A client in JavaScript rounds the large integers of the structured result, but not these.
-    text = json.dumps(attachments.take_data_uris(pins), ensure_ascii=False, separators=(",", ":"))
+    # The structured result rounds long decimals, and JavaScript its large integers too. The text
+    # keeps each number as the host wrote it.
+    exact = attachments.take_data_uris(_by_pin(schema, outputs, msgspec.Raw))
+    text = msgspec.json.encode(exact).decode()
     await attachments.take_files(client, _references(block, pins))
     if failure:
         text = f"{failure}\nThe outputs until then: {text}"
@@ -79,6 +79,16 @@ def explain(error: ClientError, block: pb.Block | None = None) -> str:
     return "\n".join(lines)
 
 
+def _by_pin(schema: Schema, outputs: Sequence[Output], parse_float: Callable[[str], Any]) -> Pins:
+    parse = json.JSONDecoder(parse_float=parse_float).decode
+    pins: Pins = {name: [] for name in schema["properties"]}
+    for output in outputs:
+        value = parse(output.json)
+        value = without_id_keys(value) if ID_KEY in output.json else value
+        pins.setdefault(output.name, []).append(value)
+    return pins
+
+
 def _references(block: pb.Block, pins: Pins) -> list[str]:
     """Returns the references in those places where the block declares a file."""
     schema = json.loads(block.output_schema_json)
@@ -95,7 +105,7 @@ def _references(block: pb.Block, pins: Pins) -> list[str]:
     return list(found)
 
 
-def _fitting(schema: dict[str, Any], pins: Pins) -> Pins:
+def _fitting(schema: Schema, pins: Pins) -> Pins:
     """Leaves out the values for which a client would reject the whole result."""
     fits = jsonschema_rs.Draft202012Validator({**schema, "required": []}).is_valid
     return {

@@ -51,6 +51,14 @@ def test_values_stay_exact_and_each_pin_has_a_list(mcp):
     assert repr(result["structuredContent"]) == repr(json.loads(text_of(result))) == expected
 
 
+def test_the_text_keeps_every_digit_of_a_decimal(mcp):
+    amounts = ["12345678901234567.89", "2.50", "1E-400"]
+    result = mcp.call("Decimals", value=amounts)
+    values = json.loads(text_of(result), parse_float=str)["value"]
+    assert [each["amount"] for each in values] == amounts
+    assert result["structuredContent"]["value"][1] == {"amount": 2.5}
+
+
 @pytest.mark.parametrize(("name", "count"), [("Typed", 5), ("Unchecked", 2)])
 def test_results_fit_the_output_schema(mcp, tools, name, count):
     pins = mcp.call(name)["structuredContent"]

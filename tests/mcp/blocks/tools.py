@@ -7,6 +7,7 @@ import os
 import subprocess
 import uuid
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -58,6 +59,12 @@ class Echo(ToolBase):
     async def run(self, given, **_):
         for item in given.value or ():
             yield "value", item
+
+
+class Decimals(ToolBase):
+    async def run(self, given, **_):
+        for text in given.value:
+            yield "value", {"amount": Decimal(text)}
 
 
 class Fails(ToolBase):

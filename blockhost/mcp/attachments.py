@@ -9,11 +9,17 @@ from urllib.parse import quote
 from mcp import types
 
 from blockhost.client import AsyncClient, CallError
-from blockhost.model.media_types import decode_strict_base64, extension_for, parse_data_uri
+from blockhost.model.media_types import UNKNOWN_TYPE, decode_strict_base64, extension_for, parse_data_uri
 
 MAX_ATTACHMENTS = 100
-# Models take these. Some clients fail the whole conversation on an image of another type.
-_IMAGES = ("image/gif", "image/jpeg", "image/png", "image/webp")
+# Models take these. An image of another type, or with the wrong type, can fail every later request
+# of the conversation, so a file's first bytes decide and its name does not.
+_IMAGES = {
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+}
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -76,13 +82,16 @@ class Attachments:
 
     def _attach(self, uri: str, media_type: str, data: bytes) -> None:
         self._count += 1
-        self.content.append(_content(uri, media_type.replace("image/jpg", "image/jpeg"), data))
+        self.content.append(_content(uri, media_type, data))
 
 
 def _content(uri: str, media_type: str, data: bytes) -> types.ContentBlock:
     encoded = base64.b64encode(data).decode()
-    if data and media_type in _IMAGES:
-        return types.ImageContent(data=encoded, mime_type=media_type)
+    for image_type, signature in _IMAGES.items():
+        if signature.match(data):
+            return types.ImageContent(data=encoded, mime_type=image_type)
+    if media_type in (*_IMAGES, "image/jpg"):  # A client may show such a resource as an image.
+        media_type = UNKNOWN_TYPE
     if data and media_type.startswith("audio/"):
         # Python's table of extensions has the older name, which clients do not know.
         return types.AudioContent(data=encoded, mime_type=media_type.replace("/x-wav", "/wav"))

@@ -212,6 +212,23 @@ def test_images_come_back_as_images(mcp):
     assert '{"deep":["[attachment 1: image/png]"]}' in text_of(result)
 
 
+@pytest.mark.parametrize(
+    ("kind", "start"),
+    [("gif", b"GIF89a"), ("jpeg", b"\xff\xd8\xff\xe0"), ("png", PNG), ("webp", b"RIFF\n\0\0\0WEBP")],
+    ids=["gif", "jpeg", "png", "webp"],
+)
+def test_an_image_has_the_type_of_its_bytes(mcp, kind, start):
+    payload = base64.b64encode(start).decode()
+    values = [f"data:{stated};base64,{payload}" for stated in ("image/jpg", "image/png", "a/b")]
+    image = {"type": "image", "mimeType": f"image/{kind}", "data": payload}
+    assert mcp.call("Echo", value=values)["content"][1:] == [image] * 3
+
+
+def test_a_file_that_is_only_named_like_an_image_is_not_sent_as_one(mcp):
+    resource = mcp.call("Files", value=[["chart.png", "Not found", 1]])["content"][-1]["resource"]
+    assert (resource["mimeType"], resource["text"]) == ("application/octet-stream", "Not found")
+
+
 def test_other_files_are_attached_within_the_limit_and_can_be_passed_on(mcp):
     files = [["a b.csv", "é,", 1], ["b.bin", "\0", 600_000], ["c.bin", "\0", 600_000]]
     result = mcp.call("Files", value=files)

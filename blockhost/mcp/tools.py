@@ -2,9 +2,11 @@
 
 import json
 import logging
+import re
 import warnings
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from itertools import filterfalse
 from typing import Any, cast
 
 import anyio
@@ -28,6 +30,7 @@ Context = ServerRequestContext[Any]
 _ANSWER_SECONDS = 60
 # The SDK keeps this many HTTP sessions, and does not tell us when one ends.
 _MAX_SESSIONS = 10_000
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 
 class Tools:
@@ -52,8 +55,13 @@ class Tools:
         for block in catalog.blocks:
             if self._offer.selects(block.name) and (obstacle := self._offer.obstacle(block)):
                 self._note(f"{block.name} is left out: {obstacle}")
-        count = len(self._tools(catalog.blocks))
-        self._note(f"offering {count} tool{'' if count == 1 else 's'}")
+        names = [tool.name for tool in self._tools(catalog.blocks)]
+        for name in filterfalse(_PORTABLE_NAME.fullmatch, names):
+            self._note(
+                f"a client may refuse the name {name}, since MCP recommends at most 128 ASCII "
+                "letters, digits and _.-; rename its class, or leave it out with --only"
+            )
+        self._note(f"offering {len(names)} tool{'' if len(names) == 1 else 's'}")
 
     def server(self) -> Server[Any]:
         # The newest protocol deprecates logs, but still has them, and today's clients show them.
@@ -131,7 +139,7 @@ class Tools:
     async def _find(self, name: str) -> pb.Block:
         """Returns the block of a tool. Raises MCPError if there is no such tool."""
         unknown = MCPError(types.INVALID_PARAMS, f'there is no tool "{name[:200]}"')
-        if not (name.isidentifier() and self._offer.selects(name)):
+        if not (name and name.isprintable() and self._offer.selects(name)):
             raise unknown
         try:
             block = await self._client.get_block(name, deadline=_ANSWER_SECONDS)

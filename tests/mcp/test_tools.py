@@ -119,6 +119,13 @@ def test_other_names_are_no_tools(mcp, tools, name):
     assert (error["code"], error["message"]) == (-32602, f'there is no tool "{name}"')
 
 
+@pytest.mark.parametrize(("name", "is_portable"), [("Get-weather.v2", True), ("Größe", False)])
+def test_a_tool_with_an_unusual_name_can_be_called(mcp, tools, name, is_portable):
+    assert name in tools
+    assert mcp.call(name, value=[1])["structuredContent"]["value"] == [1]
+    assert (f"a client may refuse the name {name}" not in mcp.log()) == is_portable
+
+
 def test_a_load_failure_has_a_note(mcp):
     assert mcp.log().count("RuntimeError: this file cannot be loaded") == 1
 

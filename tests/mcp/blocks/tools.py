@@ -209,3 +209,11 @@ class Disabled(Echo):
 
 class hidden(Echo):
     pass
+
+
+class Größe(Echo):
+    pass
+
+
+# A file that makes a block for each operation of an API can give them such names.
+Generated = type("Get-weather.v2", (Echo,), {"__module__": __name__})

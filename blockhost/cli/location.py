@@ -26,7 +26,7 @@ from blockhost.cli.parameters import (
 )
 
 if TYPE_CHECKING:
-    from blockhost.client import CallError, Catalog, Client
+    from blockhost.client import CallError, Catalog, Client, Host
     from blockhost.host.registry import Registry
     from blockhost.v1 import blockhost_pb2 as pb
 
@@ -169,24 +169,15 @@ class BlockLocation:
         from blockhost.client import Client
 
         with (
-            self._private_host(serve_args) as address,
-            _explained(address, _listing_hint(self.as_flags())),
-            Client(address) as client,
+            self.private_host(serve_args) as host,
+            _explained(host.address, _listing_hint(self.as_flags())),
+            Client(host.address) as client,
         ):
             yield client
 
     @contextlib.contextmanager
-    def host(self, serve_args: Sequence[str]) -> Iterator[Connection]:
-        """Yields the way to the running host, or to a private one that ends with the context."""
-        if self.connection.connect:
-            yield self.connection
-            return
-        with self._private_host(serve_args) as address:
-            yield dataclasses.replace(self.connection, connect=address, token_file=None)
-
-    @contextlib.contextmanager
-    def _private_host(self, serve_args: Sequence[str]) -> Iterator[str]:
-        """Starts a host, and yields its address."""
+    def private_host(self, serve_args: Sequence[str]) -> "Iterator[Host]":
+        """Starts a host that ends with the context."""
         from blockhost.client import StartError, start_host
 
         self._build_environments()
@@ -199,7 +190,7 @@ class BlockLocation:
             except StartError:
                 raise SystemExit(ConfigError.exit_status) from None  # The host has printed why.
             with host:
-                yield host.address
+                yield host
 
     def as_flags(self) -> str:
         """Returns the flags that a command suggested in a hint needs, to find the same blocks."""

@@ -1,6 +1,7 @@
 """`blockhost mcp`: serves blocks as MCP tools."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import sys
@@ -9,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blockhost._errors import ConfigError
+from blockhost._errors import ConfigError, UserError
 from blockhost.cli.http_options import parse_origins
 from blockhost.cli.location import BlockLocation, Connection, location_options
 from blockhost.cli.parameters import FILE, SIZE, TEXT, announce, is_flag
 from blockhost.cli.vault.options import vault_arguments, vault_options
+from blockhost.process.exits import describe_exit
 from blockhost.server.addresses import Address
 
 if TYPE_CHECKING:
     from blockhost.mcp.http import Port
     from blockhost.mcp.offer import Offer
 
-_STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # A client gives a server little time to start, so nothing is loaded ahead of its first use.
 _HOST_FLAGS = (
     "--workers=1",
@@ -90,14 +91,19 @@ def mcp(paths: tuple[str, ...], location: BlockLocation, **flags: Any) -> None:
     origins = parse_origins(flags["cors_origin"])
     _require_the_sdk()
     port = _open_port(address, flags["listen_token_file"], origins) if address else None
-    for number in _STOPPING:
+    for number in _stopping_signals():
         signal.signal(number, lambda *_: sys.exit(0))
     with contextlib.ExitStack() as cleanup:
-        connection = cleanup.enter_context(location.host([*vault_arguments(flags), *_HOST_FLAGS]))
+        connection, host_pid = location.connection, None
+        if is_private:
+            arguments = [*vault_arguments(flags), *_HOST_FLAGS]
+            host = cleanup.enter_context(location.private_host(arguments))
+            connection = dataclasses.replace(connection, connect=host.address, token_file=None)
+            host_pid = host.pid
         try:
             with connection.explained():
                 limit = flags["max_answer_size"]
-                asyncio.run(_serve(connection, is_private, offer, limit, port, cleanup))
+                asyncio.run(_serve(connection, host_pid, offer, limit, port, cleanup))
         finally:
             _ignore_signals()
 
@@ -162,24 +168,28 @@ def _open_port(address: Address, token_file: Path | None, origins: tuple[str, ..
 
 async def _serve(
     connection: Connection,
-    is_private: bool,
+    host_pid: int | None,
     offer: "Offer",
     max_answer_size: int,
     port: "Port | None",
     cleanup: contextlib.ExitStack,
 ) -> None:
+    """Serves until the client leaves. `host_pid` is that of the private host, if there is one."""
     import asyncio
 
     from blockhost.client import AsyncClient
     from blockhost.mcp import stdio
     from blockhost.mcp.tools import Tools
 
-    for number in _STOPPING:
-        asyncio.get_running_loop().add_signal_handler(number, _stop, cleanup)
+    loop = asyncio.get_running_loop()
+    for number in _stopping_signals():
+        loop.add_signal_handler(number, _stop, cleanup, 0)
+    if host_pid:
+        loop.add_signal_handler(signal.SIGCHLD, _stop_if_ended, host_pid, cleanup)
     async with connection.client(AsyncClient) as client:
         tools = Tools(client, offer, max_answer_size, announce)
         # A private host has already printed its load failures.
-        await tools.check(note_load_failures=not is_private)
+        await tools.check(note_load_failures=host_pid is None)
         if port is None:
             await stdio.serve(tools.server())
             return
@@ -189,16 +199,31 @@ async def _serve(
         await http.serve(tools.server(), port)
 
 
-def _stop(cleanup: contextlib.ExitStack) -> None:
+def _stopping_signals() -> list[int]:
+    """Returns the signals that end the command. Under `nohup`, a hang-up is not among them."""
+    is_detached = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGTERM, signal.SIGINT, *([] if is_detached else [signal.SIGHUP])]
+
+
+def _stop_if_ended(host_pid: int, cleanup: contextlib.ExitStack) -> None:
+    """Exits if the private host has ended, so that whoever started the command can restart it."""
+    ended, status = os.waitpid(host_pid, os.WNOHANG)
+    if ended:
+        with contextlib.suppress(OSError):
+            announce(f"error: the private host {describe_exit(os.waitstatus_to_exitcode(status))}")
+        _stop(cleanup, UserError.exit_status)
+
+
+def _stop(cleanup: contextlib.ExitStack, status: int) -> None:
     """Stops the private host and exits at once, since the SDK's read of input cannot be stopped."""
     _ignore_signals()
     try:
         cleanup.close()
     finally:
-        os._exit(0)
+        os._exit(status)
 
 
 def _ignore_signals() -> None:
     """Keeps an impatient client's second signal from interrupting the clean-up."""
-    for number in _STOPPING:
+    for number in _stopping_signals():
         signal.signal(number, signal.SIG_IGN)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.mcp.adapter import BLOCKS, Adapter, text_of
-from tests.support.host import Host, wait_for
+from tests.support.host import BLOCKHOST, Host, wait_for
 from tests.support.pages import ROOT, fenced, run_script
 from tests.support.probes import is_dead
 
@@ -31,6 +31,18 @@ def test_the_private_host_ends_with_the_client(ending):
         if ending != signal.SIGKILL:
             assert status == 0 and "Traceback" not in mcp.log()
             assert not list(Path(folder).glob("blockhost-*/socket"))
+
+
+def test_it_ignores_a_hang_up_under_nohup_and_ends_with_its_private_host():
+    with Adapter(BLOCKS, command=["nohup", *BLOCKHOST, "mcp"]) as mcp:
+        mcp.greet()
+        (host,) = psutil.Process(mcp.process.pid).children()
+        for process in (mcp.process, host):
+            process.send_signal(signal.SIGHUP)
+        assert not mcp.call("Typed")["isError"]
+        host.kill()
+        assert mcp.process.wait(120) == 1
+        assert "error: the private host was killed by SIGKILL" in mcp.log()
 
 
 def test_it_follows_a_reload_and_outlives_its_host(tmp_path):

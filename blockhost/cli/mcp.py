@@ -5,18 +5,16 @@ import dataclasses
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from blockhost._errors import ConfigError, UserError
-from blockhost.cli.http_options import parse_origins
 from blockhost.cli.location import BlockLocation, Connection, location_options
-from blockhost.cli.parameters import FILE, SIZE, TEXT, announce, is_flag
+from blockhost.cli.mcp_port import open_port, port_options, port_url
+from blockhost.cli.parameters import SIZE, TEXT, announce, is_flag
 from blockhost.cli.vault.options import vault_arguments, vault_options
 from blockhost.process.exits import describe_exit
-from blockhost.server.addresses import Address
 
 if TYPE_CHECKING:
     from blockhost.mcp.http import Port
@@ -61,16 +59,7 @@ _HOST_FLAGS = (
     show_default=True,
     help="The most outputs and files in one result.",
 )
-@click.option("--listen", metavar="HOST:PORT", help="Serve over HTTP, at the path /mcp.")
-@click.option(
-    "--listen-token-file", type=FILE, metavar="FILE", help="The tokens that MCP clients must send."
-)
-@click.option(
-    "--cors-origin",
-    multiple=True,
-    metavar="ORIGIN",
-    help="Let pages of this origin call that port. Repeatable.",
-)
+@port_options
 @location_options
 @vault_options
 def mcp(paths: tuple[str, ...], location: BlockLocation, **flags: Any) -> None:
@@ -87,10 +76,8 @@ def mcp(paths: tuple[str, ...], location: BlockLocation, **flags: Any) -> None:
     offer = Offer(flags["only"], flags["approve"], bindings, flags["user_id"])
     is_private = not location.connection.connect
     _refuse_misplaced_flags(not is_private, bool(flags["listen"]))
-    address = listen_address(flags["listen"], flags["listen_token_file"])
-    origins = parse_origins(flags["cors_origin"])
     _require_the_sdk()
-    port = _open_port(address, flags["listen_token_file"], origins) if address else None
+    port = open_port(flags)
     for number in _stopping_signals():
         signal.signal(number, lambda *_: sys.exit(0))
     with contextlib.ExitStack() as cleanup:
@@ -108,21 +95,6 @@ def mcp(paths: tuple[str, ...], location: BlockLocation, **flags: Any) -> None:
             _ignore_signals()
 
 
-def listen_address(listen: str | None, token_file: Path | None) -> Address | None:
-    """Returns the address of `--listen`. Raises ConfigError if strangers could use it."""
-    if not listen:
-        return None
-    address = Address.parse(listen)
-    if address.path:
-        raise ConfigError("--listen takes a TCP address", "such as 127.0.0.1:8060")
-    if not (token_file or address.is_local()):
-        raise ConfigError(
-            f"anyone who can reach {address} could run blocks with your credentials",
-            "add --listen-token-file, or listen on 127.0.0.1",
-        )
-    return address
-
-
 def _refuse_misplaced_flags(connects: bool, listens: bool) -> None:
     if is_flag("token_file") and not connects:
         raise ConfigError(
@@ -132,13 +104,10 @@ def _refuse_misplaced_flags(connects: bool, listens: bool) -> None:
     if listens and not connects and any(map(is_flag, ("tls", "tls_cert", "tls_key"))):
         raise ConfigError(
             "the --tls options are for the host of --connect",
-            "to serve MCP over TLS, put a proxy in front of --listen",
+            "to serve MCP over TLS, use --listen-tls-cert and --listen-tls-key",
         )
     if connects and is_flag("vault_path"):
         raise ConfigError("both --vault and --connect were given", "that host has its own vault")
-    for name in filter(is_flag, () if listens else ("listen_token_file", "cors_origin")):
-        flag = f"--{name.replace('_', '-')}"
-        raise ConfigError(f"{flag} needs an HTTP port", "add --listen 127.0.0.1:8060")
 
 
 def _require_the_sdk() -> None:
@@ -149,21 +118,6 @@ def _require_the_sdk() -> None:
             f"this command needs version 2 of the package mcp ({error})",
             "install it with: pip install 'blockhost[mcp]'",
         ) from None
-
-
-def _open_port(address: Address, token_file: Path | None, origins: tuple[str, ...]) -> "Port":
-    from blockhost.host.identities import Identities, Proof
-    from blockhost.mcp.http import Port
-    from blockhost.model.callers import Caller
-    from blockhost.server.http.sockets import listen
-
-    identities = Identities(token_file, ())
-
-    def admits(authorization: str) -> bool:
-        identities.reload()
-        return isinstance(identities.identify(Proof(authorization)), Caller)
-
-    return Port(listen(address, "--listen"), address.host, origins, admits if token_file else None)
 
 
 async def _serve(
@@ -195,7 +149,7 @@ async def _serve(
             return
         from blockhost.mcp import http
 
-        announce(f"listening on http://{Address(port.name, port.number)}{http.PATH}")
+        announce(f"listening on {port_url(port)}")
         await http.serve(tools.server(), port)
 
 

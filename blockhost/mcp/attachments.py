@@ -9,7 +9,12 @@ from urllib.parse import quote
 from mcp import types
 
 from blockhost.client import AsyncClient, CallError
-from blockhost.model.media_types import UNKNOWN_TYPE, decode_strict_base64, extension_for, parse_data_uri
+from blockhost.model.media_types import (
+    UNKNOWN_TYPE,
+    decode_strict_base64,
+    extension_for,
+    parse_data_uri,
+)
 
 MAX_ATTACHMENTS = 100
 # Models take these. An image of another type, or with the wrong type, can fail every later request

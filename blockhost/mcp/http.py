@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ class Port:
     origins: Sequence[str]
     admits: Callable[[str], bool] | None
     """Judges an `Authorization` header. It is None if no token is needed."""
+    tls: ssl.SSLContext | None
 
     @property
     def number(self) -> int:
@@ -49,6 +51,13 @@ async def serve(server: Server[Any], port: Port) -> None:
     config = uvicorn.Config(
         _for_own_origins(app, port), lifespan="off", ws="none", log_config=None, access_log=False
     )
+    # uvicorn would make a context from files, and never read them again.
+    config.load()
+    config.ssl = port.tls
+    # Connections inherit this. Without it, an answer's body waits 40 ms for the client to
+    # acknowledge its headers. asyncio sets it only on sockets that it has opened itself.
+    for each in port.sockets:
+        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     async with sessions.run():
         await _Uvicorn(config).serve(port.sockets)
 

@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from blockhost._errors import ConfigError
-from blockhost.cli.mcp import listen_address, mcp
+from blockhost.cli.mcp import mcp
+from blockhost.cli.mcp_port import listen_address
 from blockhost.mcp.credentials import without_ids
 from blockhost.mcp.offer import Offer, parse_bindings
 from blockhost.v1 import blockhost_pb2 as pb
@@ -40,7 +41,10 @@ def test_on_loopback_it_is_not(address):
         ("--credential Mail.credentials=", "takes BLOCK.FIELD=ID"),
         ("--credential A.b=1 --credential A.b=2", "gives A.b two ids"),
         ("--listen 127.0.0.1:0 --token-file t", "use --listen-token-file"),
-        ("--listen 127.0.0.1:0 --tls-cert c", "put a proxy in front"),
+        ("--listen 127.0.0.1:0 --tls-cert c", "use --listen-tls-cert"),
+        ("--listen 127.0.0.1:0 --listen-tls-cert c", "needs a certificate and its key"),
+        ("--listen 127.0.0.1:0 --listen-tls-cert c --listen-tls-key k", "cannot read c"),
+        ("--listen-tls-key k", "needs an HTTP port"),
         ("--listen 127.0.0.1:0 --cors-origin *", "is not an origin"),
         ("--listen unix:socket", "takes a TCP address"),
         ("--listen-token-file t", "needs an HTTP port"),

@@ -1,11 +1,16 @@
 """`blockhost mcp --listen`, in front of a running host that has a token of its own."""
 
 import asyncio
+import contextlib
+import shutil
+import socket
+import ssl
 
 import httpx
 import pytest
 
 from tests.mcp.adapter import BLOCKS, HELLO, Adapter
+from tests.support.certificates import write_certificate
 from tests.support.host import Host, until, wait_for
 
 pytestmark = pytest.mark.slow
@@ -33,10 +38,11 @@ def url(flags):
         yield adapter.url()
 
 
-def greet(url, method="POST", **headers):
+def greet(url, method="POST", verify=True, **headers):
     headers = {"accept": "application/json, text/event-stream", **headers}
     body = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
-    return httpx.request(method, url, json=body, headers=headers, timeout=120, trust_env=False)
+    options = {"timeout": 120, "trust_env": False, "verify": verify}
+    return httpx.request(method, url, json=body, headers=headers, **options)
 
 
 def test_other_origins_and_names_are_refused(url):
@@ -78,6 +84,37 @@ def test_a_token_is_checked_and_can_be_replaced(flags, folder):
         tokens.write_text("a-new-token\n")
         wait_for(lambda: status("a-new-token") == 200)
         assert status("one-token") == 401
+
+
+def test_it_serves_tls_and_follows_a_renewed_certificate(flags, tmp_path):
+    for name in ("old", "new"):
+        write_certificate(tmp_path, name, write_certificate(tmp_path, f"{name}-ca"))
+    old, new = (ssl.create_default_context(cafile=tmp_path / f"{n}-ca.pem") for n in ("old", "new"))
+    tls = ("--listen-tls-cert", "old.pem", "--listen-tls-key", "old.key")
+    with Adapter(*flags, *tls, cwd=tmp_path) as adapter:
+        url = adapter.url()
+        assert url.startswith("https://") and greet(url, verify=old).status_code == 200
+        with pytest.raises(httpx.TransportError):
+            greet(url.replace("https:", "http:"))
+        shutil.copy(tmp_path / "new.pem", tmp_path / "old.pem")
+        assert greet(url, verify=old).status_code == 200
+        assert "is not the key of" in adapter.log()
+        shutil.copy(tmp_path / "new.key", tmp_path / "old.key")
+        assert greet(url, verify=new).status_code == 200
+
+
+async def test_connections_send_small_writes_at_once():
+    from mcp.server import Server
+
+    from blockhost.mcp.http import Port, serve
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        task = asyncio.create_task(serve(Server("test"), Port([listener], "", (), None, None)))
+        await until(lambda: listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+        asyncio.get_running_loop().remove_reader(listener)
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")

@@ -221,7 +221,12 @@ def test_images_come_back_as_images(mcp):
 
 @pytest.mark.parametrize(
     ("kind", "start"),
-    [("gif", b"GIF89a"), ("jpeg", b"\xff\xd8\xff\xe0"), ("png", PNG), ("webp", b"RIFF\n\0\0\0WEBP")],
+    [
+        ("gif", b"GIF89a"),
+        ("jpeg", b"\xff\xd8\xff\xe0"),
+        ("png", PNG),
+        ("webp", b"RIFF\n\0\0\0WEBP"),
+    ],
     ids=["gif", "jpeg", "png", "webp"],
 )
 def test_an_image_has_the_type_of_its_bytes(mcp, kind, start):

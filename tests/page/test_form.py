@@ -138,6 +138,9 @@ def test_credentials_secrets_and_approval(visit):
     page.reload()
     expect(visit.field("/credentials")).to_contain_text("The run is for the user o'Hara é.")
     visit.run("The input is valid", button="Validate")
+    visit.box("/by").select_option("c")
+    for source in ("blockhost vault set", "configuration file"):
+        expect(visit.field("/credentials")).to_contain_text(source)
     visit.box("/by").select_option("b")
     expect(offered).to_have_text(["Choose…", "own-key (does not fit)", "chat-key (chat, api_key)"])
     visit.box("/credentials").select_option("chat-key")

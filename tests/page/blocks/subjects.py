@@ -141,10 +141,12 @@ class SendBlock(SubjectBase):
     options = SimpleNamespace(is_sensitive_action=True, categories={BlockCategory.COMMUNICATION})
 
     class Input(BlockSchemaInput):
-        credentials: CredentialsMetaInput[Literal["mail", "chat"], Literal["api_key"]] = (
-            CredentialsField(discriminator="by", discriminator_mapping={"a": "mail", "b": "chat"})
+        credentials: CredentialsMetaInput[Literal["mail", "chat", "fax"], Literal["api_key"]] = (
+            CredentialsField(
+                discriminator="by", discriminator_mapping={"a": "mail", "b": "chat", "c": "fax"}
+            )
         )
-        by: Literal["a", "b"] = SchemaField("a", advanced=False)
+        by: Literal["a", "b", "c"] = SchemaField("a", advanced=False)
         pin: str = SchemaField("", secret=True, advanced=False)
         logins: list[Login] = SchemaField(default_factory=list)
         value: Any = SchemaField(None)

@@ -7,6 +7,10 @@ import { pointerTo } from "./context";
 import { Frame } from "./Frame";
 import { titleOf } from "./slots";
 
+const NONE_FITS =
+  "No credential fits. Add one to the host's vault with blockhost vault set, " +
+  "or add a [credentials.ID] table to its configuration file and restart it.";
+
 interface Props {
   block: Block;
   draft: Draft;
@@ -59,7 +63,7 @@ function Picker({ field, ...props }: Props & { field: CredentialField }) {
     .filter(({ owner }) => !owner || !user || owner === user);
   const chosen = member(draft.credentials, field.name) ?? "";
   const description = member(block.input_schema.properties, field.name)?.description;
-  const advice = all && offered.length === 0 && "None fits. Add one with blockhost vault set.";
+  const advice = all && offered.length === 0 && NONE_FITS;
   const chosenOwner = member(draft.owners, field.name);
   const note = chosenOwner ? `The run is for the user ${chosenOwner}.` : undefined;
 

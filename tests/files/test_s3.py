@@ -181,7 +181,8 @@ def test_a_store_that_fails_costs_only_files(server, tmp_path, fault):
             error = failed("INTERNAL", host.client, "Inspect", {"file": UNKNOWN})
             assert (error.retryable, error.block_started) == (True, False)
             assert host.client.run("Inspect", {"file": "data:,x"}).pins["facts"]
-            wait_for(lambda: on_disk(tmp_path) == [] and "could not remove" in host.log())
+            warning = "could not remove expired files: the host cannot use its --file-store"
+            wait_for(lambda: on_disk(tmp_path) == [] and warning in host.log())
 
 
 def test_without_the_extra_the_host_names_it(tmp_path):

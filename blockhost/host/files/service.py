@@ -118,7 +118,9 @@ class Files:
                 problem = ""
             except FileError as error:
                 if problem != (problem := str(error)):
-                    log.warning("could not remove expired files: %s", error.__cause__ or error)
+                    # A wrong bucket or key first shows here, so the operator gets the details.
+                    details = f" ({error.__cause__})" if error.__cause__ else ""
+                    log.warning("could not remove expired files: %s%s", error, details)
             except Exception:
                 log.exception("could not remove expired files")
             await asyncio.sleep(scratch.sweep_interval(self._settings.ttl))

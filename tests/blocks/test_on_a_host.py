@@ -31,19 +31,20 @@ def world(tmp_path_factory):
     api, other, private = Site([], tls), Site([]), Site([])
     mail = MailServer("starttls", tls)
     env = {
-        "BLOCKHOST_VAULT": str(folder / "vault"),
-        "BLOCKHOST_KEY_FILE": str(folder / "key"),
+        "BLOCKHOST_VAULT": str(folder / "secrets.vault"),
+        "BLOCKHOST_KEY_FILE": str(folder / "vault.key"),
         "SSL_CERT_FILE": str(certificate),
     }
 
-    def shell(script):
+    def shell(script, env=env):
         return run_script(script, folder, env=env).stdout
 
     shell(
         fenced(PAGE, "sh")[0]
         .replace("api.example.com", f"localhost:{api.port}")
         .replace("smtp.example.com:587", f"localhost:{mail.port}")
-        .replace("example-token", TOKEN)
+        .replace("example-token", TOKEN),
+        env={},
     )
     (folder / "rates.json").write_text(fenced(PAGE, "json")[0])
     arguments = ["--token-rates", str(folder / "rates.json"), "--workers", "1"]

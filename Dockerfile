@@ -25,14 +25,22 @@ RUN python3 -m venv /opt/blockhost \
 
 COPY --from=blocks / /blocks
 WORKDIR /blocks
-# Without the lock, so that a block may need another version of a shared library. Naming the
-# wheel again keeps that version within what blockhost supports.
-RUN if [ -f requirements.txt ]; then \
+# A configuration file in the folder of blocks.
+ARG CONFIG=
+# If one of its environments names requirements.txt, those packages stay apart from the host's.
+# Otherwise they are installed without the lock, so that a block may need another version of a
+# shared library. Naming the wheel again keeps that version within what blockhost supports.
+RUN if [ -f requirements.txt ] && { [ -z "$CONFIG" ] || python -I -c 'import pathlib, sys, tomllib; \
+        config, ours = (pathlib.Path(name).resolve() for name in sys.argv[1:]); \
+        data = config.read_bytes(); \
+        text = data.decode("utf-16" if b"\0" in data else "utf-8-sig"); \
+        tables = tomllib.loads(text).get("environments", {}).values(); \
+        sys.exit(ours in [(config.parent / t.get("requirements", "")).resolve() for t in tables]) \
+        ' "$CONFIG" requirements.txt; }; then \
         pip install --requirement requirements.txt "$(echo /wheel/*.whl)${EXTRAS:+[$EXTRAS]}"; \
     fi
-# A configuration file in the folder of blocks. uv is needed only in this stage.
-# It is told to trust the base image's authorities, in case the package index is a private mirror.
-ARG CONFIG=
+# uv is needed only in this stage. It is told to trust the base image's authorities, in case the
+# package index is a private mirror.
 RUN if [ -n "$CONFIG" ]; then \
         pip install --constraint /source/requirements.lock --prefix /uv uv \
         && PATH=$PATH:/uv/bin UV_NO_CACHE=1 UV_SYSTEM_CERTS=1 \

@@ -85,6 +85,14 @@ def test_a_starter_block_signs_with_a_key_from_the_vault(starter):
     assert signed.values == [hmac.new(SIGNING_KEY.encode(), b"hi", "sha256").hexdigest()]
 
 
+def test_a_keyed_run_needs_no_writable_folder(starter):
+    first, again = (
+        run(starter, "TextStatisticsBlock", {"text": "a b"}, idempotency_key="k") for _ in range(2)
+    )
+    assert first.values == [2, 3, 1]
+    assert (again.run_id, again.values) == (first.run_id, first.values)
+
+
 def test_a_call_needs_the_token(starter):
     with pytest.raises(grpc.RpcError) as refusal:
         run(starter, "TextStatisticsBlock", {"text": ""}, metadata=())

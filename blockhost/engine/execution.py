@@ -7,11 +7,11 @@ shares with `Block.execute` are in `sdk/running.py`.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from blockhost.engine.faults import failure_of, failure_of_yield
@@ -22,7 +22,7 @@ from blockhost.model.redaction import Redactor, publishable, redactor_for
 from blockhost.model.secret_spellings import MIN_SECRET_LENGTH
 from blockhost.sdk import host_work
 from blockhost.sdk.block import Block
-from blockhost.sdk.calling import may_need_thread
+from blockhost.sdk.calling import open_run
 from blockhost.sdk.context import ExecutionContext
 from blockhost.sdk.credential_fields import reference_to
 from blockhost.sdk.credentials import parse_credentials
@@ -31,7 +31,7 @@ from blockhost.sdk.host_work import ENGINE
 from blockhost.sdk.pricing import costs_of, credits_for
 from blockhost.sdk.resources.secrets import held_secrets, known_secrets
 from blockhost.sdk.run_thread import RunThread
-from blockhost.sdk.running import BlockRun, InputFacts, input_facts, with_files
+from blockhost.sdk.running import RunPlan, plan_of, with_files
 from blockhost.sdk.values.json_text import parse_input
 
 # Masking a shorter secret input would garble every message.
@@ -41,8 +41,7 @@ _CANCELLED = Failure(ErrorCode.INTERNAL, "the run was cancelled")
 _new_context = ExecutionContext.__pydantic_validator__.validate_python
 
 
-@dataclass(slots=True)
-class Arguments:
+class Arguments(Struct):
     """What one run is given."""
 
     input: str | bytes | dict[str, Any]
@@ -109,14 +108,16 @@ class Execution(ABC):
             marks[ENGINE] = 0
             block = make_block()
             marks[ENGINE] = is_large
-            facts = input_facts(block.input_schema)
-            if facts.has_files:
+            plan, keywords = plan_of(block), _context_keywords(arguments.context)
+            if plan.takes_files:
                 asked = monotonic()
-                run = await with_files(partial(self._admit, block, facts, data, arguments))
+                model = await with_files(
+                    partial(self._admit, block, plan, data, keywords, arguments)
+                )
                 began += monotonic() - asked
             else:
-                run = self._admit(block, facts, data, arguments)
-            if may_need_thread(type(block)) and not arguments.validate_only:
+                model = self._admit(block, plan, data, keywords, arguments)
+            if plan.may_need_thread and not arguments.validate_only:
                 asked = monotonic()
                 thread = await self.start_thread()
                 began += monotonic() - asked  # A block may be priced by the second.
@@ -124,7 +125,7 @@ class Execution(ABC):
                 self.block_started = True
                 if self._hidden:
                     known_secrets.set(self._hidden)
-                await self._relay(run, thread, arguments)
+                await self._relay(block, plan, model, keywords, thread, arguments)
         except BaseException as error:
             self._fail(error)
         if thread:
@@ -136,28 +137,29 @@ class Execution(ABC):
             self._account(block, data, text)
 
     def _admit(
-        self, block: Block, facts: InputFacts, data: dict[str, Any], arguments: Arguments
-    ) -> BlockRun:
-        """Makes the checks that come before the block starts. Writes references into `data`."""
-        references, reader = facts.credential_fields, facts.reader
-        keywords = _context_keywords(arguments.context)
-        for name, given in arguments.credentials.items():
-            keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
-        for name in () if arguments.fixture else references:
-            # Only the host says which credential a run has, whatever the caller wrote.
-            data.pop(name, None)
-            if credential := keywords.get(name):
-                data[name] = reference_to(credential)
-        if reader.has_secrets:
-            self._hide_inputs(reader.secret_values(data))
+        self,
+        block: Block,
+        plan: RunPlan,
+        data: dict[str, Any],
+        keywords: dict[str, Any],
+        arguments: Arguments,
+    ) -> Any:
+        """Makes the checks that come before the block starts, and returns its input model.
+
+        It adds the credentials to `keywords`, and their references to `data`.
+        """
+        if arguments.credentials or plan.credential_fields:
+            _add_credentials(plan, data, keywords, arguments)
+        if plan.reader.has_secrets:
+            self._hide_inputs(plan.reader.secret_values(data))
         try:
-            run = BlockRun(block, facts, data, keywords, arguments.fixture, False, arguments.input)
+            model = plan.admit(data, keywords, arguments.fixture, False, arguments.input)
         except BlockExecutionError as error:
             raise InvalidInput(str(error)) from None
         if block.is_sensitive_action and self._lacks_approval(arguments):
             message = f'block "{block.name}" is a sensitive action; run it with `approved` set'
             raise RunFailed(Failure(ErrorCode.APPROVAL_REQUIRED, message))
-        return run
+        return model
 
     def _lacks_approval(self, arguments: Arguments) -> bool:
         return self._policy.require_approval and not (arguments.approved or arguments.validate_only)
@@ -167,14 +169,23 @@ class Execution(ABC):
             self._hidden += secrets
             self.on_secret_inputs(secrets)
 
-    async def _relay(self, run: BlockRun, thread: RunThread | None, arguments: Arguments) -> None:
+    async def _relay(
+        self,
+        block: Block,
+        plan: RunPlan,
+        model: Any,
+        keywords: dict[str, Any],
+        thread: RunThread | None,
+        arguments: Arguments,
+    ) -> None:
         """Starts the block, and passes each of its outputs to `on_output`."""
-        marks, files = host_work.marks, run.output_files(for_caller=True)
-        check = files.check if files else run.output_check()
+        marks = host_work.marks
+        files = plan.output_files(for_caller=True) if plan.yields_files else None
+        check = files.check if files else plan.output_check()
         marks[ENGINE] = 0
-        outputs = run.start(thread)
+        outputs = open_run(block, model, keywords, thread)
         redactor = redactor_for(arguments.secrets) if arguments.secrets else None
-        usage, limit, emit = self.usage, self._policy.max_output_size, self.on_output
+        usage, limit, has_ended = self.usage, self._policy.max_output_size, False
         try:
             async for item in outputs:
                 marks[ENGINE] = 1
@@ -191,16 +202,19 @@ class Execution(ABC):
                 if redactor or (held_secrets.count and not arguments.fixture):
                     pause = self._emit_redacted(name, value, encoded, redactor)
                 else:
-                    pause = emit(name, value, encoded, False)
+                    pause = self.on_output(name, value, encoded, False)
                 usage.output_count += 1
                 if pause is not None:
                     await pause
                 marks[ENGINE] = 0
+            else:
+                has_ended = True
         except BaseException as error:
             # Recording the error now keeps it from being replaced by one from the block's clean-up.
             self._fail(error)
-        marks[ENGINE] = 0
-        await outputs.aclose()
+        if not has_ended:
+            marks[ENGINE] = 0
+            await outputs.aclose()
         if files:
             files.close()
         marks[ENGINE] = 1  # Freeing a large input or value takes time too.
@@ -254,6 +268,18 @@ def _context_keywords(context: RunContext) -> dict[str, Any]:
     keywords["execution_context"] = _new_context(keywords)
     del keywords["user_timezone"], keywords["idempotency_key"], keywords["batch_index"]
     return keywords
+
+
+def _add_credentials(
+    plan: RunPlan, data: dict[str, Any], keywords: dict[str, Any], arguments: Arguments
+) -> None:
+    for name, given in arguments.credentials.items():
+        keywords[name] = parse_credentials(given) if isinstance(given, dict) else given
+    for name in () if arguments.fixture else plan.credential_fields:
+        # Only the host says which credential a run has, whatever the caller wrote.
+        data.pop(name, None)
+        if credential := keywords.get(name):
+            data[name] = reference_to(credential)
 
 
 def _size(text: object) -> int:

@@ -23,12 +23,11 @@ from blockhost.sdk.errors import (
 )
 from blockhost.sdk.labels import BlockCategory, BlockType, ContributorDetails
 from blockhost.sdk.pricing import costs_of
-from blockhost.sdk.running import BlockRun, input_facts, with_files
+from blockhost.sdk.running import RunPlan, plan_of, with_files
 from blockhost.sdk.schema import BlockInput, BlockSchema, EmptyInputSchema, EmptyOutputSchema
 from blockhost.sdk.state_scope import with_state
 from blockhost.sdk.stats import NodeExecutionStats
 from blockhost.sdk.values.outputs import error_text
-from blockhost.sdk.values.wire_files import declares_files
 from blockhost.sdk.webhook_config import (
     BlockManualWebhookConfig,
     BlockWebhookConfig,
@@ -164,12 +163,13 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
         """Runs the block in this process, checking input and outputs. Fails with a BlockError."""
         files = None
         try:
-            admit = partial(_admit_in_process, self, input_data, kwargs)
-            run = await with_files(admit) if declares_files(self.input_schema) else admit()
-            files = run.output_files(for_caller=False)
-            async with aclosing(with_state(run.start(), kwargs)) as outputs:
+            plan = plan_of(self)
+            admit = partial(_admit_in_process, self, plan, input_data, kwargs)
+            model = await with_files(admit) if plan.takes_files else admit()
+            files = plan.output_files(for_caller=False) if plan.yields_files else None
+            async with aclosing(with_state(open_run(self, model, kwargs), kwargs)) as outputs:
                 async for pin, value in outputs:
-                    value = run.checked_value(pin, value, files)
+                    value = plan.checked_value(pin, value, files)
                     if files:
                         await files.keep()
                     yield pin, value
@@ -223,7 +223,9 @@ class Block(ABC, Generic[BlockSchemaInputType, BlockSchemaOutputType]):
 AnyBlockSchema = Block[Any, Any]
 
 
-def _admit_in_process(block: Block, data: BlockInput, keywords: dict[str, Any]) -> BlockRun:
+def _admit_in_process(
+    block: Block, plan: RunPlan, data: BlockInput, keywords: dict[str, Any]
+) -> Any:
     """Admits a run of `Block.execute`, whose options come from the `execution_context`."""
     context = keywords.get("execution_context")
     if block.is_sensitive_action and getattr(context, "sensitive_action_safe_mode", False):
@@ -231,5 +233,6 @@ def _admit_in_process(block: Block, data: BlockInput, keywords: dict[str, Any]) 
             f"{block.name} is a sensitive action, and nobody can review it in this process. "
             "Once it is approved, pass a context with sensitive_action_safe_mode off"
         )
-    facts, dry_run = input_facts(block.input_schema), getattr(context, "dry_run", False)
-    return BlockRun(block, facts, data, keywords, ignore_unknown=True, dry_run=dry_run)
+    return plan.admit(
+        data, keywords, ignore_unknown=True, dry_run=getattr(context, "dry_run", False)
+    )

@@ -70,7 +70,6 @@ def _takes_user_context(block_class: type[HasRun]) -> bool:
     return "user_context" in parameters_of(block_class.run)
 
 
-@class_cache
 def may_need_thread(block_class: type[HasRun]) -> bool:
     """Returns whether `run` may be a synchronous generator. Only calling it would tell for sure."""
     run = block_class.run

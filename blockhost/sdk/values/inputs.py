@@ -54,9 +54,7 @@ class InputReader:
         self._allows_extras = config.get("extra") == "allow"
         self._has_own_check = schema_class._overrides("validate_data")
 
-    def read(
-        self, data: dict[str, Any], *, ignore_unknown: bool = False, text: object = None
-    ) -> Any:
+    def read(self, data: dict[str, Any], ignore_unknown: bool = False, text: object = None) -> Any:
         """Returns the model for `data`, or raises InvalidInput.
 
         If `data` was parsed from JSON, pass that `text`, so that a Decimal gets all its digits.

@@ -5,8 +5,9 @@ from collections.abc import Sized
 from msgspec.structs import astuple
 
 from blockhost.model.channel import Channel
+from blockhost.model.context import NO_CONTEXT
 from blockhost.model.keyed import MAX_KEY_BYTES
-from blockhost.model.run import NO_CONTEXT, Refusal, RefusalReason, RunSpec
+from blockhost.model.run import Refusal, RefusalReason, RunSpec
 
 MAX_BATCH_INPUTS = 100_000
 MAX_CREDENTIALS = 64

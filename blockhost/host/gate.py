@@ -92,7 +92,7 @@ class Gate:
         if self.draining:
             return admission.DRAINING
         outages = self._supervisor.outages
-        if environment in outages or not self._supervisor.healthy:
+        if outages and (environment in outages or not self._supervisor.healthy):
             cause = outages.get(environment) or next(iter(outages.values()))
             problem = f"no worker is available: {cause}"
             return Refusal(RefusalReason.UNAVAILABLE, problem)

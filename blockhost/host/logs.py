@@ -34,6 +34,10 @@ def level_name(level: int) -> str:
     return "warning" if level < logging.ERROR else "error"
 
 
+_LEVEL_NAMES = {level: level_name(level) for level in range(10, 51, 10)}
+_now = datetime.now
+
+
 class Log(logging.Handler):
     def __init__(self, level: int, log_format: str) -> None:
         super().__init__(level)
@@ -65,7 +69,11 @@ class Log(logging.Handler):
         if self._queued - self._written > _MAX_PENDING_BYTES:
             self._dropped += 1
             return
-        line = self._line(level_name(level), message, fields)
+        name = _LEVEL_NAMES.get(level) or level_name(level)
+        if self._readable:
+            line = self._readable_line(name, message, fields)
+        else:
+            line = self._json({"time": _now(UTC), "level": name, "message": message, **fields})
         self._pending.append(line)
         self._queued += len(line)
         if not self._wake.is_set():
@@ -76,10 +84,7 @@ class Log(logging.Handler):
         while (self._pending or self._written < self._queued) and time.monotonic() < deadline:
             time.sleep(0.005)
 
-    def _line(self, level: str, message: str, fields: dict[str, Any]) -> bytes:
-        if not self._readable:
-            head = {"time": datetime.now(UTC), "level": level, "message": message}
-            return self._json(head | fields) + b"\n"
+    def _readable_line(self, level: str, message: str, fields: dict[str, Any]) -> bytes:
         label = f"{level:<7}"
         if self._coloured:
             label = f"\x1b[{_COLOURS[level]}m{label}\x1b[0m"
@@ -87,7 +92,7 @@ class Log(logging.Handler):
         text = " ".join([message, *(f"{name}={value}" for name, value in shown.items())])
         if trace := fields.get("traceback"):
             text += "\n" + trace.rstrip()
-        return f"{time.strftime('%H:%M:%S')} {label} {text.translate(_ESCAPES)}\n".encode()
+        return f"{time.strftime('%H:%M:%S')} {label} {text.translate(_ESCAPES)}".encode()
 
     def _write_forever(self) -> None:
         while True:
@@ -105,7 +110,7 @@ class Log(logging.Handler):
         lines = [self._pending.popleft() for _ in range(len(self._pending))]
         try:
             with contextlib.suppress(OSError):
-                _write_all(memoryview(b"".join(lines)))
+                _write_all(memoryview(b"\n".join([*lines, b""])))
         finally:
             self._written += sum(map(len, lines))
         if self._dropped:

@@ -6,7 +6,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from blockhost.host import block_state
 from blockhost.host.clearance import Clearance
@@ -22,6 +24,7 @@ from blockhost.ipc import frames
 from blockhost.ipc.messages import WINDOW_BYTES, StartRun, StateRequest
 from blockhost.ipc.tickets import BATCH_LANE, SINGLE_LANE
 from blockhost.model.catalog import BlockDescription
+from blockhost.model.context import NO_CONTEXT
 from blockhost.model.ids import new_id_stem
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import HOST_FAILED, ErrorCode, Failure, RunFailed, Usage
@@ -33,6 +36,8 @@ from blockhost.supervisor.run import SupervisedRun
 if TYPE_CHECKING:
     from blockhost.host.files.runs import RunFiles
     from blockhost.storage.runs.store import RunStore
+
+_UNSET: Any = None
 
 
 @dataclass
@@ -51,8 +56,7 @@ class Shared:
     """Set once the host is shutting down and runs have had their time to finish."""
 
 
-@dataclass(slots=True)
-class Admitted:
+class Admitted(msgspec.Struct):
     """A call that the host has accepted. Each of its runs has these settings and this code."""
 
     spec: RunSpec
@@ -65,50 +69,52 @@ class Admitted:
     """Set for a keyed run, which must not begin while its host may have been declared lost."""
 
 
-class Run:
+class Run(msgspec.Struct, eq=False):
     """A run serves as the transport's `RunHandle` and as the supervisor's `RunListener`."""
 
-    # Few runs ever change these. As class attributes, they cost a plain run nothing to set.
-    _unacknowledged = _held_size = 0
+    _shared: Shared
+    _call: Admitted
+    index: int | None
+    _on_close: "Callable[[Run], None]"
+    _id_stem: str = msgspec.field(default_factory=new_id_stem)
+    _began: float = msgspec.field(default_factory=monotonic)
+    _report: RunReport = _UNSET
+    _supervised: SupervisedRun | None = None
+    _ended: bool = False
+    _closed: bool = False
+    _in_value: bool = False
+    _unacknowledged: int = 0
     _held_logs: list[bytes] | None = None
-    _timeouts: Timeouts | None = None
+    _held_size: int = 0
     _heartbeat: Heartbeat | None = None
     _clearance: Clearance | None = None
+    _passage: Passage | None = None
     _files: "RunFiles | None" = None
-
-    def __init__(
-        self, shared: Shared, call: Admitted, index: int | None, on_close: "Callable[[Run], None]"
-    ) -> None:
-        self.index = index
-        self._shared = shared
-        self._call = call
-        self._on_close = on_close
-        self._id_stem = new_id_stem()
-        self._began = monotonic()
-        self._ended = self._closed = self._in_value = False
-        self._supervised: SupervisedRun | None = None
-        self._passage: Passage | None = None
-        self._release_files: Callable[[], None] | None = None
+    _at_end: tuple[Callable[[], None], ...] = ()
 
     @property
     def id(self) -> str:
         return self._id_stem + "0"
 
     def begin(self, input: Input) -> None:
-        shared, call, spec = self._shared, self._call, self._call.spec
+        shared, spec, block = self._shared, self._call.spec, self._call.block
         run_id = self._id_stem + "0"
-        self._report = RunReport(shared.telemetry, call.block, spec, run_id)
+        self._report = RunReport(shared.telemetry, block, spec, run_id)
         shared.runs.add(self)
-        if self.index is None:  # A batch holds the files of all its items.
-            self._release_files = shared.files.hold(call.block, (input,))
-        call.sink.on_started(self, frames.started(run_id, call.block.id))
-        if spec.timeout or call.block.limits.timeout:
-            self._timeouts = Timeouts(shared.loop, self._taken_up_at, self.stop)
-            self._timeouts.arm(spec.timeout, call.block.limits.timeout, self.index is not None)
+        # A batch holds the files of all its items.
+        if self.index is None and (release := shared.files.hold(block, (input,))):
+            self._at_end += (release,)
+        self._call.sink.on_started(self, frames.started(run_id, block.id))
+        if spec.timeout or block.limits.timeout:
+            timeouts = Timeouts(shared.loop, self._taken_up_at, self.stop)
+            self._at_end += (timeouts.cancel,)
+            timeouts.arm(spec.timeout, block.limits.timeout, self.index is not None)
         if spec.heartbeat_interval:
             self._heartbeat = Heartbeat(spec.heartbeat_interval, self._send_heartbeat)
+            self._at_end += (self._heartbeat.cancel,)
         try:
-            self._traceparent = self._report.start_span()
+            if shared.telemetry.tracing:
+                self._report.start_span(shared.telemetry.tracing)
             self._check(input)
         except Exception as error:
             self._fail_unbegun(error)
@@ -142,22 +148,30 @@ class Run:
         call, spec = self._call, self._call.spec
         if call.store and call.store.may_be_lost:
             return self._get_clearance().repeat_after(call.store.wait_until_in_touch, input)
-        for fields in grant.audits if grant else ():
-            self._report.audit(logging.INFO, "credential used", fields)
-        text, raw = (input, b"") if isinstance(input, str) else ("", input)
         start = StartRun(
-            SINGLE_LANE if self.index is None else BATCH_LANE,
-            text,
-            spec.context.completed(self._id_stem, spec.idempotency_key, self.index),
-            grant.credentials_json if grant else "",
+            "",
+            self._id_stem,
+            self.index,
+            0,
+            spec.caller.name,
+            None if spec.context is NO_CONTEXT else spec.context,
+            spec.idempotency_key,
             spec.approved,
             spec.validate_only,
             spec.log_level,
-            self._traceparent,
+            self._report.traceparent,
         )
-        start.caller = spec.caller.name
-        block, secrets = call.pool.blocks[call.block.name], grant.secrets if grant else ()
-        self._supervised = supervised = SupervisedRun(block, start, raw, secrets, self)
+        lane = SINGLE_LANE if self.index is None else BATCH_LANE
+        supervised = SupervisedRun(start, self, block=call.pool.blocks[call.block.name], lane=lane)
+        if isinstance(input, str):
+            start.input = input
+        else:
+            supervised.raw_input = input
+        if grant:
+            start.credentials_json, supervised.secrets = grant.credentials_json, grant.secrets
+            for fields in grant.audits:
+                self._report.audit(logging.INFO, "credential used", fields)
+        self._supervised = supervised
         if self._clearance and self._clearance.passage:
             self._passage = self._clearance.passage
             self._passage.watch(functools.partial(call.pool.under_way_at, supervised))
@@ -176,7 +190,9 @@ class Run:
         return await block_state.answer(store, self._call.spec, request)
 
     async def on_file(self, question: bytes) -> bytes:
-        self._files = self._files or self._shared.files().for_run(self._call.spec.caller)
+        if self._files is None:
+            self._files = self._shared.files().for_run(self._call.spec.caller)
+            self._at_end += (self._files.close,)
         return await self._files.answer(question)
 
     # Stopping.
@@ -207,7 +223,8 @@ class Run:
     # Frames.
 
     def on_output(self, frames: list[bytes], whole: bool) -> None:
-        self._report.outputs += whole * len(frames)
+        if whole:
+            self._report.outputs += len(frames)
         self._in_value = not whole
         if self._passage:
             self._passage.count()
@@ -252,19 +269,13 @@ class Run:
         supervised, self._supervised, self._ended = self._supervised, None, True
         self._shared.runs.discard(self)
         # These refer to the run, so they are let go to free it without the garbage collector.
-        if self._timeouts:
-            self._timeouts.cancel()
-            self._timeouts = None
-        if self._heartbeat:
-            self._heartbeat.cancel()
-            self._heartbeat = None
         if self._clearance:
-            self._clearance.end(block_started, lambda: bool(supervised and supervised.lingers))
+            self._clearance.end(block_started, functools.partial(_lingers, supervised))
             self._clearance = self._passage = None
-        if self._files:
-            self._files.close()
-        if self._release_files:
-            self._release_files()
+        if self._at_end:
+            actions, self._at_end, self._heartbeat = self._at_end, (), None
+            for action in actions:
+                action()
         seconds = monotonic() - self._began
         if not self._closed:
             if usage is None:
@@ -274,13 +285,15 @@ class Run:
             except Exception:
                 logging.getLogger("blockhost").exception("could not send a final frame")
                 self._send_final(failure := HOST_FAILED, block_started, usage)
-        # A batch has a line of its own, so its items that succeed are only detail.
-        level = logging.INFO if self.index is None else logging.DEBUG
         try:
-            self._report.end(failure, seconds, level)
+            self._report.end(failure, seconds, self.index is not None)
         except Exception:
             logging.getLogger("blockhost").exception("could not record the end of a run")
 
     def _send_final(self, failure: Failure | None, block_started: bool, usage: bytes) -> None:
         final = frames.error(failure, block_started, usage) if failure else frames.done(usage)
         self._call.sink.on_final(self, final)
+
+
+def _lingers(run: SupervisedRun | None) -> bool:
+    return run is not None and run.lingers

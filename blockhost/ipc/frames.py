@@ -15,7 +15,7 @@ from blockhost.model.outcome import Failure, Usage
 MAX_PIECE_BYTES = 3 * 1024 * 1024
 
 _SMALL = [bytes([n]) for n in range(128)]
-_PARTIAL, _REDACTED = b"\x18\x01", b"\x20\x01"
+PARTIAL, REDACTED = b"\x18\x01", b"\x20\x01"
 _INT64_MAX = 2**63 - 1
 # A Usage begins with these bytes if its wall time is below this many nanoseconds.
 _SHORT_USAGE, _SHORT_NANOS = b"\x0a\x04\x10", 1 << 21
@@ -25,10 +25,10 @@ def varint(n: int) -> bytes:
     if n < 128:
         return _SMALL[n]
     if n < 16384:
-        return bytes((n & 127 | 128, n >> 7))
+        return b"%c%c" % (n & 127 | 128, n >> 7)
     if n < 2097152:
-        return bytes((n & 127 | 128, n >> 7 & 127 | 128, n >> 14))
-    return bytes((n & 127 | 128,)) + varint(n >> 7)
+        return b"%c%c%c" % (n & 127 | 128, n >> 7 & 127 | 128, n >> 14)
+    return b"%c%b" % (n & 127 | 128, varint(n >> 7))
 
 
 def field(number: int, data: bytes) -> bytes:
@@ -66,7 +66,7 @@ def started(run_id: str, block_id: str) -> bytes:
 
 def attached(run_id: str, block_id: str) -> bytes:
     """Returns the started frame for a call that follows a run which an earlier call began."""
-    return _frame(1, field(1, run_id.encode()) + field(2, block_id.encode()) + _number(3, 1))
+    return _frame(1, field(2, block_id.encode()) + _number(3, 1) + field(1, run_id.encode()))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -77,7 +77,7 @@ def _started_head(block_id: str, size: int) -> bytes:
 
 def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
     """Returns the part of an output frame that comes before its `size` bytes of JSON."""
-    flags = _PARTIAL * partial + _REDACTED * redacted
+    flags = PARTIAL * partial + REDACTED * redacted
     body = field(1, name.encode()) + flags + b"\x12" + varint(size)
     data = b"\x12" + varint(len(body) + size) + body
     return varint(len(data) + size) + data

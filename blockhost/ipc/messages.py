@@ -19,7 +19,7 @@ from blockhost.model.outcome import Failure
 from blockhost.model.policy import Policy
 from blockhost.model.state import Action
 
-VERSION: Final = 3
+VERSION: Final = 4
 
 # A run is paused while the caller has not yet taken this many bytes of its output.
 WINDOW_BYTES: Final = 256 * 1024
@@ -88,24 +88,27 @@ class ImportBlock(PickledMessage):
     name: str
 
 
-class StartRun(Message):
+class StartRun(Message, gc=False):
     """Answered with `DONE` or `Failed`, unless the front takes the run's ticket back."""
 
     kind: ClassVar[int] = 5
-    lane: int
     input: str
-    context: RunContext
-    credentials_json: str
-    """An object that maps keywords to the fields of credentials, or empty."""
-    approved: bool
-    validate_only: bool
-    log_level: int
-    """The least level that the caller wants to see, or 0 for none."""
-    traceparent: str
+    id_stem: str
+    """The ids that `context` lacks are made from this."""
+    batch_index: int | None = None
     place: int = 0
     """Its place on the board, which is known only once a worker has been chosen."""
     caller: str = ""
     """The name of its caller, if that has one."""
+    context: RunContext | None = None
+    idempotency_key: str = ""
+    approved: bool = False
+    validate_only: bool = False
+    log_level: int = 0
+    """The least level that the caller wants to see, or 0 for none."""
+    traceparent: str = ""
+    credentials_json: str = ""
+    """An object that maps keywords to the fields of credentials, or empty."""
 
 
 class CancelRun(Message):
@@ -289,18 +292,20 @@ class DiscoveryFailed(PickledMessage):
 _encode = msgspec.msgpack.Encoder().encode
 # Named, so that an older Python can read what a newer one wrote.
 _PICKLE_PROTOCOL = 5
+_PICKLED = frozenset(PickledMessage.__subclasses__())
 _DECODERS: dict[int, Callable[[bytes], Any]] = {
     **{
         kind.kind: msgspec.msgpack.Decoder(kind).decode
         for kind in Message.__subclasses__()
         if kind is not PickledMessage
     },
-    **{kind.kind: pickle.loads for kind in PickledMessage.__subclasses__()},
+    **{kind.kind: pickle.loads for kind in _PICKLED},
 }
+decode_start: Final[Callable[[bytes], StartRun]] = _DECODERS[StartRun.kind]
 
 
 def encode(message: Message) -> bytes:
-    if isinstance(message, PickledMessage):
+    if type(message) in _PICKLED:
         return pickle.dumps(message, _PICKLE_PROTOCOL)
     try:
         return _encode(message)

@@ -3,7 +3,6 @@
 import mmap
 import os
 import struct
-from collections import deque
 from collections.abc import Callable
 from io import BufferedIOBase
 from typing import Any, Final
@@ -12,7 +11,9 @@ from blockhost.ipc.messages import Message, decode, encode
 
 HEADER: Final = struct.Struct("<QBI")
 _READ_BYTES = 256 * 1024
-_HEADER_BYTES = HEADER.size
+# This is within every system's limit for `writev`.
+_PARTS_IN_A_WRITE = 512
+_pack, _HEADER_BYTES = HEADER.pack, HEADER.size
 
 Group = tuple[int, int, list[bytes]]
 """The kind, the ticket and the payloads of consecutive records that have the first two in common.
@@ -85,16 +86,14 @@ class RecordWriter:
         self._fd = fd
         self._before_write = before_write
         self._loop = asyncio.get_running_loop()
-        self._queue: deque[bytes | memoryview] = deque()
+        self._queue: list[bytes | memoryview] = []
         self._due = self._waiting = False
 
-    def send(
-        self, kind: int, ticket: int, payload: bytes | memoryview, *, hold: bool = False
-    ) -> None:
+    def send(self, kind: int, ticket: int, payload: bytes | memoryview, hold: bool = False) -> None:
         """With `hold`, the record waits for `flush`, or for a record that does not wait."""
         if self._fd < 0:
             return
-        self._queue += (HEADER.pack(ticket, kind, len(payload)), payload)
+        self._queue += (_pack(ticket, kind, len(payload)), payload)
         if not (hold or self._due):
             self._due = True
             self._loop.call_soon(self.flush)
@@ -105,12 +104,15 @@ class RecordWriter:
         try:
             while queue:
                 self._before_write()
-                parts = queue if len(queue) <= 512 else [queue[n] for n in range(512)]
-                written = os.writev(self._fd, parts)
-                while queue and written >= len(queue[0]):
-                    written -= len(queue.popleft())
-                if written:
-                    queue[0] = memoryview(queue[0])[written:]
+                parts = queue[:_PARTS_IN_A_WRITE]
+                written, count = os.writev(self._fd, parts), len(parts)
+                if written < sum(map(len, parts)):
+                    count = 0
+                    while written >= len(parts[count]):
+                        written -= len(parts[count])
+                        count += 1
+                    queue[count] = memoryview(parts[count])[written:]
+                del queue[:count]
         except BlockingIOError:
             pass
         except BrokenPipeError:

@@ -13,6 +13,7 @@ import struct
 from typing import Final
 
 TICKET: Final = struct.Struct("<Q")
+_unpack, _TICKET_BYTES = TICKET.unpack, TICKET.size
 
 # A ticket ends in the number of its block, so that code which outlives its run still has an owner.
 BLOCK_BITS: Final = 20
@@ -33,16 +34,14 @@ class TicketIssuer:
     def __init__(self, reader: int, writer: int) -> None:
         os.set_blocking(reader, False)
         self.reader, self._writer = reader, writer
-        self._unwritten = bytearray()
-
-    def issue(self, ticket: int) -> None:
-        self._unwritten += TICKET.pack(ticket)
+        self.unwritten: list[int] = []
+        """To issue a ticket, append it here."""
 
     def flush(self) -> None:
         """Writes the tickets out. Call this before the worker can read their runs."""
-        if self._unwritten:
-            os.write(self._writer, self._unwritten)
-            self._unwritten.clear()
+        if self.unwritten:
+            os.write(self._writer, b"".join(map(TICKET.pack, self.unwritten)))
+            self.unwritten.clear()
 
     def take_back(self) -> list[int]:
         """Returns the tickets that the worker has not claimed, and now never can."""
@@ -62,13 +61,10 @@ class TicketClaimer:
 
     def claim(self, ticket: int) -> bool:
         """Returns whether the run may begin. Claim tickets in the order of their messages."""
-        if not self._held:
-            try:
-                (self._held,) = TICKET.unpack(os.read(self._fd, TICKET.size))
-            except BlockingIOError:
-                return False
-        # The ticket of a later run means that the front took this one back.
-        if self._held != ticket:
+        try:
+            held = self._held or _unpack(os.read(self._fd, _TICKET_BYTES))[0]
+        except BlockingIOError:
             return False
-        self._held = 0
-        return True
+        # The ticket of a later run means that the front took this one back.
+        self._held = 0 if held == ticket else held
+        return not self._held

@@ -36,6 +36,7 @@ class RunContext(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return {name: value for name in _IDS if (value := getattr(self, name))}
 
 
+NO_CONTEXT = RunContext()
 CALLER_FIELDS = RunContext.__struct_fields__[:-2]
 """The fields that a request can set."""
 _IDS = ("graph_id", "node_id", "graph_exec_id", "node_exec_id", "user_id")

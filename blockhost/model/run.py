@@ -8,12 +8,10 @@ import msgspec
 
 from blockhost.model.callers import ANYONE, Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
-from blockhost.model.context import RunContext
+from blockhost.model.context import NO_CONTEXT, RunContext
 
 Input = str | bytes | memoryview
 """JSON text. Pass a large input as UTF-8 bytes, which reach the worker without a copy."""
-
-NO_CONTEXT = RunContext()
 
 
 class RunSpec(msgspec.Struct, frozen=True, gc=False):

@@ -64,7 +64,7 @@ def _ask(action: Action, key: str, value: Any = None) -> state_scope.Answer:
         if redactor.text(key) != key:
             raise StateError("a key of block state cannot hold a secret; use the credential's id")
         text = redactor.json(text)
-    return scope.ask(action, str.__str__(key), text)
+    return scope.ask(scope.run, action, str.__str__(key), text)
 
 
 def _check_key(key: object) -> None:

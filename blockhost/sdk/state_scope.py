@@ -5,8 +5,9 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from blockhost.model.redaction import secrets_of
 from blockhost.model.state import RUN_HAS_ENDED, Action, StateError
@@ -16,13 +17,14 @@ Answer = Future[bytes | None]
 """The JSON text that a `get` found, or None. Any thread or event loop may wait for it."""
 
 
-@dataclass(slots=True)
-class Scope:
+class Scope(msgspec.Struct):
     """One run's way to its state."""
 
-    ask: Callable[[Action, str, bytes], Answer]
+    ask: Callable[[int, Action, str, bytes], Answer]
+    """Takes `run` first, so that all the runs in a worker can share one function."""
     secrets: tuple[str, ...]
     """The secrets of the run's credentials, which must not be stored."""
+    run: int = 0
 
 
 current: ContextVar[Scope | None] = ContextVar("block_state", default=None)
@@ -50,7 +52,7 @@ def local_scope(values: dict[str, bytes], secrets: tuple[str, ...]) -> Iterator[
     """Yields a scope that keeps its state in `values`, and that ends with the context."""
     pid, is_open = os.getpid(), True
 
-    def ask(action: Action, key: str, value: bytes) -> Answer:
+    def ask(run: int, action: Action, key: str, value: bytes) -> Answer:
         check_process(pid)
         if not is_open:
             raise StateError(RUN_HAS_ENDED)

@@ -21,7 +21,7 @@ from blockhost.supervisor.scheduling.budget import Budget
 from blockhost.supervisor.scheduling.pool import Pool
 from blockhost.supervisor.scheduling.settings import PoolSettings
 from blockhost.supervisor.scheduling.states import BlockState, WorkerState
-from blockhost.supervisor.scheduling.table import ExitCause, Occupancy
+from blockhost.supervisor.scheduling.table import ExitCause
 from blockhost.supervisor.worker_link import Observer, WorkerLink
 
 log = logging.getLogger("blockhost.worker")
@@ -29,6 +29,8 @@ log = logging.getLogger("blockhost.worker")
 _BUSY_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.02, 0.25
 # A worker holds about this many copies of an input at once while it receives and parses it.
 _COPIES_OF_AN_INPUT = 5
+# A run with this much input is moved to another worker only once, since each move sends it again.
+_LARGE_INPUT = 256 * 1024
 
 
 class Owner(Protocol):
@@ -56,6 +58,7 @@ class PoolDriver:
         self.pool = Pool(owner.settings, blocks, time.monotonic, budget)
         self.eager = EagerBlocks(blocks, self.pool.fleet, self.submit)
         self._owner = owner
+        self._memory = owner.settings.memory
         self._setup = messages.encode(setup)
         self._links: dict[WorkerState, WorkerLink] = {}
         self._gathering = Gathering(self._flush_links)
@@ -73,8 +76,10 @@ class PoolDriver:
     # What the host asks for.
 
     def submit(self, run: SupervisedRun) -> None:
-        memory = self._owner.settings.memory
-        if memory and run.size > memory // _COPIES_OF_AN_INPUT:
+        size, memory = len(run.raw_input or run.start.input), self._memory
+        if size >= _LARGE_INPUT:
+            run.recalls_left = 1
+        if memory and size > memory // _COPIES_OF_AN_INPUT:
             message = f"the input is too large to read within --worker-memory ({memory:,} bytes)"
             self.pool.stop(run, Failure(ErrorCode.RESOURCE_LIMIT, message))
         else:
@@ -132,7 +137,7 @@ class PoolDriver:
             while queue:
                 command = queue.popleft()
                 try:
-                    handlers.get(type(command), self._instruct)(command)
+                    (handlers.get(type(command)) or self._instruct)(command)
                 except Exception:
                     log.exception("the host failed to carry out %s", type(command).__name__)
                     if isinstance(command, commands.Start):
@@ -142,8 +147,8 @@ class PoolDriver:
 
     def _start(self, command: Any) -> None:
         worker, run = command.worker, command.run
-        may_wait = run.lane == SINGLE_LANE and worker.occupancy is not Occupancy.EXCLUSIVE
-        self._links[worker].start(run, hold=may_wait and self._gathering.holds(worker, run.ticket))
+        may_wait = run.lane == SINGLE_LANE and worker.is_open
+        self._links[worker].start(run, may_wait and self._gathering.holds(worker, run.ticket))
 
     def _end(self, command: Any) -> None:
         run = command.run
@@ -220,7 +225,7 @@ class PoolDriver:
         # Time in which the front itself did not run says nothing about the workers.
         elapsed = min(time.monotonic() - self._planned_at, 2 * self._interval)
         self._plan_tick(_BUSY_TICK_SECONDS if self.pool.is_busy else _IDLE_TICK_SECONDS)
-        watch_memory = self._owner.settings.memory is not None
+        watch_memory = self._memory is not None
         samples = {worker: link.sample(watch_memory) for worker, link in self._links.items()}
         self.pool.tick(samples, elapsed)
         self.eager.tend()

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 
 from blockhost.ipc.messages import StartRun, StateRequest
 from blockhost.ipc.tickets import SINGLE_LANE
-from blockhost.model.context import RunContext
 from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import HOST_FAILED, Failure, RunFailed
 from blockhost.model.run import LogLine
@@ -95,9 +94,8 @@ class EagerBlocks:
         """Returns why no worker could import the block, or "" once one has."""
         if self._is_loaded(block):
             return ""
-        context, ending = RunContext().completed(new_id_stem()), _Ending()
-        start = StartRun(SINGLE_LANE, "[]", context, "", False, True, 0, "")
-        self._submit(SupervisedRun(block, start, b"", (), ending))
+        start, ending = StartRun("[]", new_id_stem(), validate_only=True), _Ending()
+        self._submit(SupervisedRun(start, ending, block=block, lane=SINGLE_LANE))
         failure = await ending.failure
         if failure is None or self._is_loaded(block):
             return ""

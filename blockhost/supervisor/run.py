@@ -5,9 +5,7 @@ from typing import Protocol
 from blockhost.ipc.messages import StartRun, StateRequest
 from blockhost.model.outcome import Failure
 from blockhost.model.run import LogLine
-from blockhost.supervisor.scheduling.states import BlockState, RunState
-
-_LARGE_INPUT = 256 * 1024
+from blockhost.supervisor.scheduling.states import RunState
 
 
 class RunListener(Protocol):
@@ -28,31 +26,18 @@ class RunListener(Protocol):
         """`usage` is an encoded `Usage`, or None if no worker could report one."""
 
 
-class SupervisedRun(RunState):
+class SupervisedRun(RunState, eq=False, gc=False):
+    """The input is in `start` or in `raw_input`, and the other is empty."""
+
+    start: StartRun
+    listener: RunListener
+    raw_input: bytes | memoryview = b""
+    secrets: tuple[str, ...] = ()
     secret_inputs: tuple[str, ...] = ()
     """The worker reports these once it has read the input."""
-    lingers = False
+    lingers: bool = False
     """It was cancelled, and may have ended, but a call that it made in a thread still goes on."""
-
-    def __init__(
-        self,
-        block: BlockState,
-        start: StartRun,
-        raw_input: bytes | memoryview,
-        secrets: tuple[str, ...],
-        listener: RunListener,
-    ) -> None:
-        """The input is in `start` or in `raw_input`, and the other is empty."""
-        super().__init__(block, start.lane)
-        self.start = start
-        self.raw_input = raw_input
-        self.secrets = secrets
-        self.listener = listener
-        self.size = len(start.input) + len(raw_input)
-        if self.size >= _LARGE_INPUT:
-            self.recalls_left = 1
 
     def drop_input(self) -> None:
         """Frees the input, once the run can no longer be sent to another worker."""
         self.start.input, self.start.credentials_json, self.raw_input = "", "", b""
-        self.size = 0

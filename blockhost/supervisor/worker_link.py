@@ -35,6 +35,7 @@ _FIRST_STEP_SECONDS, _WARM_UP_SECONDS = 0.1, 2.0
 # This is longer than the time between two samples.
 _HELD_BACK_SECONDS = 0.05
 _GROUPS_IN_A_STEP = 64
+_START, _VALUES = StartRun.kind, (OUTPUT, PIECE)
 
 
 class Observer(Protocol):
@@ -109,15 +110,16 @@ class WorkerLink:
         """Issues the run's ticket and sends the run. With `hold`, both wait for `flush`."""
         if run.secrets:
             self._log.credential_secrets.add(run.secrets)
-        run.start.place = place = self._free_places.pop()
-        self._board.post(place, run.ticket)
-        self._lanes[run.lane].issue(run.ticket)
+        ticket, start = run.ticket, run.start
+        start.place = self._free_places.pop()
+        self._board.post(start.place, ticket)
+        self._lanes[run.lane].unwritten.append(ticket)
         if run.recalls_left <= 1:
-            self._watched.append(run.ticket)
+            self._watched.append(ticket)
         self._sent += 1
         if run.raw_input:
-            self._writer.send(messages.INPUT, run.ticket, run.raw_input, hold=hold)
-        self._writer.send(StartRun.kind, run.ticket, messages.encode(run.start), hold=hold)
+            self._writer.send(messages.INPUT, ticket, run.raw_input, hold)
+        self._writer.send(_START, ticket, messages.encode(start), hold)
 
     def cancel(self, ticket: int) -> None:
         if run := self.runs.get(ticket):
@@ -208,7 +210,7 @@ class WorkerLink:
             try:
                 if kind == DONE:
                     self._finish(ticket, None, True, payloads[0])
-                elif kind in (OUTPUT, PIECE):
+                elif kind in _VALUES:
                     self._pass_on(self.runs[ticket], payloads, kind == OUTPUT)
                 else:
                     yield from self._handle_each(kind, ticket, payloads)

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
+import msgspec
+
 from blockhost.ipc.messages import SHORTEST_HOLD_SECONDS, Damage, Damaged, Lingering, Logged
 from blockhost.ipc.pulse import THREAD_HOLDER
 from blockhost.model.redaction import Redactor
@@ -24,31 +26,28 @@ from blockhost.worker.uplink import Uplink
 _LATE_UNDO_SECONDS = 1.0
 
 
-class Owner:
+class Owner(msgspec.Struct, eq=False):
     """Stands for one run in all that it has set going: its callbacks, threads and processes."""
 
-    # These are for the few runs that need them.
-    caller = ""
+    ticket: int
+    _uplink: Uplink
+    block: str
+    """The name of its block."""
+    caller: str
     """The name of its caller, if that has one."""
+    on_interrupt: Callable[[BaseException], None] | None = None
+    hold_to_report: float = SHORTEST_HOLD_SECONDS
+    started_threads: bool = False
     children: tuple[int, ...] = ()
     """The ids of the last processes that it started."""
     redactor: Redactor | None = None
     """Hides its secret inputs."""
-    cancelled = False
+    ended: bool = False
+    cancelled: bool = False
     """It was cancelled and has cleaned up, so no more of its work may begin."""
-    is_stuck = False
+    is_stuck: bool = False
     """One of its calls in a thread has gone on for so long after a cancel that it may never end."""
-
-    def __init__(self, ticket: int, uplink: Uplink) -> None:
-        self.ticket = ticket
-        self.block = ""
-        """The name of its block."""
-        self.hold_to_report = SHORTEST_HOLD_SECONDS
-        self.started_threads = False
-        self.ended = False
-        self.on_interrupt: Callable[[BaseException], None] | None = None
-        self._endings: tuple[Callable[[], object], ...] = ()
-        self._uplink = uplink
+    _endings: tuple[Callable[[], object], ...] = ()
 
     def at_end(self, action: Callable[[], object]) -> None:
         """Plans an action on the event loop for the end of the run. Any thread may call this.

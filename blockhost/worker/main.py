@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,14 +16,17 @@ from blockhost.engine.execution import Arguments
 from blockhost.ipc import messages
 from blockhost.ipc.board import Board
 from blockhost.ipc.control import WorkerFds
-from blockhost.ipc.messages import ImportBlock, Imported, Ready, Setup, StartRun
+from blockhost.ipc.messages import ImportBlock, Imported, Ready, Setup, StartRun, decode_start
 from blockhost.ipc.pulse import HANDLED, HOLDER, READS, open_pulse
 from blockhost.ipc.records import RecordReader
-from blockhost.ipc.tickets import BATCH_LANE, BLOCK_MASK, TicketClaimer
+from blockhost.ipc.tickets import BLOCK_MASK, TicketClaimer
+from blockhost.model.context import NO_CONTEXT
 from blockhost.model.redaction import secrets_of
 from blockhost.process import allocator, exits, memory, otel_variables
-from blockhost.sdk import host_work
+from blockhost.sdk import host_work, state_scope
+from blockhost.sdk.state_scope import Scope
 from blockhost.worker import attribution, loop_watch, process_settings, thread_queue
+from blockhost.worker.attribution import Owner
 from blockhost.worker.batch_turns import BatchTurns
 from blockhost.worker.cancelling import RunTask
 from blockhost.worker.capture import Capture
@@ -31,6 +35,9 @@ from blockhost.worker.request_link import RequestLink
 from blockhost.worker.resources import WorkerResources
 from blockhost.worker.run import LARGE_BYTES, WorkerRun
 from blockhost.worker.uplink import Uplink
+
+_START = StartRun.kind
+_set_owner, _set_scope = attribution.current.set, state_scope.current.set
 
 
 def serve(fds: WorkerFds) -> None:
@@ -69,8 +76,10 @@ class _Worker:
         self._board = Board(fds.board)
         self._uplink = Uplink(fds.events)
         self._requests = RequestLink(self._uplink)
+        self._ask_about_state = self._requests.ask_about_state
         self._reader = RecordReader(fds.commands)
-        self._lanes = (TicketClaimer(fds.single_tickets), TicketClaimer(fds.batch_tickets))
+        self._single_lane = TicketClaimer(fds.single_tickets)
+        self._batch_lane = TicketClaimer(fds.batch_tickets)
         self._batch_turns = BatchTurns(loop, self._begin)
         self._classes: dict[int, Any] = {}
         self._runs: dict[int, WorkerRun] = {}
@@ -85,7 +94,10 @@ class _Worker:
         host_work.marks[host_work.ENGINE] = 1  # Putting a large input together takes time.
         try:
             for kind, ticket, payloads in self._reader.read():
-                self._receive(kind, ticket, payloads)
+                if kind == _START:
+                    self._accept(ticket, decode_start(payloads[0]))
+                else:
+                    self._receive(kind, ticket, payloads)
         except BlockingIOError:
             pass
         except EOFError:
@@ -94,9 +106,7 @@ class _Worker:
             _abandon(error)
 
     def _receive(self, kind: int, ticket: int, payloads: list[bytes]) -> None:
-        if kind == StartRun.kind:
-            self._accept(ticket, messages.decode(kind, payloads[0]))
-        elif kind == messages.INPUT:
+        if kind == messages.INPUT:
             self._next_input = payloads[0]
         else:
             for payload in payloads:
@@ -188,57 +198,65 @@ class _Worker:
 
     def _accept(self, ticket: int, start: StartRun) -> None:
         text, self._next_input = self._next_input or start.input, None
+        block = self._classes[ticket & BLOCK_MASK]
+        owner = Owner(ticket, self._uplink, block.__name__, start.caller)
         run = self._runs[ticket] = WorkerRun(
-            ticket, start.place, self._board, self._uplink, self._setup
+            owner, start.place, self._board, self._uplink, self._setup
         )
-        if start.caller:
-            run.owner.caller = start.caller
-        run.had_large_value = len(text) >= LARGE_BYTES
-        if start.lane == BATCH_LANE:
-            self._batch_turns.add((run, start, text))
+        # Calling `_run` only makes the coroutine. Its task comes in `_begin`.
+        if start.batch_index is None:
+            self._begin((run, self._run(run, block, start, text, self._single_lane)))
         else:
-            self._begin((run, start, text))
+            self._batch_turns.add((run, self._run(run, block, start, text, self._batch_lane)))
 
-    def _begin(self, order: tuple[WorkerRun, StartRun, str | bytes]) -> None:
-        run = order[0]
+    def _begin(self, order: tuple[WorkerRun, Coroutine[Any, Any, None]]) -> None:
+        run, work = order
         context = contextvars.Context()
-        context.run(attribution.current.set, run.owner)
-        run.task = RunTask(self._run(*order), loop=self._loop, context=context)
+        context.run(_set_owner, run.owner)
+        # Given no name, Python 3.11 would format one for every task.
+        run.task = RunTask(work, loop=self._loop, name="run", context=context)
 
-    async def _run(self, run: WorkerRun, start: StartRun, text: str | bytes) -> None:
-        ticket = run.owner.ticket
+    async def _run(
+        self, run: WorkerRun, block: Any, start: StartRun, text: str | bytes, lane: TicketClaimer
+    ) -> None:
+        owner = run.owner
         try:
             self._pulse[HANDLED] += 1
-            if self._lanes[start.lane].claim(ticket):
+            if lane.claim(owner.ticket):
                 if start.log_level:
                     self._capture.listen(start.log_level, 1)
                 if start.traceparent and self._spans:
                     self._spans.enter(start.traceparent)
                 arguments = _arguments(start, text)
-                self._requests.enter(ticket, arguments.secrets)
-                await run.perform(self._classes[ticket & BLOCK_MASK], arguments)
+                _set_scope(Scope(self._ask_about_state, arguments.secrets, owner.ticket))
+                run.take_up()
+                await run.execute(block, arguments)
+                if cancellation := run.cancellation_to_finish():
+                    await cancellation.stop_leftovers()
+                owner.end()
                 if self.forked:
                     os._exit(0)
-                self._capture.finish(run.owner)
-                self._leaks.run_ended(run.owner)
+                self._capture.finish(owner)
+                self._leaks.run_ended(owner)
                 if start.log_level:
                     self._capture.listen(start.log_level, -1)
                 # The block is done. A signal that follows its final frame is not its fault.
                 self._pulse[HOLDER] = 0
                 run.report()
-            del self._runs[ticket]
+            del self._runs[owner.ticket]
             run.task = None
-            if run.had_large_value and self._keeps_memory and not self._trim:
+            if run.had_large_value or len(text) >= LARGE_BYTES:
                 self._keep_memory()
         except BaseException as error:
             _abandon(error)
 
     def _keep_memory(self) -> None:
         """Tunes the allocator once a large value has passed. Other blocks keep the defaults."""
-        allocator.keep_freed_memory()
-        self._trim = self._loop.call_later(
-            allocator.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
-        )
+        if self._keeps_memory and not self._trim:
+            allocator.keep_freed_memory()
+            self._trim = self._loop.call_later(
+                allocator.TRIM_SECONDS, self._return_memory, context=contextvars.Context()
+            )
 
     def _return_memory(self) -> None:
         self._trim = None
@@ -246,11 +264,13 @@ class _Worker:
 
 
 def _arguments(start: StartRun, text: str | bytes) -> Arguments:
+    given = start.context or NO_CONTEXT
+    context = given.completed(start.id_stem, start.idempotency_key, start.batch_index)
     if not start.credentials_json:
-        return Arguments(text, start.context, {}, (), start.approved, start.validate_only)
+        return Arguments(text, context, {}, (), start.approved, start.validate_only)
     credentials = json.loads(start.credentials_json)
     secrets = tuple(secret for fields in credentials.values() for secret in secrets_of(fields))
-    return Arguments(text, start.context, credentials, secrets, start.approved, start.validate_only)
+    return Arguments(text, context, credentials, secrets, start.approved, start.validate_only)
 
 
 def _abandon(error: BaseException) -> None:

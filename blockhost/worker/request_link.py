@@ -5,7 +5,6 @@ import itertools
 import os
 import threading
 from collections import deque
-from functools import partial
 
 from blockhost.ipc.messages import FileRequest, Reply, StateRequest
 from blockhost.model.outcome import RunFailed
@@ -32,11 +31,7 @@ class RequestLink:
         front.ask_about_file = self._ask_about_file
         front.caller_name = _caller_name
 
-    def enter(self, ticket: int, secrets: tuple[str, ...]) -> None:
-        """Gives the current task, and the tasks that it creates, the state of this run."""
-        state_scope.current.set(state_scope.Scope(partial(self._ask, ticket), secrets))
-
-    def _ask(self, ticket: int, action: Action, key: str, value: bytes) -> Answer:
+    def ask_about_state(self, ticket: int, action: Action, key: str, value: bytes) -> Answer:
         state_scope.check_process(self._pid)
         answer = Answer()
         answer.set_running_or_notify_cancel()  # From now on, a waiter cannot cancel it.

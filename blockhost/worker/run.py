@@ -5,14 +5,13 @@ import functools
 from collections.abc import Awaitable
 from time import monotonic
 
-from blockhost.engine.execution import Arguments, Execution
+from blockhost.engine.execution import Execution
 from blockhost.ipc import frames, messages
 from blockhost.ipc.board import Board
-from blockhost.ipc.messages import WINDOW_BYTES, Damage, Failed, SecretInputs, Setup
+from blockhost.ipc.messages import DONE, WINDOW_BYTES, Damage, Failed, SecretInputs, Setup
 from blockhost.ipc.records import HEADER
 from blockhost.ipc.tickets import TICKET
 from blockhost.model.redaction import Redactor
-from blockhost.sdk.block import Block
 from blockhost.sdk.run_thread import RunThread
 from blockhost.worker.attribution import Owner
 from blockhost.worker.cancelling import Cancellation
@@ -27,6 +26,7 @@ LARGE_BYTES = 32 * 1024
 _NOT_FORWARDED = HEADER.size - 1
 # The front is told this much of a run's secret inputs. It needs many times that to hide them.
 _SHARED_SECRET_CHARACTERS = 128 * 1024
+_pack_header, _pack_ticket = HEADER.pack, TICKET.pack
 
 
 @functools.lru_cache(maxsize=4096)
@@ -37,22 +37,23 @@ def _between(name: str, size: int, redacted: bool) -> bytes:
 
 
 class WorkerRun(Execution):
+    # Few runs ever have these.
     _cancellation: Cancellation | None = None
+    _room: asyncio.Future[None] | None = None
 
-    def __init__(self, ticket: int, place: int, board: Board, uplink: Uplink, setup: Setup) -> None:
-        super().__init__(setup.policy)
-        self.had_large_value = False
-        self._kill_grace = setup.kill_grace
-        self.owner = Owner(ticket, uplink)
+    def __init__(
+        self, owner: Owner, place: int, board: Board, uplink: Uplink, setup: Setup
+    ) -> None:
+        Execution.__init__(self, setup.policy)
+        self.owner = owner
         self.task: asyncio.Task[None] | None = None
-        self._ticket = ticket
+        self.had_large_value = False
         self._place = place
         self._board = board
         self._uplink = uplink
-        self._send = uplink.send_record
-        self._packed_ticket = TICKET.pack(ticket)
+        self._setup = setup
+        self._packed_ticket = _pack_ticket(owner.ticket)
         self._unacknowledged = 0
-        self._room: asyncio.Future[None] | None = None
         self._turn_ends = 0.0
 
     def cancel(self) -> None:
@@ -60,7 +61,7 @@ class WorkerRun(Execution):
         if self._cancellation:
             return
         if self.block_started:
-            self._cancellation = Cancellation(self.owner, self._kill_grace)
+            self._cancellation = Cancellation(self.owner, self._setup.kill_grace)
         if self.task:
             self.task.cancel()
 
@@ -78,33 +79,37 @@ class WorkerRun(Execution):
         if self._room and not self._room.done() and self._unacknowledged < WINDOW_BYTES:
             self._room.set_result(None)
 
-    async def perform(self, block: type[Block], arguments: Arguments) -> None:
-        if not self._board.note_claim(self._place, self._ticket):
+    def take_up(self) -> None:
+        """Notes that the worker has claimed the run's ticket, just before `execute`."""
+        if not self._board.note_claim(self._place, self.owner.ticket):
             self.cancelled = True
-        owner = self.owner
-        owner.block, owner.on_interrupt = block.__name__, self._interrupt
-        await self.execute(block, arguments)
-        # A block that held the loop to its end has not heard of a cancel, but the board shows it.
-        if self.block_started and (
-            self.cancelled or not self._board.is_wanted(self._place, self._ticket)
-        ):
-            self._cancellation = self._cancellation or Cancellation(owner, self._kill_grace)
-            await self._cancellation.stop_leftovers()
-        elif self.out_of_memory:
-            owner.report_damage(Damage.OUT_OF_MEMORY)
-        owner.end()
+        self.owner.on_interrupt = self._interrupt
 
     def may_start(self) -> bool:
-        if not self._board.note_call(self._place, self._ticket):
+        if not self._board.note_call(self._place, self.owner.ticket):
             self.cancelled = True
         return not self.cancelled
+
+    def cancellation_to_finish(self) -> Cancellation | None:
+        """Returns, after `execute`, what has to stop the leftovers of a cancelled block."""
+        # A block that held the loop to its end has not heard of a cancel, but the board shows it.
+        if self.block_started and (
+            self.cancelled or not self._board.is_wanted(self._place, self.owner.ticket)
+        ):
+            self._cancellation = self._cancellation or Cancellation(
+                self.owner, self._setup.kill_grace
+            )
+            return self._cancellation
+        if self.out_of_memory:
+            self.owner.report_damage(Damage.OUT_OF_MEMORY)
+        return None
 
     def report(self) -> None:
         usage = frames.usage(self.usage)
         if self.failure is None:
-            self._uplink.send_bytes(messages.DONE, self._ticket, usage)
+            self._uplink.send_record(_pack_header(self.owner.ticket, DONE, len(usage)) + usage)
         else:
-            self._uplink.send(Failed(self.failure, self.block_started, usage), self._ticket)
+            self._uplink.send(Failed(self.failure, self.block_started, usage), self.owner.ticket)
 
     def on_secret_inputs(self, secrets: tuple[str, ...]) -> None:
         self.owner.redactor = Redactor(secrets)
@@ -114,7 +119,7 @@ class WorkerRun(Execution):
                 break
             shared.append(secret)
         if shared:
-            self._uplink.send(SecretInputs(tuple(shared)), self._ticket)
+            self._uplink.send(SecretInputs(tuple(shared)), self.owner.ticket)
 
     def on_output(
         self, name: str, value: object, encoded: bytes, redacted: bool
@@ -123,7 +128,7 @@ class WorkerRun(Execution):
         if size >= LARGE_BYTES:
             return self._send_large(name, encoded, redacted)
         record = self._packed_ticket + _between(name, size, redacted) + encoded
-        self._send(record)
+        self._uplink.send_record(record)
         self._unacknowledged = waiting = self._unacknowledged + len(record) - _NOT_FORWARDED
         if waiting >= WINDOW_BYTES:
             return self._pause()
@@ -140,7 +145,7 @@ class WorkerRun(Execution):
         for piece, partial in frames.pieces(encoded):
             head = frames.output_head(name, len(piece), partial, redacted)
             kind = messages.PIECE if partial else messages.OUTPUT
-            self._uplink.send_large(kind, self._ticket, head, piece)
+            self._uplink.send_large(kind, self.owner.ticket, head, piece)
             self._unacknowledged += len(head) + len(piece)
             self.usage.output_count += not partial
             await self._pause()

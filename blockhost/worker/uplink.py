@@ -23,10 +23,8 @@ class Uplink:
         self._deferred: deque[bytes] = deque()
 
     def send(self, message: Message, ticket: int = 0) -> None:
-        self.send_bytes(message.kind, ticket, encode(message))
-
-    def send_bytes(self, kind: int, ticket: int, payload: bytes) -> None:
-        self.send_record(HEADER.pack(ticket, kind, len(payload)) + payload)
+        payload = encode(message)
+        self.send_record(HEADER.pack(ticket, message.kind, len(payload)) + payload)
 
     def send_record(self, record: bytes) -> None:
         self._lock.acquire()  # `with` would cost a tenth of a small value.

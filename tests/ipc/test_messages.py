@@ -37,7 +37,7 @@ def test_a_change_of_layout_comes_with_a_new_version():
         control.WorkerFds._fields,
     ]
     digest = hashlib.sha256(json.dumps(layout).encode()).hexdigest()[:8]
-    assert (messages.VERSION, digest) == (3, "27bb1eee"), "raise VERSION, then update this line"
+    assert (messages.VERSION, digest) == (4, "f55704f8"), "raise VERSION, then update this line"
 
 
 def test_the_handshake_keeps_its_bytes():

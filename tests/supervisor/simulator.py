@@ -125,7 +125,7 @@ class Simulator:
     # What the host does.
 
     def submit(self, name="A", lane=SINGLE_LANE):
-        self.runs.append(run := RunState(self.blocks[name], lane))
+        self.runs.append(run := RunState(block=self.blocks[name], lane=lane))
         self.pool.submit(run)
         self.obey()
         return run

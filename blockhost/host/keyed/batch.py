@@ -1,7 +1,6 @@
 """A batch with an idempotency key. Item N is the keyed run `KEY/N`."""
 
 import asyncio
-import dataclasses
 import logging
 from collections.abc import Sequence
 from time import monotonic
@@ -96,7 +95,7 @@ class KeyedBatch:
 
         spec = self._call.spec
         item = replace(spec, idempotency_key=f"{spec.idempotency_key}/{index}")
-        call, input = dataclasses.replace(self._call, spec=item), self._inputs[index]
+        call, input = replace(self._call, spec=item), self._inputs[index]
         self._running += 1
         try:
             started = await self._runs.start(call, input, self._sink, self._free, index, on_close)

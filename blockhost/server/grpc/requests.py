@@ -7,14 +7,15 @@ from google.protobuf.duration_pb2 import Duration
 
 from blockhost.model.callers import Caller
 from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
-from blockhost.model.context import CALLER_FIELDS, RunContext
-from blockhost.model.run import NO_CONTEXT, Input, RunSpec
+from blockhost.model.context import CALLER_FIELDS, NO_CONTEXT, RunContext
+from blockhost.model.run import Input, RunSpec
 from blockhost.v1 import blockhost_pb2 as pb
 
 # By the number of the proto's LogLevel.
 _LEVELS = (0, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 # Listing a request's fields copies its input.
 _SMALL_INPUT = 4096
+_INPUT_FIELD = pb.RunRequest.DESCRIPTOR.fields_by_name["input_json"]
 
 
 def run_spec(
@@ -25,8 +26,12 @@ def run_spec(
     channel: Channel = UNKNOWN_CHANNEL,
 ) -> RunSpec:
     # Most requests set nothing else, and reading every field would cost as much as parsing them.
-    if len(input) < _SMALL_INPUT and _sets_only_block_and_input(request):
-        return RunSpec(request.block, input, trace_headers=headers, caller=caller, channel=channel)
+    if len(input) < _SMALL_INPUT:
+        given = request.ListFields()  # In the order of their numbers.
+        if len(given) == 2 and given[1][0] is _INPUT_FIELD:
+            return RunSpec(
+                given[0][1], input, trace_headers=headers, caller=caller, channel=channel
+            )
     has, credentials, inline = request.HasField, request.credentials, request.inline_credentials
     return RunSpec(
         block=request.block,
@@ -48,11 +53,6 @@ def run_spec(
         caller=caller,
         channel=channel,
     )
-
-
-def _sets_only_block_and_input(request: pb.RunRequest) -> bool:
-    fields = request.ListFields()  # In order of their numbers.
-    return not fields or fields[-1][0].number <= pb.RunRequest.INPUT_JSON_FIELD_NUMBER
 
 
 def seconds(duration: Duration) -> float:

@@ -1,6 +1,7 @@
 """Takes a SessionRequest apart, so that a large or malformed start affects no other command."""
 
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 from google.protobuf.message import DecodeError
 
@@ -18,7 +19,7 @@ def commands_in(data: bytes, limit: int) -> Iterable[Command]:
     """Returns the commands. Iterating raises `BadRequest` where the message is malformed."""
     if len(data) <= min(SMALL_REQUEST_BYTES, limit):
         try:
-            return [(command, None) for command in pb.SessionRequest.FromString(data).commands]
+            return zip(pb.SessionRequest.FromString(data).commands[:], repeat(None))
         except DecodeError:
             pass  # The fault may lie within one start.
     return _one_by_one(memoryview(data))

@@ -9,27 +9,25 @@ import math
 from collections import deque
 
 import grpc
+import msgspec
 
 from blockhost.host.request_memory import Body
 from blockhost.host.sink import RunHandle
 from blockhost.ipc import frames
-from blockhost.ipc.frames import varint
 from blockhost.model.outcome import ErrorCode, Failure, bounded
 from blockhost.model.run import Refusal
 from blockhost.server.grpc.refusal import MAX_STATUS_BYTES
-from blockhost.server.grpc.stream import (
+from blockhost.server.grpc.responses import (
+    GROUP_BYTES,
     PLENTY_BYTES,
     RESPONSE_BYTES,
     WAIT_SECONDS,
+    add_frames,
 )
 from blockhost.server.grpc.waiting_starts import WaitingStarts
 from blockhost.v1 import blockhost_pb2 as pb
 
 FIRST_BALANCE = 256 * 1024
-# The tags of SessionResponse.events, and of SessionEvent.id and SessionEvent.frames.
-_EVENT, _ID, _FRAME = b"\x0a", b"\x08", b"\x12"
-# An event has at most this many bytes besides its frames.
-_EVENT_BYTES = 24
 # Refused and cancelled starts hold no slot, so only this bounds their unsent answers.
 _MAX_LOOSE_ANSWERS = 4096
 # If this many runs have ended when a response is due, more are about to. Waiting this much longer
@@ -45,27 +43,26 @@ _CANCELLED = _cancelled("the caller cancelled the run")
 _DETACHED = _cancelled("the caller stopped following the run; its idempotency key keeps it going")
 
 
-class SessionRun:
+class SessionRun(msgspec.Struct, eq=False):
     """The `Sink` of one start. It closes the run's handle when the ending is in a response."""
 
-    # Few runs ever change these.
-    is_keyed = False
-    is_loose = False
+    _outbox: "Outbox"
+    id: int
+    body: Body | None = None
+    """A large request, which is released with the run."""
+    is_keyed: bool = False
+    is_queued: bool = False
+    _is_loose: bool = False
     """Whether it holds no slot, and only waits for its ending to be sent."""
-    _cancel_when_started = False
-
-    def __init__(self, outbox: "Outbox", id: int) -> None:
-        self.id = id
-        self._outbox = outbox
-        self._frames: list[bytes] = []
-        self._balance: float = FIRST_BALANCE
-        self.body: Body | None = None
-        """A large request, which is released with the run."""
-        self.is_queued = self._has_sent = False
-        self._handle: RunHandle | None = None
-        self._final = self._refusal = b""
-        self._size = 0
-        """The bytes that the unsent frames will take in a response."""
+    _has_sent: bool = False
+    _cancel_when_started: bool = False
+    _handle: RunHandle | None = None
+    _balance: float = FIRST_BALANCE
+    _frames: list[bytes] = []
+    _size: int = 0
+    """The bytes that the unsent frames will take in a response."""
+    _final: bytes = b""
+    _refusal: bytes = b""
 
     # From the host.
 
@@ -73,7 +70,7 @@ class SessionRun:
         self._handle = run
         self._frames.append(frame)
         self._size = len(frame) + 1
-        self._outbox.starts.add(self)
+        self._outbox.starts.add(self, frame)
         if self._cancel_when_started:
             asyncio.get_running_loop().call_soon(self.cancel)
 
@@ -85,18 +82,15 @@ class SessionRun:
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._final = frame
-        self._queue_ending()
+        if self._balance > 0 or not self._frames:
+            self._outbox.queue_ending(self)
 
     def on_interrupted(self, run: RunHandle, reason: Refusal) -> None:
         self._refusal = _refusal_event(self.id, reason)
-        self._queue_ending()
+        self.on_final(run, b"")
 
     def backlog(self, run: RunHandle) -> int:
         return self._size
-
-    def _queue_ending(self) -> None:
-        if self._balance > 0 or not self._frames:
-            self._outbox.queue_ending(self)
 
     # From the session.
 
@@ -128,7 +122,7 @@ class SessionRun:
 
     def _let_go(self) -> None:
         self.close()
-        self.is_loose = True
+        self._is_loose = True
         self._outbox.loose_answers += 1
         self._outbox.queue_ending(self)
 
@@ -146,50 +140,46 @@ class SessionRun:
             self._outbox.queue(self, WAIT_SECONDS)
 
     def take(self, room: int, parts: list[bytes]) -> int:
-        """Moves into `parts` what the balance and `room` allow, and returns the room used."""
+        """Moves into `parts` what the balance and `room` allow, and returns the room used.
+
+        Afterwards, `is_queued` says whether it could send more.
+        """
         taken, size = self._frames, self._size
-        ending_size = len(self._final) + len(self._refusal) + _EVENT_BYTES
-        if (size <= self._balance or not taken) and size + ending_size <= room:
-            self._frames, self._size = [], 0
-            if self._final or self._refusal:
-                self._end(taken, size, parts)
-                return size + ending_size
-        else:
-            count, size = _what_fits(taken, self._balance, room - _EVENT_BYTES)
+        whole = size + len(self._final) + len(self._refusal) + GROUP_BYTES
+        if whole > room or (size > self._balance and taken):
+            count, size = _what_fits(taken, self._balance, room - GROUP_BYTES)
             taken, self._frames = taken[:count], taken[count:]
             self._size -= size
-        if not taken:
-            return 0
-        self._add_event(taken, size, parts)
-        self._has_sent = True
-        self._balance -= _cost(taken, size)
-        if self._handle:
-            self._handle.acknowledge(size)
-        return size + _EVENT_BYTES
+        elif self._final or self._refusal:
+            self._end(parts)
+            return whole
+        else:
+            self._frames, self._size = [], 0
+        if taken:
+            add_frames(parts, taken, size, self.id)
+            self._has_sent = True
+            self._balance -= _cost(taken, size)
+            if self._handle:
+                self._handle.acknowledge(size)
+        self.is_queued = self._balance > 0 if self._frames else bool(self._final or self._refusal)
+        return size + GROUP_BYTES if taken else 0
 
-    @property
-    def can_send(self) -> bool:
-        return self._balance > 0 if self._frames else bool(self._final or self._refusal)
-
-    def _end(self, taken: list[bytes], size: int, parts: list[bytes]) -> None:
+    def _end(self, parts: list[bytes]) -> None:
+        taken, size, outbox = self._frames, self._size, self._outbox
         if self._final:
             taken.append(self._final)
             size += len(self._final) + 1
         if taken:
-            self._add_event(taken, size, parts)
+            add_frames(parts, taken, size, self.id)
         if self._refusal:
             parts.append(self._refusal)
-        self._final = self._refusal = b""
-        self._outbox.forget(self)
+        self._frames, self._final, self._refusal, self.is_queued = [], b"", b"", False
+        if self._is_loose:
+            outbox.loose_answers -= 1
+        if outbox.runs.get(self.id) is self:  # A start with a repeated id never had the id.
+            del outbox.runs[self.id]
+        outbox.starts.frames.pop(self, None)
         self.close()
-
-    def _add_event(self, taken: list[bytes], size: int, parts: list[bytes]) -> None:
-        id = varint(self.id)
-        parts += (_EVENT, varint(1 + len(id) + size), _ID, id)
-        if size > PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
-            parts += [part for frame in taken for part in (_FRAME, frame)]
-        else:
-            parts += (_FRAME, _FRAME.join(taken))
 
 
 class Outbox:
@@ -226,21 +216,16 @@ class Outbox:
             self._timer, self._timer_wait = self._loop.call_later(wait, self._on_timer), wait
 
     def queue_ending(self, run: SessionRun) -> None:
-        self._endings += 1
+        self._endings = endings = self._endings + 1
         open_runs = len(self.runs)
-        is_due = self._endings >= open_runs or 2 * self._endings >= max(open_runs, self._usual_runs)
-        self.queue(run, 0 if is_due else WAIT_SECONDS)
+        is_half = 2 * endings >= open_runs and 2 * endings >= self._usual_runs
+        self.queue(run, 0 if is_half or endings >= open_runs else WAIT_SECONDS)
 
     def _on_timer(self) -> None:
         if self._endings < _MANY_ENDINGS:
             self.wake()
         else:
             self._timer = self._loop.call_later(_BUSY_WAIT_SECONDS, self.wake)
-
-    def forget(self, run: SessionRun) -> None:
-        self.loose_answers -= run.is_loose
-        if self.runs.get(run.id) is run:  # A start with a repeated id never had the id.
-            del self.runs[run.id]
 
     def wake(self) -> None:
         """Makes `next` return now, even with no events."""
@@ -257,17 +242,14 @@ class Outbox:
         parts: list[bytes] = []
         queue, room = self._queue, RESPONSE_BYTES
         while queue:
-            run = queue[0]
+            run = queue.popleft()
             used = run.take(room, parts)
-            can_send = run.can_send
-            if can_send and not used:
-                break  # The response is full, and this run is first in the next one.
             room -= used
-            queue.popleft()
-            if can_send:
+            if run.is_queued and not used:  # The response is full, and it is first in the next one.
+                queue.appendleft(run)
+                break
+            if run.is_queued:
                 queue.append(run)
-            else:
-                run.is_queued = False
         self._stop_timer()
         self._endings, self._timer_wait = 0, 0 if queue else math.inf
         self._taken.set()

@@ -9,43 +9,41 @@ import asyncio
 from collections import OrderedDict
 from itertools import accumulate, takewhile
 
+import msgspec
+
 from blockhost.host.sink import RunHandle
-from blockhost.ipc import frames
 from blockhost.model.run import Refusal
+from blockhost.server.grpc.responses import (
+    GROUP_BYTES,
+    PLENTY_BYTES,
+    RESPONSE_BYTES,
+    WAIT_SECONDS,
+    add_frames,
+)
 from blockhost.server.grpc.waiting_starts import WaitingStarts
 
-RESPONSE_BYTES = 4 * 1024 * 1024 - 64
 # The started frame waits longest, so that a quick run is one message in all.
-_STARTED_WAIT_SECONDS, WAIT_SECONDS = 0.005, 0.001
-# From this much on, waiting gains nothing and would keep the block paused.
-PLENTY_BYTES = 64 * 1024
-# The tags of RunResponse.frames and RunBatchResponse.items, and of BatchItem's two fields.
-_FIRST_FIELD, _ITEM_INDEX, _ITEM_FRAMES = b"\x0a", b"\x08", b"\x12"
+_STARTED_WAIT_SECONDS = 0.005
 
 
-class _Unsent:
+class _Unsent(msgspec.Struct, gc=False):
     """The frames of one run that are not in a response yet."""
 
-    __slots__ = ("frames", "has_final", "size")
-
-    def __init__(self) -> None:
-        self.frames: list[bytes] = []
-        self.size = 0
-        self.has_final = False
+    frames: list[bytes]
+    size: int
+    has_final: bool = False
 
 
 class Stream:
     """The `Sink` of one call. It closes a run's handle when its final frame is in a response."""
 
-    runs_sent = 0
-    """How many runs have had their final frame put into a response."""
-    interruption: Refusal | None = None
-    """Why the call has to end without the final frame of a keyed run."""
-
     def __init__(self) -> None:
+        self.runs_sent = 0
+        """How many runs have had their final frame put into a response."""
+        self.interruption: Refusal | None = None
+        """Why the call has to end without the final frame of a keyed run."""
         self._unsent: OrderedDict[RunHandle, _Unsent] = OrderedDict()
-        self._starts: dict[RunHandle, bytes] = {}
-        self._waiting_starts: WaitingStarts[RunHandle] | None = None
+        self._starts: WaitingStarts[RunHandle] | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -53,21 +51,28 @@ class Stream:
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
         if run.index is None:
-            self._add(run, [frame], _STARTED_WAIT_SECONDS)
-        else:
-            self._starts[run] = frame
-            self._waiting_starts = self._waiting_starts or WaitingStarts(self._send_start)
-            self._waiting_starts.add(run)
-
-    def _send_start(self, run: RunHandle) -> None:
-        if run in self._starts:
-            self._add(run, [], WAIT_SECONDS)
+            self._unsent[run] = _Unsent([frame], len(frame) + 1)
+            return self._wake_within(_STARTED_WAIT_SECONDS)
+        if self._starts is None:
+            self._starts = WaitingStarts(lambda due: self.on_frames(due, []))
+        self._starts.add(run, frame)
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
-        self._add(run, frames, WAIT_SECONDS)
+        unsent = self._unsent.get(run) or self._begin_unsent(run)
+        unsent.frames += frames
+        unsent.size += sum(map(len, frames)) + len(frames)
+        if unsent.size >= PLENTY_BYTES:
+            self._wake()
+        elif not self._due:
+            self._wake_within(WAIT_SECONDS)
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
-        self._add(run, [frame], 0).has_final = True
+        unsent = self._unsent.get(run) or self._begin_unsent(run)
+        unsent.frames.append(frame)
+        unsent.size += len(frame) + 1
+        unsent.has_final = True
+        if not self._due:
+            self._wake()
 
     def on_interrupted(self, run: RunHandle, reason: Refusal) -> None:
         self.interruption = reason
@@ -77,20 +82,16 @@ class Stream:
         unsent = self._unsent.get(run)
         return unsent.size if unsent else 0
 
-    def _add(self, run: RunHandle, new: list[bytes], wait: float) -> _Unsent:
-        unsent = self._unsent.get(run)
-        if unsent is None:
-            unsent = self._unsent[run] = _Unsent()
-            if self._starts and (started := self._starts.pop(run, None)):
-                new = [started, *new]
-        unsent.frames += new
-        unsent.size += sum(map(len, new)) + len(new)
-        if not self._due:
-            if not wait or unsent.size >= PLENTY_BYTES:
-                self._wake()
-            elif self._timer is None:
-                self._timer = self._loop.call_later(wait, self._wake)
+    def _begin_unsent(self, run: RunHandle) -> _Unsent:
+        started = self._starts and self._starts.frames.pop(run, None)
+        unsent = _Unsent([started], len(started) + 1) if started else _Unsent([], 0)
+        self._unsent[run] = unsent
         return unsent
+
+    def _wake_within(self, seconds: float) -> None:
+        """Plans a response, unless one is planned already."""
+        if self._timer is None:
+            self._timer = self._loop.call_later(seconds, self._wake)
 
     def _wake(self) -> None:
         self._due = True
@@ -112,7 +113,7 @@ class Stream:
 
     def _take(self, room: int, parts: list[bytes]) -> int:
         """Moves what fits of the first run's frames into `parts`, and returns the room used."""
-        run, unsent = self._unsent.popitem(last=False)
+        run, unsent = self._unsent.popitem(False)
         taken, size = unsent.frames, unsent.size
         is_all = size <= room
         if not is_all:
@@ -124,27 +125,19 @@ class Stream:
             taken, unsent.frames = taken[: len(ends)], taken[len(ends) :]
             size = ends[-1]
             unsent.size -= size
-        tag = _FIRST_FIELD
-        if run.index is not None:
-            index = _ITEM_INDEX + frames.varint(run.index)
-            parts += (tag, frames.varint(len(index) + size), index)
-            tag = _ITEM_FRAMES
-        if size > PLENTY_BYTES * len(taken):  # Joining large frames here would copy them twice.
-            parts += [part for frame in taken for part in (tag, frame)]
-        else:
-            parts += (tag, tag.join(taken))
+        add_frames(parts, taken, size, run.index)
         if is_all and unsent.has_final:
             self.runs_sent += 1
             run.close()
         else:
             run.acknowledge(size)
-        return size + 16
+        return size + GROUP_BYTES
 
     def close(self) -> None:
         self._stop_timer()
         self._unsent.clear()
-        if self._waiting_starts:
-            self._waiting_starts.close()
+        if self._starts:
+            self._starts.close()
 
     def _stop_timer(self) -> None:
         if self._timer:

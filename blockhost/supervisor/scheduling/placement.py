@@ -33,8 +33,9 @@ class Placement:
         self._provision = Provision(settings, fleet, self._access, clock, commands)
 
     def add(self, run: RunState) -> None:
-        if (run.block, run.lane) in self.waiting or not self._place(run):
-            self.waiting.append(run)
+        waiting = self.waiting
+        if (waiting and (run.block, run.lane) in waiting) or not self._place(run):
+            waiting.append(run)
             self._provision.provide(self._backlogs())
 
     def dispatch(self) -> None:

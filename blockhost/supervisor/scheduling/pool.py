@@ -149,7 +149,7 @@ class Pool:
             self._conduct.note_clean_run(block)
         if worker.exit_cause:  # It is damaged or draining, and this may have been its last run.
             self._retire_if_possible(worker)
-        if self._waiting or worker.occupancy is Occupancy.RESERVED:
+        if self._waiting or (not worker.is_open and worker.occupancy is Occupancy.RESERVED):
             self._placement.dispatch()
 
     def held(self, worker: WorkerState, ticket: int, seconds: float | None) -> None:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from blockhost.ipc.tickets import MAX_RUNS_IN_A_WORKER
 from blockhost.model.outcome import Failure
 from blockhost.supervisor.scheduling.holds import Holds
@@ -50,22 +52,22 @@ class BlockState:
         """It has an eager resource, so a worker that has imported it is always kept."""
 
 
-class RunState:
-    # Few runs ever change these.
-    lost_workers = 0
-    """How many workers have died before they began it."""
-    has_held = has_stalled = False
+class RunState(msgspec.Struct, eq=False, gc=False, kw_only=True):
+    """The garbage collector does not look at it, so whatever it refers to must let go of it."""
 
-    def __init__(self, block: BlockState, lane: int) -> None:
-        self.block = block
-        self.lane = lane
-        self.ticket = 0
-        """Changes each time that the run returns to the queue."""
-        self.worker: WorkerState | None = None
-        self.ended = False
-        self.stop_reason: Failure | None = None
-        self.recalls_left = 5
-        """How many more times it may be taken back from a living worker and sent to another."""
+    block: BlockState
+    lane: int
+    ticket: int = 0
+    """Changes each time that the run returns to the queue."""
+    worker: "WorkerState | None" = None
+    ended: bool = False
+    stop_reason: Failure | None = None
+    recalls_left: int = 5
+    """How many more times it may be taken back from a living worker and sent to another."""
+    lost_workers: int = 0
+    """How many workers have died before they began it."""
+    has_held: bool = False
+    has_stalled: bool = False
 
 
 class ImportInProgress(NamedTuple):

@@ -14,6 +14,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
+import msgspec
+
 from blockhost.model.run import Refusal, RefusalReason
 from blockhost.process import allocator
 
@@ -27,16 +29,13 @@ _SPARE_SECONDS, _UPLOAD_SECONDS = 0.5, 60.0
 _CHECK_SECONDS = 0.1
 
 
-class Body:
+class Body(msgspec.Struct):
     """A request that has been read. It counts against the limit until it is released."""
 
-    def __init__(self, data: bytes, counted: int, give_back: Callable[[int], None]) -> None:
-        self._data, self.counted, self._give_back = data, counted, give_back
-
-    @classmethod
-    def uncounted(cls, data: bytes) -> "Body":
-        """Returns a request that was known to be small before it was read."""
-        return cls(data, 0, _nothing)
+    _data: bytes
+    counted: int = 0
+    """How many bytes it counts for. A small request counts for none."""
+    _give_back: Callable[[int], None] | None = None
 
     def take(self) -> bytes:
         """Returns the bytes, and keeps no reference to them."""
@@ -49,13 +48,9 @@ class Body:
 
     def release(self, *_: object) -> None:
         """Frees the request's room. A second call is harmless, and it can serve as a callback."""
-        if self.counted:
+        if self.counted and self._give_back:
             counted, self.counted = self.counted, 0
             self._give_back(counted)
-
-
-def _nothing(size: int) -> None:
-    """Stands for giving room back where none was taken."""
 
 
 class _Upload:
@@ -147,7 +142,7 @@ class RequestMemory:
         if upload is not self._spare:
             self._blocked_since = None
         if len(data) <= SMALL_REQUEST_BYTES:
-            return Body(data, 0, self._give_back)
+            return Body(data)
         self._remove(upload)
         if len(data) >= allocator.SEPARATE_BYTES:
             allocator.return_freed_memory()  # The pieces that it arrived in would stay resident.

@@ -293,7 +293,8 @@ def test_repeats_that_are_not_read_hold_a_bounded_room(web, tmp_path):
     work = keyed.Work(tmp_path, {"text": 100_000, "times": 45}, {"wait": "go"})
     body, key = {"input": work.input}, f"Idempotency-Key: {work.key}"
     with contextlib.ExitStack() as stack:
-        stack.enter_context(web.begin_run("Steps", body, key))
+        # An event stream takes none of the room.
+        stack.enter_context(web.begin_run("Steps", body, key, "Accept: text/event-stream"))
         wait_for(lambda: work.times("began"))
         # Four answers of this size fit in the room, and a fifth does not.
         repeats = [stack.enter_context(web.begin_run("Steps", body, key)) for _ in range(5)]

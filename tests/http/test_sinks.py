@@ -10,7 +10,8 @@ from blockhost._messages import plain
 from blockhost.ipc import frames
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.server.http.answer_memory import AnswerMemory
-from blockhost.server.http.collected import Collected, RoomForRepeats
+from blockhost.server.http.call import encode
+from blockhost.server.http.collected import Collected
 from blockhost.server.http.events import Events
 from blockhost.server.http.frames import output_piece, parsed, usage_object
 from tests.http.kit import events_in
@@ -36,7 +37,7 @@ def test_an_output_keeps_its_name_and_bytes(name, size, redacted):
 def test_usage_is_what_the_commands_print():
     for used in Usage(0.25, 1), Usage(2.5, 300, 7, (1, 2, 3, 4), 0.0, "cost_usd"):
         usage = parsed(frames.done(frames.usage(used))).done.usage
-        assert usage_object(usage) == plain(usage)
+        assert json.loads(encode(usage_object(usage))) == plain(usage)
 
 
 class Recorder:
@@ -75,9 +76,7 @@ async def cut_short(sink):
 
 
 async def test_an_answer_leaves_out_a_value_that_was_cut_short():
-    it = await cut_short(
-        Collected(1000, AnswerMemory(), RoomForRepeats(1000), asyncio.get_running_loop())
-    )
+    it = await cut_short(Collected(1000, AnswerMemory(10**6), asyncio.Future()))
     answer = json.loads(it.body)
     assert answer["outputs"] == [{"name": "a", "value": [1, 2]}]
     error = answer["error"]
@@ -93,7 +92,7 @@ async def test_a_stream_renames_the_event_of_a_value_that_was_cut_short():
 async def test_answers_that_fill_their_room_are_paused_except_for_one():
     memory, frame = AnswerMemory(250_000), output("a", b"1" * 100_000)
     runs = [Recorder() for _ in range(4)]
-    sinks = [Collected(10**7, memory, RoomForRepeats(0), asyncio.get_running_loop()) for _ in runs]
+    sinks = [Collected(10**7, memory, asyncio.Future()) for _ in runs]
     calls = [
         asyncio.create_task(sink.answer(run, run)) for sink, run in zip(sinks, runs, strict=True)
     ]

@@ -3,7 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockhost.ipc import frames
+from blockhost.ipc import frame_reading, frames
+from blockhost.model.ids import new_id_stem
 from blockhost.model.outcome import ErrorCode, Failure, Usage
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -29,6 +30,28 @@ def test_output(name, text, padding, partial, redacted):
     frame = frames.output_head(name, len(value), partial, redacted) + value
     expected = pb.OutputFrame(name=name, value_json=text, partial=partial, redacted=redacted)
     assert decode(frame) == pb.Frame(output=expected)
+    found_name, flags, start = frame_reading.output(frame)
+    assert (found_name.decode(), frame[start:]) == (name, value)
+    assert flags == frames.PARTIAL * partial + frames.REDACTED * redacted
+
+
+@seeded
+@given(st.text(max_size=8), st.integers(0, 300), st.booleans())
+def test_a_started_frame_is_read_back(block, padding, attached):
+    run, block = new_id_stem() + "0", block + "b" * padding
+    frame = (frames.attached if attached else frames.started)(run, block)
+    assert decode(frame).started == pb.StartedFrame(run_id=run, block_id=block, attached=attached)
+    assert frame_reading.started(frame) == (run, attached)
+    assert frame_reading.output(frame) is None
+
+
+@seeded
+@given(st.floats(0, 0.004) | st.floats(0, 200), st.integers(0, 200), st.sampled_from([0, 0, 1]))
+def test_only_a_plain_done_frame_is_read_without_protobuf(seconds, outputs, credits):
+    frame = frames.done(frames.usage(Usage(seconds, outputs, credits)))
+    is_plain = int(seconds * 1e9) < 2**21 and outputs < 128 and not credits
+    expected = (decode(frame).done.usage.wall_time.nanos / 1e9, outputs) if is_plain else None
+    assert frame_reading.plain_done(frame) == expected
 
 
 @seeded

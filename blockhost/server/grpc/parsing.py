@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from blockhost.host import admission
+from blockhost.ipc.frame_reading import read_varint
 from blockhost.model.run import Input, Refusal, RefusalReason
 from blockhost.v1 import blockhost_pb2 as pb
 
@@ -139,9 +140,7 @@ def each_field(data: bytes | memoryview) -> Iterator[_Field]:
 
 
 def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(data[position : position + 10]):
-        value |= (byte & 127) << 7 * count
-        if byte < 128:
-            return value, position + count + 1
-    raise malformed()
+    try:
+        return read_varint(data, position)
+    except IndexError:
+        raise malformed() from None

@@ -3,15 +3,23 @@
 import asyncio
 from time import monotonic
 
+import msgspec
 from aiohttp import HttpVersion11
 
 from blockhost.host.sink import RunHandle
+from blockhost.ipc import frame_reading
 from blockhost.ipc import frames as wire
 from blockhost.model.outcome import ErrorCode, Failure, Usage
-from blockhost.model.run import Refusal, RefusalReason
-from blockhost.server.http.answer_memory import AnswerMemory
+from blockhost.model.run import Refusal
+from blockhost.server.http.answer_memory import NO_ROOM_FOR_REPEAT, AnswerMemory
 from blockhost.server.http.call import COMMON_HEADERS, Answer, Call, encode
-from blockhost.server.http.frames import error_object, output_piece, parsed, usage_object
+from blockhost.server.http.frames import (
+    UsageObject,
+    error_object,
+    output_piece,
+    parsed,
+    usage_object,
+)
 from blockhost.server.http.quick_response import QuickResponse
 
 # An answer up to this size fits in the connection's buffer, so sending it never waits.
@@ -20,91 +28,61 @@ _SENT_AT_ONCE_BYTES = 64 * 1024
 _PIECE_BYTES = 1024 * 1024
 # Frames are counted in steps of at least this size, which is far less than pauses a block.
 _COUNTED_BYTES = 32 * 1024
-_ANSWERS_IN_ROOM, _MIN_ROOM_BYTES = 4, 1024 * 1024
+_DONE = b'],"error":null,"usage":%b}'
 
 
-class RoomForRepeats:
-    """Bounds the answers to requests that attach to a keyed run, since those hold no slot."""
-
-    def __init__(self, answer_limit: int) -> None:
-        self.free = max(_ANSWERS_IN_ROOM * answer_limit, _MIN_ROOM_BYTES)
-        self.refusal = Refusal(
-            RefusalReason.UNAVAILABLE,
-            f"the answers to repeated requests already hold {self.free:,} bytes; send the request "
-            'again, or send "Accept: text/event-stream", which needs no such room',
-        )
-
-
-class Collected:
+class Collected(msgspec.Struct):
     """The `Sink` of a call that wants one answer."""
 
-    _run_id = ""
-    _uncounted = 0
-    _count = _whole = 0
-    """How many whole outputs the body has, and where the last of them ends."""
-    _is_repeat = False
-    _taken = 0
-    """How much of the room for repeats the body has taken."""
-
-    def __init__(
-        self,
-        limit: int,
-        memory: AnswerMemory,
-        room: RoomForRepeats,
-        loop: asyncio.AbstractEventLoop,
-    ) -> None:
-        self._limit, self._memory, self._room = limit, memory, room
-        self._body = bytearray()
-        self._began = monotonic()
-        self._end: asyncio.Future[bytes | Refusal] = loop.create_future()
+    _limit: int
+    _memory: AnswerMemory
+    _end: "asyncio.Future[bytes | Refusal]"
+    """A new future, which gets the final frame or the reason why there is none."""
+    _began: float = msgspec.field(default_factory=monotonic)
+    _body: bytearray = bytearray()
+    _run_id: str = ""
+    _is_repeat: bool = False
+    _uncounted: int = 0
+    _count: int = 0
+    """How many whole outputs the body has."""
+    _whole: int = 0
+    """Where the last of them ends."""
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        started = parsed(frame).started
-        self._run_id, self._is_repeat = started.run_id, started.attached
+        self._run_id, self._is_repeat = frame_reading.started(frame)
         self._body += b'{"run_id":%b,"outputs":[' % encode(self._run_id)
         self._whole = len(self._body)
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:
         if self._end.done():
             return
-        body, size = self._body, self._uncounted
+        body, size, count, whole = self._body, self._uncounted, self._count, self._whole
         for frame in frames:
             size += len(frame) + 1
             if piece := output_piece(frame):
                 before, value, after = piece
-                if len(body) == self._whole:
-                    body += b"," + before if self._count else before
+                if len(body) == whole:
+                    body += b"," + before if count else before
                 body += value
                 body += after
                 if len(body) > self._limit:
-                    return self._finish(self._too_large())
+                    break
                 if after:
-                    self._count += 1
-                    self._whole = len(body)
-        if self._is_repeat:
-            if not self._take_room():
-                return self._finish(self._room.refusal)
-            run.acknowledge(size)
-        elif size < _COUNTED_BYTES:
-            self._uncounted = size
-        else:
-            self._uncounted = 0
+                    count, whole = count + 1, len(body)
+        self._uncounted, self._count, self._whole = size, count, whole
+        if len(body) > self._limit and len(body) > whole:
+            self._finish(self._too_large())
+        elif size >= _COUNTED_BYTES:
+            self._count_against_room(run)
+
+    def _count_against_room(self, run: RunHandle) -> None:
+        size, self._uncounted = self._uncounted, 0
+        if not self._is_repeat:
             self._memory.add(run, size)
-
-    def _take_room(self) -> bool:
-        """Returns whether the body fits. If not, its room goes to the other answers at once."""
-        needed = max(0, len(self._body) - _SENT_AT_ONCE_BYTES) - self._taken
-        if needed > self._room.free:
+        elif not self._memory.add_if_room(run, size):
+            self._finish(NO_ROOM_FOR_REPEAT)
             self._body.clear()
-            self._free_room()
-            return False
-        self._room.free -= needed
-        self._taken += needed
-        return True
-
-    def _free_room(self) -> None:
-        self._room.free += self._taken
-        self._taken = 0
+            self._memory.release(run)  # The other answers get its room at once.
 
     def on_final(self, run: RunHandle, frame: bytes) -> None:
         self._finish(frame)
@@ -143,17 +121,19 @@ class Collected:
             return call.answer(body, status)
         finally:
             run.close()
-            if self._taken:
-                self._free_room()
             self._body = bytearray()  # A run that is still stopping refers to this sink.
             self._memory.release(run)
 
     def _complete(self, ending: bytes) -> int:
         """Adds the final frame to the body, and returns the answer's status."""
-        body, final = self._body, parsed(ending)
+        body = self._body
         del body[self._whole :]
+        if plain := frame_reading.plain_done(ending):
+            body += _DONE % encode(UsageObject(*plain))
+            return 200
+        final = parsed(ending)
         if final.HasField("done"):
-            body += b'],"error":null,"usage":%b}' % encode(usage_object(final.done.usage))
+            body += _DONE % encode(usage_object(final.done.usage))
             return 200
         error = error_object(final.error, self._run_id)
         body += b'],"error":%b,"usage":%b}' % (encode(error), encode(error["usage"]))

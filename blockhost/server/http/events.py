@@ -3,6 +3,7 @@
 import asyncio
 
 from blockhost.host.sink import RunHandle
+from blockhost.ipc import frame_reading
 from blockhost.model.run import Refusal
 from blockhost.server.http.call import EVENT_STREAM, Answer, Call, encode
 from blockhost.server.http.frames import event_object, output_piece, parsed
@@ -27,7 +28,7 @@ class Events:
         self._due = asyncio.Event()
 
     def on_started(self, run: RunHandle, frame: bytes) -> None:
-        self._run_id = parsed(frame).started.run_id
+        self._run_id, _ = frame_reading.started(frame)
         self.on_frames(run, [frame])
 
     def on_frames(self, run: RunHandle, frames: list[bytes]) -> None:

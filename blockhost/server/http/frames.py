@@ -3,14 +3,16 @@
 import functools
 from typing import Any
 
+import msgspec
+
 from blockhost._messages import plain
-from blockhost.ipc.frame_reading import read_varint
+from blockhost.ipc import frame_reading, frames
 from blockhost.server.http.call import encode
 from blockhost.v1 import blockhost_pb2 as pb
 
-# The first byte of a frame's output, and of an output's name, value and two flags.
-_OUTPUT, _NAME, _VALUE, _PARTIAL, _REDACTED = 0x12, 0x0A, 0x12, 0x18, 0x20
 _COPIED_BYTES = 4096
+# By the flags of an output that is not partial.
+_AFTER_VALUE = {b"": b"}", frames.REDACTED: b',"redacted":true}'}
 
 Piece = tuple[bytes, bytes | memoryview, bytes]
 """An output's JSON before its value, the value or a piece of it, and the JSON after the value.
@@ -19,32 +21,27 @@ The last is empty if more pieces follow.
 """
 
 
+class UsageObject(msgspec.Struct, gc=False):
+    """Encodes to what `plain` makes of the proto's `Usage`, in a tenth of the time."""
+
+    wall_time: float
+    output_count: int
+    credits: int = 0
+    input_token_count: int = 0
+    output_token_count: int = 0
+    cache_read_token_count: int = 0
+    cache_creation_token_count: int = 0
+    provider_cost: float | None = None
+    provider_cost_type: str = ""
+
+
 def output_piece(frame: bytes) -> Piece | None:
     """Returns the parts of an output frame, or None for a frame of another kind."""
-    at = 1 if frame[0] < 128 else read_varint(frame, 0)[1]
-    if frame[at] != _OUTPUT:
+    if (found := frame_reading.output(frame)) is None:
         return None
-    at = at + 2 if frame[at + 1] < 128 else read_varint(frame, at + 1)[1]
-    name, start, end, is_partial, is_redacted = b"", 0, 0, False, False
-    while at < len(frame):
-        tag, number = frame[at], frame[at + 1]
-        if number < 128:
-            at += 2
-        else:
-            number, at = read_varint(frame, at + 1)
-        if tag == _NAME:
-            name = frame[at : at + number]
-            at += number
-        elif tag == _VALUE:
-            start, end = at, at + number
-            at = end
-        elif tag == _PARTIAL:
-            is_partial = bool(number)
-        elif tag == _REDACTED:
-            is_redacted = bool(number)
-    value = frame[start:end] if end - start < _COPIED_BYTES else memoryview(frame)[start:end]
-    after = b"" if is_partial else b',"redacted":true}' if is_redacted else b"}"
-    return _before_value(name), value, after
+    name, flags, start = found
+    value = frame[start:] if len(frame) < _COPIED_BYTES else memoryview(frame)[start:]
+    return _before_value(name), value, _AFTER_VALUE.get(flags, b"")
 
 
 @functools.lru_cache(maxsize=256)
@@ -53,23 +50,21 @@ def _before_value(name: bytes) -> bytes:
 
 
 def parsed(frame: bytes) -> pb.Frame:
-    return pb.Frame.FromString(frame[1 if frame[0] < 128 else read_varint(frame, 0)[1] :])
+    return pb.Frame.FromString(frame[frame_reading.read_varint(frame, 0)[1] :])
 
 
-def usage_object(usage: pb.Usage) -> dict[str, Any]:
-    """Returns what `plain` does, in a fifth of the time. Every run pays for this."""
-    time = usage.wall_time
-    return {
-        "wall_time": time.seconds + time.nanos / 1e9,
-        "output_count": usage.output_count,
-        "credits": usage.credits,
-        "input_token_count": usage.input_token_count,
-        "output_token_count": usage.output_token_count,
-        "cache_read_token_count": usage.cache_read_token_count,
-        "cache_creation_token_count": usage.cache_creation_token_count,
-        "provider_cost": usage.provider_cost if usage.HasField("provider_cost") else None,
-        "provider_cost_type": usage.provider_cost_type,
-    }
+def usage_object(usage: pb.Usage) -> UsageObject:
+    return UsageObject(
+        usage.wall_time.seconds + usage.wall_time.nanos / 1e9,
+        usage.output_count,
+        usage.credits,
+        usage.input_token_count,
+        usage.output_token_count,
+        usage.cache_read_token_count,
+        usage.cache_creation_token_count,
+        usage.provider_cost if usage.HasField("provider_cost") else None,
+        usage.provider_cost_type,
+    )
 
 
 def error_object(error: pb.ErrorFrame, run_id: str) -> dict[str, Any]:

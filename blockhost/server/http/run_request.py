@@ -6,12 +6,13 @@ import re
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import astuple
 
 from blockhost.host.admission import invalid
 from blockhost.host.request_memory import SMALL_REQUEST_BYTES
 from blockhost.model.channel import UNKNOWN_CHANNEL, Channel
-from blockhost.model.context import RunContext
-from blockhost.model.run import NO_CONTEXT, Input, Refusal, RefusalReason, RunSpec
+from blockhost.model.context import NO_CONTEXT, RunContext
+from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
 from blockhost.server.http.call import Call
 
 KEY_HEADER = "Idempotency-Key"
@@ -67,6 +68,7 @@ class RunBody(_Input, forbid_unknown_fields=True):
     inline_credentials: dict[str, msgspec.Raw] | None = None
 
 
+_NO_SETTINGS = astuple(RunBody())[1:]
 _decode_input = msgspec.json.Decoder(_Input).decode
 _decode_body = msgspec.json.Decoder(RunBody).decode
 
@@ -100,11 +102,13 @@ def _unmarked(data: bytes) -> bytes | memoryview:
 
 
 def _spec(call: Call, body: RunBody, is_traced: bool) -> RunSpec:
-    if body.block and body.block != call.name:
-        raise ValueError("`block` differs from the block in the path; leave it out of the body")
     headers, inline = call.request.headers, body.inline_credentials
     is_large = len(body.input) > SMALL_REQUEST_BYTES
     input: Input = memoryview(body.input) if is_large else str(body.input, "utf-8")
+    if astuple(body)[1:] == _NO_SETTINGS and not is_traced and KEY_HEADER not in headers:
+        return RunSpec(call.name, input, caller=call.caller)
+    if body.block and body.block != call.name:
+        raise ValueError("`block` differs from the block in the path; leave it out of the body")
     return RunSpec(
         block=call.name,
         input=input,

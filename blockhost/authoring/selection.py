@@ -3,8 +3,9 @@
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
 
 from blockhost._errors import UserError
 from blockhost.model.catalog import Catalog, LoadFailure

@@ -3,9 +3,11 @@
 import inspect
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from enum import Enum
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from blockhost.discovery.classes import BlockClass
 from blockhost.discovery.explain import UnusableBlock
@@ -160,8 +162,12 @@ def _plain(value: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
+def _fields_of(record: object) -> dict[str, Any]:
+    return asdict(record) if isinstance(record, Struct) else vars(record)
+
+
 def _check_size(description: BlockDescription) -> None:
-    size = len(json.dumps(description, default=vars, ensure_ascii=False).encode())
+    size = len(json.dumps(description, default=_fields_of, ensure_ascii=False).encode())
     if size > _MAX_BYTES:
         raise UnusableBlock(
             f"its description and schemas take {size / (1 << 20):.1f} MiB, and a response is "

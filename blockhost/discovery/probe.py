@@ -10,8 +10,9 @@ import time
 from abc import ABC
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from types import TracebackType
+
+from msgspec.structs import replace
 
 from blockhost.discovery import importer
 from blockhost.discovery.classes import BlockClass, block_classes

@@ -1,7 +1,8 @@
 """Rebuilds the catalogue after an edit, and undoes only the changes that broke something."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from blockhost.model.catalog import Catalog, Source
 from blockhost.model.static_imports import dependencies

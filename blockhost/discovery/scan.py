@@ -3,8 +3,9 @@
 import re
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from blockhost._errors import UserError
 from blockhost.discovery.explain import failure

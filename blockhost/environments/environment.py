@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError, UserError
 from blockhost.environments import requirements

@@ -1,7 +1,8 @@
 """Applies the operator's limits to a catalogue."""
 
-import dataclasses
 from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.model.catalog import Catalog
@@ -18,10 +19,8 @@ def with_limits(catalog: Catalog, tables: Mapping[str, Limits]) -> Catalog:
     for block in catalog.blocks:
         limits = resolved[block.name]
         # Each run checks `limits is NO_LIMITS`, which is far cheaper than comparing fields.
-        blocks.append(
-            dataclasses.replace(block, limits=NO_LIMITS if limits == NO_LIMITS else limits)
-        )
-    return dataclasses.replace(catalog, blocks=blocks)
+        blocks.append(replace(block, limits=NO_LIMITS if limits == NO_LIMITS else limits))
+    return replace(catalog, blocks=blocks)
 
 
 def unknown_table(catalog: Catalog, tables: Mapping[str, Limits]) -> ConfigError | None:

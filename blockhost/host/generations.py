@@ -1,10 +1,11 @@
 """The catalogue that the host serves, as reloads and failures change it."""
 
 import asyncio
-import dataclasses
 import logging
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from blockhost.host.catalog_limits import with_limits
 from blockhost.host.limiter import Limiter
@@ -87,5 +88,5 @@ class Generations:
             for name, cause in self._supervisor.outages.items()
             if name in catalog.parts
         ]
-        registry = Registry(dataclasses.replace(catalog, failures=outages + catalog.failures))
+        registry = Registry(replace(catalog, failures=outages + catalog.failures))
         self.current = self.current._replace(registry=registry)

@@ -1,7 +1,8 @@
 """Looks up the blocks of one catalogue."""
 
-import dataclasses
 import re
+
+from msgspec.structs import replace
 
 from blockhost.model.callers import Caller
 from blockhost.model.catalog import BlockDescription, Catalog, LoadFailure
@@ -84,7 +85,7 @@ class _CallersView(Registry):
         # The path and the message of a failure may name other blocks.
         failed = (each.block for each in catalog.failures if each.block and allowed(each.block))
         failures = [LoadFailure("", 0, name, _SEE_THE_LOG) for name in failed]
-        super().__init__(dataclasses.replace(catalog, blocks=blocks, failures=failures))
+        super().__init__(replace(catalog, blocks=blocks, failures=failures))
         self._whole = whole
         self._caller = caller
 

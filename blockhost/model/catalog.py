@@ -1,15 +1,17 @@
 """The catalogue: what discovery found out about the blocks, as plain data."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 from blockhost.model.limits import NO_LIMITS, Limits
 from blockhost.model.text import printable
 
 
-@dataclass(frozen=True)
-class CredentialField:
+class CredentialField(Struct, frozen=True):
     """One credential that a block takes. An empty list of providers or types allows any."""
 
     name: str
@@ -29,6 +31,7 @@ class CredentialField:
     """For an automatic credential, the input that names it under the key `_credentials_id`."""
 
 
+# This and `Webhook` are dataclasses, like the rest of the exported contracts that hold them too.
 @dataclass(frozen=True)
 class Cost:
     """One entry of a block's price list, in credits."""
@@ -51,8 +54,7 @@ class Webhook:
     event_format: str
 
 
-@dataclass(frozen=True)
-class BlockDescription:
+class BlockDescription(Struct, frozen=True):
     """All that the front knows about one block."""
 
     id: str
@@ -83,8 +85,7 @@ class BlockDescription:
     """The inputs of the block's fixture as a JSON array, without secrets, for the browser page."""
 
 
-@dataclass(frozen=True)
-class LoadFailure:
+class LoadFailure(Struct, frozen=True):
     """Why a file, or one block in it, is not served."""
 
     path: str
@@ -100,8 +101,7 @@ def environment_failure(name: str, path: str, cause: str) -> LoadFailure:
     return LoadFailure(printable(path), 0, "", printable(f'environment "{name}" failed: {cause}'))
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """A module's text as discovery read it. Workers import this text, and not the file on disk."""
 
     path: str
@@ -119,8 +119,7 @@ class Source:
     """Whether one of its blocks has the same id or name as another block."""
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(Struct, frozen=True):
     """The blocks that a host serves, and the text of the modules that define them."""
 
     blocks: list[BlockDescription]

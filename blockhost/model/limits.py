@@ -1,11 +1,12 @@
 """The limits on a block's runs, and how an author's and an operator's are combined."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 _RATE = re.compile(r"\s*([1-9][0-9]{0,8})\s*/\s*([smh])\s*")
 _WINDOWS = {"s": 1.0, "m": 60.0, "h": 3600.0}
@@ -18,8 +19,7 @@ class Rate(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """The arguments of `blockhost.limits`, which describes them. None means that one is not set."""
 
     concurrency: int | None = None
@@ -35,12 +35,12 @@ class Limits:
 
     def over(self, other: "Limits") -> "Limits":
         """Returns these limits, with those of `other` where these have none."""
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        return dataclasses.replace(other, **given)
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return replace(other, **given)
 
 
 NO_LIMITS = Limits()
-LIMIT_NAMES = tuple(vars(NO_LIMITS))
+LIMIT_NAMES = Limits.__struct_fields__
 
 
 class BadLimit(ValueError):
@@ -69,7 +69,7 @@ def checked(limits: Limits) -> Limits:
         return limits
     if not (isinstance(rate, str) and _RATE.fullmatch(rate)):
         raise BadLimit("rate", 'must be written as "5/s", "100/m" or "1000/h"')
-    return dataclasses.replace(limits, rate="".join(rate.split()))
+    return replace(limits, rate="".join(rate.split()))
 
 
 def resolve(declared: Mapping[str, Limits], tables: Mapping[str, Limits]) -> dict[str, Limits]:
@@ -92,7 +92,7 @@ def resolve(declared: Mapping[str, Limits], tables: Mapping[str, Limits]) -> dic
         shared = of_blocks.over(of_group).over(of_authors)
         for name in names:
             own = tables.get(name, NO_LIMITS).over(of_group).over(declared[name])
-            result[name] = dataclasses.replace(
+            result[name] = replace(
                 shared,
                 timeout=own.timeout or shared.timeout,
                 group=label if is_group else None,

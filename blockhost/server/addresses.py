@@ -2,8 +2,9 @@
 
 import ipaddress
 import socket
-from dataclasses import dataclass
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from blockhost._errors import ConfigError
 
@@ -14,8 +15,7 @@ _FORMS = "write HOST:PORT, such as 127.0.0.1:50051 or [::1]:0, or unix:PATH"
 _MAX_SOCKET_PATH = 107
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(Struct, frozen=True):
     host: str = ""
     port: int = 0
     path: str = ""
@@ -46,8 +46,10 @@ class Address:
         return f"unix:{quote(self.path)}" if self.path else str(self)
 
     def resolve(self) -> list[tuple[socket.AddressFamily, str]]:
+        # Given text, Python loads its codec for international names, and Unicode's tables with it.
+        host = self.host.encode() if self.host.isascii() else self.host
         try:
-            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+            found = socket.getaddrinfo(host, self.port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise ConfigError(f'cannot resolve "{self.host}": {error}', _FORMS) from None
         return [(family, str(address[0])) for family, _, _, _, address in found]

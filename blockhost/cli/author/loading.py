@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from blockhost._errors import ConfigError
 from blockhost.authoring.selection import select
 from blockhost.cli.parameters import announce, block_environment, read_config
@@ -29,7 +31,7 @@ class Loaded:
         """Yields the items of `work(catalog, *more)` for the blocks of each environment."""
         for name, part in self.catalog.by_environment().items():
             if part.blocks:
-                call = partial(work, replace(part, failures=[]), *more)
+                call = partial(work, structs.replace(part, failures=[]), *more)
                 interpreter = self.interpreters.get(name, OWN_INTERPRETER)
                 yield from call() if interpreter.is_own else items_from(interpreter, call)
 

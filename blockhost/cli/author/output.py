@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import asdict
 
 from blockhost.cli.parameters import print_json
 
@@ -42,7 +43,7 @@ def print_outcomes(
             {"block": outcome.block.name, "status": outcome.status, "message": outcome.message}
             for outcome in sorted(outcomes, key=lambda outcome: outcome.block.name)
         ]
-        print_json({"results": results, "load_failures": list(map(vars, failures))})
+        print_json({"results": results, "load_failures": list(map(asdict, failures))})
         return
     for outcome in outcomes:
         if outcome.message and outcome.status != "skipped":

@@ -6,9 +6,9 @@ import fcntl
 import os
 import socket
 import stat
-from dataclasses import replace
 
 import grpc
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.server.addresses import Address

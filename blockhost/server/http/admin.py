@@ -10,8 +10,9 @@ starts on 2 cores, with Python 3.11 and aiohttp 3.14.
 
 import asyncio
 import contextlib
-from dataclasses import replace
 from http import HTTPStatus
+
+from msgspec.structs import replace
 
 from blockhost.host.host import Host
 from blockhost.host.metrics import Metrics

@@ -5,12 +5,12 @@ import contextlib
 import logging
 import socket
 import ssl
-from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from msgspec.structs import replace
 
 from blockhost._errors import ConfigError
 from blockhost.host.host import Host

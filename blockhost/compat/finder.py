@@ -3,7 +3,6 @@
 import importlib
 import sys
 from collections.abc import Sequence
-from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -89,7 +88,7 @@ class _First:
         elif not name.startswith(PACKAGE):
             own = PathFinder.find_spec(name, path)
         if own and own.loader:
-            own.loader = _Loader(own.loader)
+            own.loader = _Loader(own.loader)  # type: ignore[assignment]
             return own
         spec = _spec(name)
         if own:  # The user's module is a folder with no `__init__.py`.
@@ -130,12 +129,16 @@ def _is_autogpt(spec: ModuleSpec) -> bool:
 
 
 def _spec(name: str) -> ModuleSpec:
-    return ModuleSpec(name, _Loader(None), origin="blockhost", is_package=name in _PARENTS)
+    loader: Any = _Loader(None)
+    return ModuleSpec(name, loader, origin="blockhost", is_package=name in _PARENTS)
 
 
-class _Loader(Loader):
-    def __init__(self, own: Loader | None) -> None:
+class _Loader:
+    def __init__(self, own: Any) -> None:
         self._own = own
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leaves the making of the module to Python."""
 
     def exec_module(self, module: ModuleType) -> None:
         if self._own and module.__spec__:

@@ -54,7 +54,7 @@ def install(roots: list[str], sources: dict[str, Source], watcher: Watcher = nul
     if "backend" in sys.modules:
         vars(sys.modules["backend"]).pop("blocks", None)
     finder = _Finder(roots, sources, watcher)
-    compat.install([top.parent for top in finder.tops if top.match("backend/blocks")])
+    compat.install([top.parent for top in finder.tops if top.parts[-2:] == ("backend", "blocks")])
     sys.meta_path.insert(0, finder)
     AutoRegistry.search_with(finder.import_provider)
     lookup.search_with(_served_blocks)

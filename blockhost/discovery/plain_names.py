@@ -11,7 +11,6 @@ import inspect
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -54,7 +53,7 @@ class _TopLevel:
         if not (homes and _may_import(homes)):
             return None
         self.given[name] = homes
-        return ModuleSpec(name, _Loader(homes))
+        return _spec(name, homes)
 
     def _homes(self, name: str) -> list[str]:
         """Returns the full names of the modules and packages that have this plain name."""
@@ -133,10 +132,16 @@ class _Dotted:
         homes = self.given[top]
         if len(homes) == 1 and not importlib.util.find_spec(f"{homes[0]}.{rest}"):
             return None
-        return ModuleSpec(name, _Loader(homes))
+        return _spec(name, homes)
 
 
-class _Loader(Loader):
+def _spec(name: str, homes: list[str]) -> ModuleSpec:
+    # Its base class would be `importlib.abc.Loader`, if that did not import `tempfile` and more.
+    loader: Any = _Loader(homes)
+    return ModuleSpec(name, loader)
+
+
+class _Loader:
     def __init__(self, homes: list[str]) -> None:
         self._homes = homes
 

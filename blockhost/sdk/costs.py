@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 BlockClass = TypeVar("BlockClass", bound=type)
 
@@ -29,6 +29,8 @@ class BlockCost(BaseModel):
 
     It applies to the runs whose input fits `cost_filter`.
     """
+
+    model_config = ConfigDict(defer_build=True)
 
     cost_amount: int
     cost_type: BlockCostType

@@ -3,7 +3,7 @@
 import builtins
 from enum import Enum
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 
 class BlockType(Enum):
@@ -48,4 +48,6 @@ class BlockCategory(Enum):
 
 
 class ContributorDetails(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     name: str

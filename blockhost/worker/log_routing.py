@@ -10,11 +10,11 @@ Handlers that a module adds while it is imported get the records of all runs.
 
 import functools
 import logging
-import logging.config
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from blockhost.process.on_import import on_import
 from blockhost.worker.attribution import Owner, acting_owner, current
 from blockhost.worker.standard_streams import SharedText
 from blockhost.worker.wrapping import wrap
@@ -139,7 +139,9 @@ class LogRouting:
 
         wrap(logging.root, "setLevel", set_level)
         wrap(logging, "disable", disable)
-        wrap(logging.config, "_handle_existing_loggers", keep_loggers)
+        on_import(
+            "logging.config", lambda config: wrap(config, "_handle_existing_loggers", keep_loggers)
+        )
 
 
 def _prints(handler: logging.Handler) -> bool:

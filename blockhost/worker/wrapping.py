@@ -4,7 +4,6 @@ An audit hook would tell it too, but would slow every `id()`, `exec` and frame a
 """
 
 import functools
-import pkgutil
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -19,6 +18,8 @@ class _Replacement(functools.partial[Any]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
+        import pkgutil
+
         return pkgutil.resolve_name, (self.path,)
 
 

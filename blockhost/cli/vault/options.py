@@ -1,6 +1,5 @@
 """The options that say where a vault and its key are, for every command that opens one."""
 
-import getpass
 import os
 import sys
 from collections.abc import Mapping
@@ -128,6 +127,8 @@ def can_prompt() -> bool:
 
 
 def ask_secret(label: str, *, optional: bool = False) -> str:
+    import getpass
+
     # We avoid click.prompt, because in click 8.1 it shows the label before it turns the echo off.
     try:
         while not (answer := getpass.getpass(f"{label}: ")) and not optional:

@@ -56,6 +56,11 @@ UNUSED = {
     "other commands": "blockhost.authoring blockhost.contracts blockhost.client",
     "slow discovery": "blockhost.discovery.division",
     "suggestions": "difflib",
+    "pydantic's plugins": "importlib.metadata email zipfile",
+    "temporary files": "tempfile shutil",
+    "a block's configuration of logging": "logging.config",
+    "prompts": "getpass",
+    "international host names": "encodings.idna",
 }
 
 

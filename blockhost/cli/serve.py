@@ -1,7 +1,6 @@
 """`blockhost serve`."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +33,8 @@ _MAX_DEFAULT_WORKERS = 8
 # Beyond this, protobuf cannot carry a message.
 _MAX_REQUEST_SIZE = 2**31 - 2**23
 _REQUEST_MEMORY = 2**30
+# The numbers are those of `logging`, whose import would delay the start of the zygote.
+_LOG_LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40}
 
 _listening = combine(
     option(
@@ -96,7 +97,7 @@ _lifecycle = combine(
     option(
         "--log-level",
         "The least level to log.",
-        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        type=click.Choice(list(_LOG_LEVELS), case_sensitive=False),
         default="info",
     ),
     option(
@@ -172,7 +173,7 @@ def _resolved(flags: dict[str, Any]) -> dict[str, Any]:
         "max_workers": flags["max_workers"] or max(16, 4 * workers),
         "max_request_memory": flags["max_request_memory"] or _default_request_memory(flags),
         "token_rates": read_token_rates(flags["token_rates"]),
-        "log_level": logging.getLevelNamesMapping()[flags["log_level"].upper()],
+        "log_level": _LOG_LEVELS[flags["log_level"].lower()],
     }
 
 

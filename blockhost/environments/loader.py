@@ -1,7 +1,6 @@
 """What a host or a command needs in order to find blocks, with or without environments."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Protocol
 
 from blockhost.environments.settings import LoadSettings
@@ -9,6 +8,8 @@ from blockhost.model.config_file import DEFAULT_ENVIRONMENT
 from blockhost.supervisor.zygote_link import ZygoteLink
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from blockhost.model.catalog import Catalog
 
 

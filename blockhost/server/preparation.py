@@ -4,7 +4,6 @@ The zygote finds the blocks on one CPU while the front opens the vault and impor
 """
 
 from collections.abc import Callable
-from concurrent.futures import wait
 from typing import TYPE_CHECKING
 
 from blockhost.environments.loader import Loader
@@ -38,6 +37,8 @@ class Preparation:
             self.secrets = CombinedStore(self.secrets, config.file)
 
     def wait_for_catalog(self) -> "Catalog":
+        from concurrent.futures import wait
+
         while not wait([self._catalog], timeout=1).done:
             for zygote in self.loader.zygotes.values():
                 zygote.resume()

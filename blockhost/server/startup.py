@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import logging
 import os
 import resource
 import signal
@@ -37,9 +36,8 @@ def serve(
         config.import_timeout,
         " ".join(preload).split(),
     )
-    announce = logging.getLogger("blockhost.server").info
     # A zygote is a new program with only these variables, so it never holds the vault's key.
-    with contextlib.closing(open_loader(settings, announce)) as loader:
+    with contextlib.closing(open_loader(settings, _announce)) as loader:
         # Importing makes many lasting objects and little garbage, so collections only cost time.
         gc.disable()
         prepared = Preparation(config, loader, open_secrets, log_format)
@@ -55,6 +53,12 @@ def serve(
         finally:
             prepared.log.flush()
             sys.stdout.flush()
+
+
+def _announce(text: str) -> None:
+    import logging  # The zygote is started before anything is imported that can wait.
+
+    logging.getLogger("blockhost.server").info(text)
 
 
 def _raise_descriptor_limit() -> None:

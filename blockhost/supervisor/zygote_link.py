@@ -2,24 +2,23 @@
 
 import contextlib
 import itertools
-import pickle
 import signal
 import socket
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from blockhost._errors import ConfigError, UserError
 from blockhost.ipc.control import CONTROL_BYTES, Action, Control, unpack_controls
-from blockhost.process.background import in_background
 from blockhost.process.exits import describe_exit
 from blockhost.process.interpreter import OWN_INTERPRETER, Interpreter
 from blockhost.process.table import process_state
 
 # Start-up waits for the zygote, so it is started before anything slow is imported.
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from blockhost.ipc.messages import Discover
     from blockhost.model.catalog import Catalog
 
@@ -139,11 +138,14 @@ class ZygoteLink:
     ) -> "Future[Catalog]":
         """Runs discovery in a child of the zygote. A hanging import does not delay our exit."""
         from blockhost.ipc.messages import Discover
+        from blockhost.process.background import in_background
 
         request = Discover(list(paths), timeout, previous, list(skipped))
         return in_background("discovery", lambda: self._discover(request))
 
     def _discover(self, request: "Discover") -> "Catalog":
+        import pickle
+
         from blockhost.ipc import messages
         from blockhost.ipc.records import read_message, write_message
 

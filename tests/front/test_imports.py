@@ -94,4 +94,5 @@ def test_a_default_host_imports_no_unused_feature(modules, process, needed):
 def test_the_zygote_is_started_before_the_slow_imports(modules):
     assert "blockhost.supervisor.zygote_link" in modules["early"]
     slow = ["asyncio", "grpc", "google.protobuf", "blockhost.ipc.messages", "blockhost.host.host"]
+    slow += ["logging", "pickle"]
     assert among(slow, modules["early"]) == []

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -36,8 +36,6 @@ from blockhost.supervisor.run import SupervisedRun
 if TYPE_CHECKING:
     from blockhost.host.files.runs import RunFiles
     from blockhost.storage.runs.store import RunStore
-
-_UNSET: Any = None
 
 
 @dataclass
@@ -78,7 +76,8 @@ class Run(msgspec.Struct, eq=False):
     _on_close: "Callable[[Run], None]"
     _id_stem: str = msgspec.field(default_factory=new_id_stem)
     _began: float = msgspec.field(default_factory=monotonic)
-    _report: RunReport = _UNSET
+    _report: RunReport = cast(RunReport, None)
+    """`begin` makes this."""
     _supervised: SupervisedRun | None = None
     _ended: bool = False
     _closed: bool = False
@@ -91,6 +90,7 @@ class Run(msgspec.Struct, eq=False):
     _passage: Passage | None = None
     _files: "RunFiles | None" = None
     _at_end: tuple[Callable[[], None], ...] = ()
+    """These cancel its timers and let go of its files."""
 
     @property
     def id(self) -> str:

@@ -13,7 +13,7 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 from blockhost._errors import ConfigError, UserError
@@ -23,45 +23,44 @@ from blockhost.ipc.records import read_message, write_message
 from blockhost.process import allocator, forking, table
 from blockhost.worker import pydantic_plugins
 
-# Loaded here, a module is loaded once and its memory is shared.
-_FOR_DISCOVERY = (
+# What every worker needs. Loaded here, it is loaded once and its memory is shared.
+_WARM = (
     "blockhost.discovery.discover",
     "blockhost.discovery.lookup",
     "blockhost.discovery.probe",
+    "blockhost.worker.main",
 )
-_FOR_WORKERS = ("blockhost.worker.main", "blockhost.worker.rehearsal")
 _IGNORED_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 
 
 def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
     # Until the control socket is being watched, only the kernel notices a dead front.
     forking.die_with_parent()
-    pydantic_plugins.skip_search_if_none()
-    with _sharing():
-        # The operator's modules come last, since they may change what ours would import.
-        _import(_FOR_DISCOVERY + _FOR_WORKERS if preload else _FOR_DISCOVERY)
-        problem = _preload(preload)
+    gc.disable()
+    _warm_up()
+    problem = _preload(preload)
+    _prepare_to_share_memory()
+    gc.enable()
     forking.outlive_parent()
     forking.adopt_orphans()
     _Zygote(socket.socket(fileno=control_fd), problem).serve()
 
 
-@contextlib.contextmanager
-def _sharing() -> Iterator[None]:
-    """Surrounds the loading of what the children are to share with the zygote."""
-    gc.disable()
-    yield
+def _warm_up() -> None:
+    pydantic_plugins.skip_search_if_none()
+    for module in _WARM:
+        importlib.import_module(module)
+    from blockhost.worker.rehearsal import rehearse
+
+    rehearse()
+
+
+def _prepare_to_share_memory() -> None:
     # A collection in a child would otherwise touch, and so copy, every shared page.
     gc.freeze()
-    gc.enable()
     # Each entry that a child replaced in this cache would release a name, and so copy its page.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     allocator.return_freed_memory()
-
-
-def _import(modules: Sequence[str]) -> None:
-    for module in modules:
-        importlib.import_module(module)
 
 
 def _preload(modules: Sequence[str]) -> ConfigError | None:
@@ -80,7 +79,6 @@ class _Zygote:
     def __init__(self, control: socket.socket, problem: ConfigError | None) -> None:
         self._control = control
         self._problem = problem
-        self._has_worker_code = False
         self._children: dict[int, int] = {}
         """The number by which the front knows each child, by process id."""
         self._wakeup, self._wakeup_writer = os.pipe()
@@ -118,21 +116,9 @@ class _Zygote:
             for pid in [pid for pid, known in self._children.items() if known == number]:
                 table.kill_group(pid)
             return
-        if action == Action.FORK_WORKER:
-            self._load_worker_code()
         self._fork(action, number, fds)
         for fd in fds:
             os.close(fd)
-        self._load_worker_code()  # At the start, this overlaps with discovery.
-
-    def _load_worker_code(self) -> None:
-        if not self._has_worker_code:
-            self._has_worker_code = True
-            with _sharing():
-                _import(_FOR_WORKERS)
-                from blockhost.worker.rehearsal import rehearse
-
-                rehearse()
 
     def _fork(self, action: int, number: int, fds: list[int]) -> None:
         try:

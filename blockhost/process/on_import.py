@@ -37,5 +37,7 @@ class _Loader:
         return getattr(self._own, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        module.__loader__ = module.__spec__.loader = self._own
         self._own.exec_module(module)
         self._change(module)

@@ -21,7 +21,7 @@ from blockhost.ipc import messages
 from blockhost.ipc.control import CONTROL_BYTES, Action, Control, WorkerFds, unpack_controls
 from blockhost.ipc.records import read_message, write_message
 from blockhost.process import allocator, forking, table
-from blockhost.worker import pydantic_plugins
+from blockhost.worker import assumed_imports, pydantic_plugins
 
 # What every worker needs. Loaded here, it is loaded once and its memory is shared.
 _WARM = (
@@ -53,6 +53,7 @@ def _warm_up() -> None:
     from blockhost.worker.rehearsal import rehearse
 
     rehearse()
+    assumed_imports.install()
 
 
 def _prepare_to_share_memory() -> None:

@@ -5,7 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import pydantic
 import pytest
+
+from tests.support.host import Host
 
 _PLUGIN = """
 class Plugin:
@@ -47,3 +50,29 @@ def test_an_installed_plugin_is_loaded(tmp_path, group, zipped, printed):
     env = {**os.environ, "PYTHONPATH": str(path)}
     output = subprocess.check_output([sys.executable, "-c", _PROGRAM], env=env, text=True)
     assert output.splitlines() == printed
+
+
+_CARELESS = """
+import email, html, importlib
+from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, SchemaField
+
+VERSION = importlib.metadata.version("pydantic")
+
+class Careless(Block):
+    class Output(BlockSchemaOutput):
+        found: list = SchemaField(description="What the modules gave.")
+
+    def __init__(self):
+        id = "7c1e5a52-6f0e-4a53-9d57-6f1b1c7a0001"
+        super().__init__(id=id, input_schema=BlockSchemaInput, output_schema=self.Output)
+
+    async def run(self, input_data, **kwargs):
+        address = email.utils.parseaddr("A <a@example.com>")[1]
+        yield "found", [VERSION, address, html.entities.html5["amp;"], hasattr(email, "nothing")]
+"""
+
+
+def test_a_block_may_use_the_modules_that_the_search_would_have_imported(tmp_path):
+    (tmp_path / "careless.py").write_text(_CARELESS)
+    with Host(tmp_path) as host:
+        assert host.run("Careless").values == [[pydantic.VERSION, "a@example.com", "&", False]]

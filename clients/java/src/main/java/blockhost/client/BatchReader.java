@@ -111,7 +111,7 @@ final class BatchReader extends FrameReader<BatchResult> {
     RunFrames run = item.run();
     Optional<RunException> error = Optional.ofNullable(run.error());
     error.ifPresent(failure -> failure.keep(item.outputs()));
-    var result = new Result(run.runId(), item.outputs(), run.usage(), run.attached());
+    var result = Result.of(run.runId(), item.outputs(), run.usage(), run.attached());
     return new BatchResult(index, result, error);
   }
 

@@ -123,7 +123,7 @@ public final class Client implements AutoCloseable {
     List<Output> outputs = new ArrayList<>();
     try (RunStream run = stream(block, input, options)) {
       run.forEach(outputs::add);
-      return new Result(run.runId().orElse(""), outputs, run.usage().orElseThrow(), run.attached());
+      return Result.of(run.runId().orElse(""), outputs, run.usage().orElseThrow(), run.attached());
     } catch (ClientException e) {
       e.keep(outputs);
       throw e;

@@ -12,16 +12,19 @@ import java.util.Map;
  * @param runId the id in the host's log
  * @param outputs in the order that the block yielded them
  * @param usage what the run used
- * @param attached whether an earlier call with the same idempotency key began the run
  */
-public record Result(String runId, List<Output> outputs, Usage usage, boolean attached) {
+public record Result(String runId, List<Output> outputs, Usage usage) {
   public Result {
-    outputs = List.copyOf(outputs);
+    outputs = outputs instanceof AttachedOutputs ? outputs : List.copyOf(outputs);
   }
 
-  /** A run that its own call began. */
-  public Result(String runId, List<Output> outputs, Usage usage) {
-    this(runId, outputs, usage, false);
+  static Result of(String runId, List<Output> outputs, Usage usage, boolean attached) {
+    return new Result(runId, attached ? new AttachedOutputs(outputs) : outputs, usage);
+  }
+
+  /** Whether an earlier call with the same idempotency key began the run. Equality ignores it. */
+  public boolean attached() {
+    return outputs instanceof AttachedOutputs;
   }
 
   /** The values of each pin that fired, as {@link Output#value()} parses them. */

@@ -16,6 +16,10 @@ from blockhost.supervisor.scheduling.table import Event
 # A worker takes a run that will hold its loop only if it is booked for less than this. It is one
 # tick, so that a worker does not fall idle between two of them.
 _BOOKING_SECONDS = 0.02
+# A run that is quicker than this costs the front about as much as its worker, so the front needs
+# as much CPU as they all do. Such runs go to half of the workers, which saves 5% of the CPU on
+# two cores (the benchmark's `crowd` and `batch` rows).
+_FRONT_SECONDS = 50e-6
 
 
 class Placement:
@@ -115,7 +119,9 @@ class Placement:
 
         Nearly every run comes this way, so this applies the rule of `Access` without its lists.
         """
-        best, least, seen = None, MAX_RUNS_IN_A_WORKER, 0
+        best, least, seen, wanted = None, MAX_RUNS_IN_A_WORKER, 0, self._settings.workers
+        if block.run_seconds < _FRONT_SECONDS:
+            wanted = (wanted + 1) // 2
         for worker in self._fleet.workers:
             if worker.is_open and block in worker.blocks:
                 if worker.groups and not block.group and not self._access.is_crowded:
@@ -130,7 +136,7 @@ class Placement:
                 if count < least:
                     best, least = worker, count
                 seen += count < MAX_RUNS_IN_A_WORKER
-                if seen == self._settings.workers:
+                if seen == wanted:
                     return best
         # The block is in demand, and fewer workers have it than could share it.
         if best and not self._access.is_at_limit(block):

@@ -23,7 +23,7 @@ from blockhost.server.grpc.responses import (
 from blockhost.server.grpc.waiting_starts import WaitingStarts
 
 # The started frame waits longest, so that a quick run is one message in all.
-_STARTED_WAIT_SECONDS = 0.005
+_STARTED_WAIT_SECONDS = 0.01
 
 
 class _Unsent(msgspec.Struct, gc=False):

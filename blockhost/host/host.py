@@ -1,7 +1,7 @@
 """The one way in for every transport."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -22,14 +22,12 @@ from blockhost.host.settings import HostSettings
 from blockhost.host.sink import BatchHandle, KeyedSink, RunHandle, Sink
 from blockhost.host.telemetry import Telemetry
 from blockhost.model.callers import Caller
-from blockhost.model.catalog import Catalog
 from blockhost.model.credentials import Entry
 from blockhost.model.limits import NO_LIMITS
 from blockhost.model.outcome import ErrorCode, Failure
 from blockhost.model.run import Input, Refusal, RefusalReason, RunSpec
 from blockhost.secrets.store import SecretStore
 from blockhost.supervisor.supervisor import Supervisor
-from blockhost.supervisor.zygote_link import ZygoteLink
 
 _SHUTTING_DOWN = Failure(
     ErrorCode.SHUTTING_DOWN, "the host shut down before the run had finished", retryable=True
@@ -37,13 +35,10 @@ _SHUTTING_DOWN = Failure(
 
 
 class Host:
+    """It can serve once `generations.use` has given it a catalogue."""
+
     def __init__(
-        self,
-        settings: HostSettings,
-        catalog: Catalog,
-        zygotes: Mapping[str, ZygoteLink],
-        secrets: SecretStore | None,
-        telemetry: Telemetry,
+        self, settings: HostSettings, secrets: SecretStore | None, telemetry: Telemetry
     ) -> None:
         self.identities = Identities(settings.token_file, settings.callers)
         """A transport asks this who makes each call."""
@@ -76,7 +71,6 @@ class Host:
         self.credential_writes = CredentialWrites(
             secrets, telemetry.log, self.gate.log_denial, lambda: self.gate.draining
         )
-        self.generations.use(catalog, zygotes)
 
     @property
     def ready(self) -> bool:

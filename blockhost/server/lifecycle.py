@@ -43,12 +43,15 @@ class Lifecycle:
 
     async def run(self) -> None:
         async with self._cleanup:
+            # These are made while the zygote is still finding the blocks.
             host = self._host = self._make_host()
+            over_grpc = GrpcTransport(host, self._config)
+            host.generations.use(self._prepared.wait_for_catalog(), self._prepared.loader.zygotes)
             self._cleanup.push_async_callback(host.keyed_calls.close_store)
             await host.keyed_calls.open_store()
             self._check_strict()
             self._check_named_blocks()
-            ready_line = await self._listen()
+            ready_line = await self._listen(over_grpc)
             self._start_upkeep()
             drain = Drain(host, self._transports, self._config)
             # What start-up built lives for good, so no collection needs to look at it again.
@@ -66,8 +69,7 @@ class Lifecycle:
         if tracing:
             self._cleanup.callback(_within, 5, tracing.close)
         telemetry = Telemetry(prepared.log, tracing)
-        settings, catalog = self._config.host_settings(), prepared.wait_for_catalog()
-        host = Host(settings, catalog, prepared.loader.zygotes, prepared.secrets, telemetry)
+        host = Host(self._config.host_settings(), prepared.secrets, telemetry)
         self._cleanup.callback(host.close)
         self._cleanup.push_async_callback(host.supervisor.close_resources)
         return host
@@ -96,10 +98,9 @@ class Lifecycle:
                     raise ConfigError(message, "see `blockhost list`")
                 log.warning("%s; it may be among those that failed to load", message)
 
-    async def _listen(self) -> dict[str, Any]:
+    async def _listen(self, over_grpc: GrpcTransport) -> dict[str, Any]:
         """Binds and starts every transport, and returns the ready line."""
         config, host = self._config, self._host
-        over_grpc = GrpcTransport(host, config)
         certificates = self._certificates()
         bound = over_grpc.bind(certificates, self._cleanup)
         self._transports.append(over_grpc)

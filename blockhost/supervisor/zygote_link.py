@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from blockhost.ipc.messages import Discover
     from blockhost.model.catalog import Catalog
 
-_BOOT = "from blockhost.worker.zygote import main\nmain({fd}, {preload!a})"
+# Importing makes little garbage, so the collector stays off until the zygote is set up.
+_BOOT = "import gc; gc.disable()\nfrom blockhost.worker.zygote import main\nmain({fd}, {preload!a})"
 
 _open_pids: set[int] = set()
 _launching = threading.Lock()

@@ -36,7 +36,6 @@ _IGNORED_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 def main(control_fd: int, preload: Sequence[str]) -> NoReturn:
     # Until the control socket is being watched, only the kernel notices a dead front.
     forking.die_with_parent()
-    gc.disable()
     _warm_up()
     problem = _preload(preload)
     _prepare_to_share_memory()

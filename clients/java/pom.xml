@@ -4,7 +4,7 @@
 
   <groupId>blockhost</groupId>
   <artifactId>blockhost-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Lists and runs the blocks of a blockhost sidecar over gRPC</description>
 
   <properties>

@@ -1065,7 +1065,9 @@ balancing reaches every replica:
   request: {op: repeat, block: Any, times: 20000, until_distinct: 2, connect: {<<: *direct, balance: true}}
   end: {run_ids: [127.0.0.1, 127.0.0.2]}
 
+# gRPC repeats no call that has had a response, and a session has one at once.
 a retry policy from DNS is ignored:
+  only: calls
   network: one
   request: {op: run, block: Any, connect: *direct}
   script: [{status: UNAVAILABLE}]

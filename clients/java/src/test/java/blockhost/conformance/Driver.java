@@ -54,6 +54,7 @@ import java.util.TreeSet;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.LockSupport;
+import javax.naming.NamingException;
 
 /** The conformance driver: see clients/conformance/README.md. */
 public final class Driver {
@@ -62,10 +63,16 @@ public final class Driver {
       Path.of(System.getProperty("java.io.tmpdir"), "blockhost-hosts-" + UUID.randomUUID());
   // The client's own objects that hold the current request.
   private final List<Object> held = Collections.synchronizedList(new ArrayList<>());
+  private final TextRecords textRecords = TextRecords.install();
+  // gRPC looks this name up before it reads a service config.
+  private final String machineName;
   private Client client;
   private Host host;
 
-  private Driver() {
+  private Driver() throws IOException, NamingException {
+    try (var name = new ProcessBuilder("uname", "-n").start().inputReader()) {
+      machineName = name.readLine();
+    }
     var anySize = StreamReadConstraints.builder().maxStringLength(Integer.MAX_VALUE).build();
     mapper.getFactory().setStreamReadConstraints(anySize);
     // The JVM then looks names up only in this file, and reads it anew each time.
@@ -74,7 +81,7 @@ public final class Driver {
     Security.setProperty("networkaddress.cache.negative.ttl", "0");
   }
 
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws IOException, NamingException {
     new Driver().serve(new BufferedReader(new InputStreamReader(System.in, UTF_8)));
   }
 
@@ -88,6 +95,7 @@ public final class Driver {
       held.clear();
       try {
         writeHosts(request.path("dns").path("names"));
+        textRecords.askOnly(request.path("dns").path("server").textValue());
         answer(request, end);
       } catch (ClientException e) {
         describe(hold(e), end.putObject("error"));
@@ -104,7 +112,7 @@ public final class Driver {
   }
 
   private void writeHosts(JsonNode names) throws IOException {
-    List<String> lines = new ArrayList<>(List.of("127.0.0.1 localhost"));
+    List<String> lines = new ArrayList<>(List.of("127.0.0.1 localhost " + machineName));
     names.forEachEntry((name, ips) -> ips.forEach(ip -> lines.add(ip.asText() + " " + name)));
     Files.write(hostsFile, lines);
   }

@@ -1,4 +1,5 @@
-# Needs go, npm, a JDK and mvn on PATH. All other tools are installed into .tools, at these versions.
+# Needs go, a C compiler, npm, a JDK and mvn on PATH.
+# All other tools are installed into .tools, at these versions.
 BUF_VERSION := 1.76.0
 PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
@@ -40,9 +41,9 @@ lint-go: .tools/.staticcheck
 	cd go && go vet ./...
 	cd go && "$(TOOLS)/staticcheck" ./...
 
-# The race detector needs a C compiler. Go turns cgo off when it finds none.
+# The race detector needs cgo, and so a C compiler.
 test-go:
-	cd go && go test $$(test "$$(go env CGO_ENABLED)" = 0 || echo -race) ./...
+	cd go && CGO_ENABLED=1 go test -race ./...
 
 driver-go:
 	cd go && go build -o "$(TOOLS)/go-driver" ./internal/driver

@@ -109,17 +109,19 @@ class Session(Generic[S]):
     Its reader calls `receive` for each response, and then `end`.
     """
 
-    def __init__(self, lock: threading.RLock, signal: S, balance: bool) -> None:
+    def __init__(
+        self, lock: threading.RLock, signal: S, balance: bool, on_unsupported: Callable[[], None]
+    ) -> None:
         self.lock = lock
         self.signal = signal
         self.next_deadline = math.inf
-        self.unsupported = False
         self._balance = balance
+        self._on_unsupported = on_unsupported
         self._opened_at = time.monotonic()
         self._runs: dict[int, SessionRun[S]] = {}
         self._commands: deque[pb.SessionCommand] = deque()
         self._last_id = 0
-        self._answered = self._retired = False
+        self._answered = self._retired = self._unsupported = False
 
     @property
     def takes_runs(self) -> bool:
@@ -202,14 +204,15 @@ class Session(Generic[S]):
         """Ends each open run. None stands for the status OK."""
         with self.lock:
             if error and error.status is StatusCode.UNIMPLEMENTED and not self._answered:
-                self.unsupported = True
+                self._unsupported = True
+                self._on_unsupported()
             for run in list(self._runs.values()):
                 run.close(self._failure_of(run, error))
             self._commands.clear()
             self.retire()
 
     def _failure_of(self, run: SessionRun[S], error: CallError | None) -> Exception | None:
-        if self.unsupported or (self._answered and not run.sent):
+        if self._unsupported or (self._answered and not run.sent):
             return NotCarried()
         if error is None and not run.answered:
             return CallError(StatusCode.UNAVAILABLE, "the host ended the session", refused=True)
@@ -238,14 +241,12 @@ class Sessions(Generic[S]):
             return None
         traceparent = traceparent or _current_traceparent()
         with self._lock:
+            if time.monotonic() < self._unsupported_until:
+                return None
             session = self._current
             if session is None or not session.takes_runs:
                 self.retire()
-                if session and session.unsupported:
-                    self._unsupported_until = time.monotonic() + _SECONDS_WITHOUT_SESSIONS
-                if time.monotonic() < self._unsupported_until:
-                    return None
-                session = Session(self._lock, self._new_signal(), self._balance)
+                session = Session(self._lock, self._new_signal(), self._balance, self._do_without)
                 self._serve(session)
                 self._current = session
             until = math.inf if deadline is None else deadline
@@ -256,6 +257,10 @@ class Sessions(Generic[S]):
             if self._current:
                 self._current.retire()
             self._current = None
+
+    def _do_without(self) -> None:
+        """Gives runs calls of their own for a while, after any session found a host too old."""
+        self._unsupported_until = time.monotonic() + _SECONDS_WITHOUT_SESSIONS
 
 
 def _current_traceparent() -> str:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import math
 import queue
 import threading
 import time
@@ -22,7 +21,8 @@ _tasks: set["asyncio.Task[None]"] = set()
 
 
 def _seconds_until(deadline: float) -> float | None:
-    return None if deadline == math.inf else max(0, deadline - time.monotonic())
+    left = max(0, deadline - time.monotonic())
+    return left if left < threading.TIMEOUT_MAX else None
 
 
 class ThreadSignal:

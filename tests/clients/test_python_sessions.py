@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -37,6 +38,21 @@ def test_queued_commands_leave_in_messages_of_bounded_size():
     (session,) = opened
     messages = [[c.id for c in request.commands] for request in iter(session.next_request, None)]
     assert messages == [[1, 3, 4, 5], [6, 7]]
+
+
+def test_a_client_that_balances_learns_from_any_session_that_the_host_has_none():
+    opened = []
+    sessions = Sessions(opened.append, threading.Event, balance=True)
+    while len(opened) < 2:
+        sessions.start(pb.RunRequest(), None, None)
+    opened[0].end(CallError(StatusCode.UNIMPLEMENTED, "Method not found!"))
+    assert sessions.start(pb.RunRequest(), None, None) is None
+
+
+def test_a_very_distant_deadline_does_not_break_the_session(scripted):
+    scripted.play([DONE])
+    with Client(scripted.address, multiplex=True) as client:
+        assert client.run("Any", deadline=sys.maxsize).run_id == "r1"
 
 
 def test_threads_share_a_session(connect):

@@ -27,11 +27,10 @@ export function encode(command: MessageInitShape<typeof wire.SessionCommandSchem
 }
 
 export class Session implements Carrier {
-  /** The time at which the host answered that it has no sessions, if it did. */
-  unsupportedAt: number | undefined;
   readonly #call: SessionCall;
   readonly #address: string;
   readonly #balance: boolean;
+  readonly #onUnsupported: () => void;
   readonly #openedAt = performance.now();
   readonly #runs = new Map<bigint, SessionRun>();
   readonly #queue: { bytes: Uint8Array; starts?: SessionRun }[] = [];
@@ -40,10 +39,12 @@ export class Session implements Carrier {
   #writing = false;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(call: SessionCall, address: string, balance: boolean) {
+  /** Calls `onUnsupported` if the host answers that it has no sessions. */
+  constructor(call: SessionCall, address: string, balance: boolean, onUnsupported: () => void) {
     this.#call = call;
     this.#address = address;
     this.#balance = balance;
+    this.#onUnsupported = onUnsupported;
     void this.#read();
   }
 
@@ -165,19 +166,21 @@ export class Session implements Carrier {
   #end(ending: Ending): void {
     this.#phase = "ended";
     clearTimeout(this.#timer);
-    if (ending.code === grpc.status.UNIMPLEMENTED && !ending.received) {
-      this.unsupportedAt = performance.now();
-    }
+    if (isUnsupported(ending)) this.#onUnsupported();
     for (const run of this.#runs.values()) run.close(this.#endOf(run, ending));
     this.#runs.clear();
     this.#queue.length = 0;
   }
 
   #endOf(run: SessionRun, ending: Ending): RunEnd {
-    if (this.unsupportedAt !== undefined || (ending.received && !run.sent)) return NOT_CARRIED;
+    if (isUnsupported(ending) || (ending.received && !run.sent)) return NOT_CARRIED;
     if (ending.code === grpc.status.OK && !run.answered) {
       return new CallError("UNAVAILABLE", "the host ended the session", true);
     }
     return errorOf(this.#address, { ...ending, received: run.answered });
   }
+}
+
+function isUnsupported({ code, received }: Ending): boolean {
+  return code === grpc.status.UNIMPLEMENTED && !received;
 }

@@ -7,19 +7,21 @@ import type { SessionRun } from "./session-run.js";
 // After this long the host may have been replaced by one that has sessions.
 const WITHOUT_SESSIONS_MS = 60_000;
 
+type Opener = (onUnsupported: () => void) => Session;
+
 export class Sessions {
-  readonly #open: () => Session;
+  readonly #open: Opener;
   #current: Session | undefined;
   #lastId = 0n;
+  #unsupportedUntil = 0;
 
-  constructor(open: () => Session) {
+  constructor(open: Opener) {
     this.#open = open;
   }
 
   /** Returns undefined if the run needs a call of its own. */
   start(request: wire.RunRequest, traceparent = ""): SessionRun | undefined {
-    const unsupportedAt = this.#current?.unsupportedAt ?? Number.NEGATIVE_INFINITY;
-    if (performance.now() - unsupportedAt < WITHOUT_SESSIONS_MS) return undefined;
+    if (performance.now() < this.#unsupportedUntil) return undefined;
     // This only saves encoding a large input twice.
     if (request.inputJson.length > MESSAGE_BYTES) return undefined;
     const id = ++this.#lastId;
@@ -27,7 +29,9 @@ export class Sessions {
     if (bytes.length > MESSAGE_BYTES) return undefined;
     if (!this.#current?.takesRuns) {
       this.retire();
-      this.#current = this.#open();
+      this.#current = this.#open(() => {
+        this.#unsupportedUntil = performance.now() + WITHOUT_SESSIONS_MS;
+      });
     }
     return this.#current.start(id, bytes);
   }

@@ -46,7 +46,7 @@ export class Transport {
     this.#metadata = metadataFor(options.token);
     this.#channel = openChannel(address, options);
     const { multiplex, balance = false } = options;
-    this.#sessions = multiplex ? new Sessions(() => this.#openSession(balance)) : undefined;
+    this.#sessions = multiplex ? new Sessions(this.#openSession.bind(this, balance)) : undefined;
   }
 
   /** Closing a channel lets its calls go on, so they are cancelled first. */
@@ -142,9 +142,9 @@ export class Transport {
     }
   }
 
-  #openSession(balance: boolean): Session {
+  #openSession(balance: boolean, onUnsupported: () => void): Session {
     const call = this.#channel.makeBidiStreamRequest(...codec(rpc.session), ...this.#settings({}));
-    return new Session(call, this.#address, balance);
+    return new Session(call, this.#address, balance, onUnsupported);
   }
 
   #settings({ deadline, traceparent }: Settings): [grpc.Metadata, grpc.CallOptions] {

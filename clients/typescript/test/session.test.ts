@@ -16,11 +16,23 @@ const started: Frame = { kind: { case: "started", value: { runId: "r1" } } };
 const output: Frame = { kind: { case: "output", value: { name: "a", valueJson: "1" } } };
 const done: Frame = { kind: { case: "done", value: {} } };
 
+const SERVICE = "/blockhost.v1.BlockService";
+
+function serveRun(call: grpc.ServerWritableStream<string, Uint8Array>): void {
+  const response = create(wire.RunResponseSchema, { frames: [started, output, done] });
+  call.write(toBinary(wire.RunResponseSchema, response));
+  call.end();
+}
+
 /**
  * A client of a server that answers each start with an output, and ends every run except those of
  * the block "Quiet". It emits "cancel" and "end", and "cancelled" if a call of its is cancelled.
+ * Without sessions, it serves only Run.
  */
-async function connect(t: TestContext, { endsCalls = true } = {}) {
+async function connect(
+  t: TestContext,
+  { endsCalls = true, sessions = true, balance = false } = {},
+) {
   const server = new grpc.Server();
   const events = new EventEmitter();
   const messages: wire.SessionCommand[][] = [];
@@ -44,10 +56,11 @@ async function connect(t: TestContext, { endsCalls = true } = {}) {
   const encode = (response: Response) =>
     Buffer.from(toBinary(wire.SessionResponseSchema, create(wire.SessionResponseSchema, response)));
   const decode = (bytes: Buffer) => fromBinary(wire.SessionRequestSchema, bytes);
-  server.register("/blockhost.v1.BlockService/Session", handle, encode, decode, "bidi");
+  if (sessions) server.register(`${SERVICE}/Session`, handle, encode, decode, "bidi");
+  else server.register(`${SERVICE}/Run`, serveRun, Buffer.from, String, "serverStream");
   const insecure = grpc.ServerCredentials.createInsecure();
   const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", insecure);
-  const client = new Client(`127.0.0.1:${port}`, { multiplex: true });
+  const client = new Client(`127.0.0.1:${port}`, { multiplex: true, balance });
   t.after(() => {
     client.close();
     server.forceShutdown();
@@ -110,4 +123,10 @@ test("an idle session that the host does not end is cancelled", async (t) => {
   const { client, events } = await connect(t, { endsCalls: false });
   const [, { pins }] = await Promise.all([once(events, "cancelled"), client.run("B")]);
   assert.deepEqual(pins.a, [1]);
+});
+
+test("a client that balances learns from any session that the host has none", async (t) => {
+  const { client } = await connect(t, { sessions: false, balance: true });
+  const results = await Promise.all(Array.from({ length: 40 }, () => client.run("B")));
+  for (const { pins } of results) assert.deepEqual(pins.a, [1]);
 });

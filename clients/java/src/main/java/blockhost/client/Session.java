@@ -24,7 +24,7 @@ import java.util.concurrent.TimeUnit;
  *
  * <p>The session's monitor guards its state and that of its runs. Nothing waits or calls gRPC's
  * channel while it holds the monitor, because gRPC's network thread needs it for each response.
- * Only the writer's thread uses the call, so commands that queue up meanwhile leave together.
+ * Only the writer's thread writes to the call, so commands that queue up meanwhile leave together.
  */
 final class Session {
   /** A larger message would hold up other runs, and one past the host's limit would end them. */
@@ -36,6 +36,7 @@ final class Session {
 
   private final Connection connection;
   private final ScheduledExecutorService writer;
+  private final Runnable onUnsupported;
   private final Deadline balancedUntil; // Null if the client does not balance.
   private final Map<Long, SessionRun> runs = new HashMap<>();
   private final Queue<SessionCommand> commands = new ArrayDeque<>();
@@ -45,9 +46,15 @@ final class Session {
   private boolean retired;
   private boolean unsupported;
   private boolean saidAll;
-  private ClientCall<SessionRequest, SessionResponse> call;
+  private volatile ClientCall<SessionRequest, SessionResponse> call;
 
-  Session(Connection connection, ScheduledExecutorService writer, boolean balance) {
+  /** Runs {@code onUnsupported}, with the monitor held, if the host has no Session call. */
+  Session(
+      Connection connection,
+      ScheduledExecutorService writer,
+      boolean balance,
+      Runnable onUnsupported) {
+    this.onUnsupported = onUnsupported;
     this.connection = connection;
     this.writer = writer;
     balancedUntil = balance ? Deadline.after(BALANCED_MILLIS, TimeUnit.MILLISECONDS) : null;
@@ -68,11 +75,6 @@ final class Session {
     queue(command.setId(run.id).build());
     run.watch(deadline, writer);
     return run;
-  }
-
-  /** Whether the host turned out to have no Session call. */
-  synchronized boolean isUnsupported() {
-    return unsupported;
   }
 
   synchronized void queue(SessionCommand command) {
@@ -127,7 +129,7 @@ final class Session {
 
   private void open() {
     call = connection.start(BlockServiceGrpc.getSessionMethod(), null, "", new Listener());
-    call.request(Integer.MAX_VALUE); // Each run's credit bounds what can arrive.
+    call.request(1);
   }
 
   /** Returns the queued commands as one message, or null if there are none. */
@@ -178,6 +180,9 @@ final class Session {
 
   private synchronized void end(End end) {
     unsupported = !answered && end.status().getCode() == Status.Code.UNIMPLEMENTED;
+    if (unsupported) {
+      onUnsupported.run();
+    }
     retired = true;
     saidAll = true;
     commands.clear();
@@ -206,6 +211,7 @@ final class Session {
     @Override
     public void onMessage(SessionResponse response) {
       receive(response);
+      call.request(1); // Each run's credit bounds what can arrive.
     }
 
     @Override

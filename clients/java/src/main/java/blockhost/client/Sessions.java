@@ -20,7 +20,8 @@ final class Sessions {
   private final ScheduledThreadPoolExecutor writer =
       new ScheduledThreadPoolExecutor(1, Sessions::daemon, new ThreadPoolExecutor.DiscardPolicy());
   private Session current;
-  private Deadline unsupportedUntil;
+  // A session sets it. Taking this monitor while it holds its own could deadlock.
+  private volatile Deadline unsupportedUntil;
 
   Sessions(Connection connection, boolean balance) {
     this.connection = connection;
@@ -52,22 +53,19 @@ final class Sessions {
 
   /** Returns null if the host has no sessions. */
   private synchronized SessionRun start(SessionCommand.Builder command, Deadline deadline) {
-    while (true) {
-      if (current != null) {
-        SessionRun run = current.start(command, deadline);
-        if (run != null) {
-          return run;
-        }
-        if (current.isUnsupported()) {
-          unsupportedUntil = Deadline.after(1, TimeUnit.MINUTES);
-        }
-        current = null;
+    while (unsupportedUntil == null || unsupportedUntil.isExpired()) {
+      SessionRun run = current == null ? null : current.start(command, deadline);
+      if (run != null) {
+        return run;
       }
-      if (unsupportedUntil != null && !unsupportedUntil.isExpired()) {
-        return null;
-      }
-      current = new Session(connection, writer, balance);
+      current = new Session(connection, writer, balance, this::doWithout);
     }
+    return null;
+  }
+
+  /** Gives runs calls of their own for a while, after any session found a host too old. */
+  private void doWithout() {
+    unsupportedUntil = Deadline.after(1, TimeUnit.MINUTES);
   }
 
   private static Thread daemon(Runnable task) {

@@ -2,6 +2,7 @@ package blockhost.client;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -35,6 +36,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -48,6 +50,9 @@ class SessionTest {
   private final BlockingQueue<SessionRequest> received = new LinkedBlockingQueue<>();
   private final AtomicInteger sessions = new AtomicInteger();
   private final CountDownLatch halfClosed = new CountDownLatch(1);
+  // If this is set, the server hands it the next session and leaves that unanswered.
+  private final AtomicReference<CompletableFuture<StreamObserver<SessionResponse>>> unanswered =
+      new AtomicReference<>();
   private Server server;
   private Client.Builder settings;
   private Client client;
@@ -59,6 +64,11 @@ class SessionTest {
           @Override
           public StreamObserver<SessionRequest> session(StreamObserver<SessionResponse> responses) {
             sessions.incrementAndGet();
+            var taker = unanswered.getAndSet(null);
+            if (taker != null) {
+              taker.complete(responses);
+              return new Silence();
+            }
             responses.onNext(SessionResponse.getDefaultInstance());
             return new Echo(responses);
           }
@@ -82,7 +92,7 @@ class SessionTest {
     var gate = new CompletableFuture<Void>();
     try {
       writer.execute(gate::join);
-      var session = new Session(connection, writer, false);
+      var session = new Session(connection, writer, false, () -> {});
       var start = SessionCommand.newBuilder().setStart(RunRequest.getDefaultInstance());
       IntStream.range(0, 4).mapToObj(i -> session.start(start, null)).toList().get(1).cancel();
       gate.complete(null);
@@ -173,6 +183,28 @@ class SessionTest {
   }
 
   @Test
+  void aClientThatBalancesLearnsFromAnySessionThatTheHostHasNone() throws Exception {
+    var connection = new Connection(settings.balance(true), InsecureChannelCredentials.create());
+    try {
+      Attempt.Opener<List<Frame>> ownCall = deadline -> null;
+      var opener = connection.sessions.opener(RunRequest.getDefaultInstance(), "", ownCall);
+      // The first session is left waiting, and the client has moved on to another, which works.
+      var first = new CompletableFuture<StreamObserver<SessionResponse>>();
+      unanswered.set(first);
+      Attempt<List<Frame>> waiting = opener.open(null);
+      first.get();
+      IntStream.range(0, 16).forEach(i -> opener.open(null));
+
+      first.get().onError(Status.UNIMPLEMENTED.asException());
+      assertNull(waiting.next());
+      assertEquals(Attempt.Fate.NOT_CARRIED, waiting.end().fate());
+      assertNull(opener.open(null));
+    } finally {
+      connection.close();
+    }
+  }
+
+  @Test
   void closingTheClientEndsItsRunsAndItsThread() throws Exception {
     // The thread stays for as long as a run has a deadline ahead.
     var options = RunOptions.builder().deadline(Duration.ofHours(1)).build();
@@ -201,6 +233,17 @@ class SessionTest {
 
   private static void assertFails(Status.Code status, Executable read) {
     assertEquals(status, assertThrows(CallException.class, read).status());
+  }
+
+  private static final class Silence implements StreamObserver<SessionRequest> {
+    @Override
+    public void onNext(SessionRequest request) {}
+
+    @Override
+    public void onError(Throwable cause) {}
+
+    @Override
+    public void onCompleted() {}
   }
 
   /** Answers each start with its input. Only a run of the block "Echo" then ends. */

@@ -7,8 +7,8 @@ from blockhost.ipc import frames
 from blockhost.model.outcome import Usage
 
 _OUTPUT_TAG, _DONE_TAG = 0x12, 0x32
-# The tags of an output's value and of its two flags.
-_VALUE_TAG, _PARTIAL_TAG = 0x12, 0x18
+# The tags of an output's name and value.
+_NAME_TAG, _VALUE_TAG = 0x0A, 0x12
 _ATTACHED_TAG = 0x18
 _SHORT_DONE = frames.done(frames.usage(Usage()))
 _SHORT_DONE_HEAD = _SHORT_DONE[:-5]
@@ -28,29 +28,31 @@ def is_output(frame: bytes) -> bool:
 def output(frame: bytes) -> tuple[bytes, bytes, int] | None:
     """Returns an output's name, its encoded flags and where its value begins, or None for a frame
     of another kind. The value reaches to the end of the frame."""
-    if frame[0] < 128:  # Then every length in the frame has one byte.
-        if frame[1] != _OUTPUT_TAG:
-            return None
+    # In a short frame, every length has one byte.
+    if frame[0] < 128 and frame[1] == _OUTPUT_TAG and frame[3] == _NAME_TAG:
         end = 5 + frame[4]
         if frame[end] == _VALUE_TAG:
             return frame[5:end], b"", end + 2
     tag, start = _body(frame)
     if tag != _OUTPUT_TAG:
         return None
-    size, name_at = read_varint(frame, start + 1)
+    size, name_at = read_varint(frame, start + 1) if frame[start] == _NAME_TAG else (0, start)
     end = name_at + size
     value_tag_at = frame.index(_VALUE_TAG, end)
     return frame[name_at:end], frame[end:value_tag_at], read_varint(frame, value_tag_at + 1)[1]
 
 
-def is_partial(output: bytes) -> bool:
-    """Returns whether more pieces of this output's value follow. That flag comes after the name."""
-    size, name_at = read_varint(output, _body(output)[1] + 1)
-    return output[name_at + size] == _PARTIAL_TAG
+def is_partial(frame: bytes) -> bool:
+    """Returns whether the frame is an output of whose value more pieces follow."""
+    found = output(frame)
+    return found is not None and found[1].startswith(frames.PARTIAL)
 
 
 def started(frame: bytes) -> tuple[str, bool]:
-    """Returns the run's id, and whether the call has attached to a run that began earlier."""
+    """Returns the run's id, and whether the call has attached to a run that began earlier.
+
+    The block's id comes first. The run's comes last, and is a UUID, whose length takes one byte.
+    """
     if frame[0] < 128:
         size, block_at = frame[4], 5
     else:

@@ -3,6 +3,10 @@
 A worker may not import protobuf, since blocks pin their own version. Encoding here also lets
 the front pass a value on without reading it. Each function returns a length-prefixed `Frame`;
 the sender adds the tag of the repeated field that it goes into.
+
+A frame before the final one must be as long as protobuf would make it, so empty fields are left
+out. A session's client gives credit for that length, and a run would lose any byte beyond it.
+`frame_reading` relies on the order of the fields.
 """
 
 import functools
@@ -35,6 +39,10 @@ def field(number: int, data: bytes) -> bytes:
     return b"%c%b%b" % (number << 3 | 2, varint(len(data)), data)
 
 
+def _text(number: int, text: str) -> bytes:
+    return field(number, text.encode()) if text else b""
+
+
 def _number(number: int, value: int) -> bytes:
     if not value:
         return b""
@@ -45,10 +53,8 @@ def _number(number: int, value: int) -> bytes:
 def _seconds(number: int, seconds: float) -> bytes:
     """Encodes a Duration or a Timestamp, which are laid out alike."""
     whole = int(seconds)
-    data = b"\x10" + varint(min(round((seconds - whole) * 1e9), 999_999_999))
-    if whole:
-        data = _number(1, whole) + data
-    return field(number, data)
+    nanos = min(round((seconds - whole) * 1e9), 999_999_999)
+    return field(number, _number(1, whole) + _number(2, nanos))
 
 
 def _frame(kind: int, body: bytes) -> bytes:
@@ -78,7 +84,7 @@ def _started_head(block_id: str, size: int) -> bytes:
 def output_head(name: str, size: int, partial: bool, redacted: bool) -> bytes:
     """Returns the part of an output frame that comes before its `size` bytes of JSON."""
     flags = PARTIAL * partial + REDACTED * redacted
-    body = field(1, name.encode()) + flags + b"\x12" + varint(size)
+    body = _text(1, name) + flags + b"\x12" + varint(size)
     data = b"\x12" + varint(len(body) + size) + body
     return varint(len(data) + size) + data
 
@@ -96,7 +102,7 @@ def pieces(value: bytes) -> Iterator[tuple[memoryview, bool]]:
 
 
 def log(level: int, message: str, time: float) -> bytes:
-    return _frame(3, _number(1, level) + field(2, message.encode()) + _seconds(3, time))
+    return _frame(3, _number(1, level) + _text(2, message) + _seconds(3, time))
 
 
 def usage(used: Usage) -> bytes:

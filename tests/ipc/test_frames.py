@@ -32,6 +32,7 @@ def test_output(name, text, padding, partial, redacted):
     assert decode(frame) == pb.Frame(output=expected)
     found_name, flags, start = frame_reading.output(frame)
     assert (found_name.decode(), frame[start:]) == (name, value)
+    assert frame_reading.is_partial(frame) == partial
     assert flags == frames.PARTIAL * partial + frames.REDACTED * redacted
 
 
@@ -114,3 +115,15 @@ def test_pieces_end_on_characters_at_every_alignment():
         pieces = list(frames.pieces(text.encode()))
         assert [partial for _, partial in pieces] == [True, False]
         assert "".join(bytes(piece).decode() for piece, _ in pieces) == text
+
+
+@seeded
+@given(st.text(max_size=3), st.sampled_from([0.0, 0.5, 2.0]), st.booleans())
+def test_frames_have_the_size_that_a_session_gets_credit_for(text, time, flag):
+    for frame in (
+        frames.log(2, text, time),
+        frames.output_head(text, 1, flag, flag) + b"1",
+        (frames.attached if flag else frames.started)("run", "block"),
+        frames.HEARTBEAT,
+    ):
+        assert decode(frame).ByteSize() == len(frame) - 1

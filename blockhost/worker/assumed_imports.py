@@ -13,6 +13,7 @@ from blockhost.process.on_import import on_import
 _SUBMODULES = {
     "importlib": "abc metadata resources",
     "email": "base64mime charset encoders errors header iterators message quoprimime utils",
+    "logging": "config handlers",
     "html": "entities",
 }
 

@@ -213,8 +213,7 @@ class _Worker:
         run, work = order
         context = contextvars.Context()
         context.run(_set_owner, run.owner)
-        # Given no name, Python 3.11 would format one for every task.
-        run.task = RunTask(work, loop=self._loop, name="run", context=context)
+        run.task = RunTask(work, loop=self._loop, context=context)
 
     async def _run(
         self, run: WorkerRun, block: Any, start: StartRun, text: str | bytes, lane: TicketClaimer

@@ -53,10 +53,11 @@ def test_an_installed_plugin_is_loaded(tmp_path, group, zipped, printed):
 
 
 _CARELESS = """
-import email, html, importlib
+import email, html, importlib, logging
 from blockhost import Block, BlockSchemaInput, BlockSchemaOutput, SchemaField
 
 VERSION = importlib.metadata.version("pydantic")
+logging.handlers.MemoryHandler, logging.config.dictConfig
 
 class Careless(Block):
     class Output(BlockSchemaOutput):

@@ -6,6 +6,7 @@ Without that wait, a tiny run costs the host 26% more CPU and takes 22% longer (
 """
 
 import asyncio
+import math
 from collections import OrderedDict
 from itertools import accumulate, takewhile
 
@@ -46,6 +47,7 @@ class Stream:
         self._starts: WaitingStarts[RunHandle] | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
+        self._wait = math.inf
         self._waiter: asyncio.Future[None] | None = None
         self._due = False
 
@@ -89,9 +91,10 @@ class Stream:
         return unsent
 
     def _wake_within(self, seconds: float) -> None:
-        """Plans a response, unless one is planned already."""
-        if self._timer is None:
-            self._timer = self._loop.call_later(seconds, self._wake)
+        """Plans a response, unless one with no longer a wait is planned already."""
+        if seconds < self._wait:
+            self._stop_timer()
+            self._timer, self._wait = self._loop.call_later(seconds, self._wake), seconds
 
     def _wake(self) -> None:
         self._due = True
@@ -142,4 +145,4 @@ class Stream:
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
-            self._timer = None
+            self._timer, self._wait = None, math.inf

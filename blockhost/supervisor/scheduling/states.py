@@ -53,7 +53,8 @@ class BlockState:
 
 
 class RunState(msgspec.Struct, eq=False, gc=False, kw_only=True):
-    """The garbage collector does not look at it, so whatever it refers to must let go of it."""
+    """The garbage collector cannot free a cycle through it. Its worker and its listener therefore
+    let go of it when it ends."""
 
     block: BlockState
     lane: int

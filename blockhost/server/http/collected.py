@@ -79,9 +79,8 @@ class Collected(msgspec.Struct):
         size, self._uncounted = self._uncounted, 0
         if not self._is_repeat:
             self._memory.add(run, size)
-        elif (
-            len(self._body) <= _SENT_AT_ONCE_BYTES
-        ):  # A connection's buffer holds this much anyway.
+        elif len(self._body) <= _SENT_AT_ONCE_BYTES:
+            # A connection's buffer holds this much anyway.
             run.acknowledge(size)
         elif not self._memory.add_if_room(run, size):
             self._finish(NO_ROOM_FOR_REPEAT)

@@ -59,8 +59,9 @@ def test_changed_commands(copy):
     append(
         copy / "blockhost/cli/main.py",
         """
-import click
+import click, copy
 serve = cli.get_command(None, "serve")
+cli.get_command(None, "dev").params = list(map(copy.copy, serve.params))  # It shares them.
 flags = {flag.opts[0]: flag for flag in serve.params}
 serve.params.remove(flags["--strict"])
 serve.params += [click.Option(["--added"]), click.Option(["--needed"], required=True)]

@@ -34,10 +34,6 @@ def level_name(level: int) -> str:
     return "warning" if level < logging.ERROR else "error"
 
 
-_LEVEL_NAMES = {level: level_name(level) for level in range(10, 51, 10)}
-_now = datetime.now
-
-
 class Log(logging.Handler):
     def __init__(self, level: int, log_format: str) -> None:
         super().__init__(level)
@@ -69,11 +65,13 @@ class Log(logging.Handler):
         if self._queued - self._written > _MAX_PENDING_BYTES:
             self._dropped += 1
             return
-        name = _LEVEL_NAMES.get(level) or level_name(level)
+        name = level_name(level)
         if self._readable:
             line = self._readable_line(name, message, fields)
         else:
-            line = self._json({"time": _now(UTC), "level": name, "message": message, **fields})
+            line = self._json(
+                {"time": datetime.now(UTC), "level": name, "message": message, **fields}
+            )
         self._pending.append(line)
         self._queued += len(line)
         if not self._wake.is_set():

@@ -34,14 +34,16 @@ class TicketIssuer:
     def __init__(self, reader: int, writer: int) -> None:
         os.set_blocking(reader, False)
         self.reader, self._writer = reader, writer
-        self.unwritten: list[int] = []
-        """To issue a ticket, append it here."""
+        self._unwritten: list[int] = []
+
+    def issue(self, ticket: int) -> None:
+        self._unwritten.append(ticket)
 
     def flush(self) -> None:
         """Writes the tickets out. Call this before the worker can read their runs."""
-        if self.unwritten:
-            os.write(self._writer, b"".join(map(TICKET.pack, self.unwritten)))
-            self.unwritten.clear()
+        if self._unwritten:
+            os.write(self._writer, b"".join(map(TICKET.pack, self._unwritten)))
+            self._unwritten.clear()
 
     def take_back(self) -> list[int]:
         """Returns the tickets that the worker has not claimed, and now never can."""

@@ -58,7 +58,6 @@ class PoolDriver:
         self.pool = Pool(owner.settings, blocks, time.monotonic, budget)
         self.eager = EagerBlocks(blocks, self.pool.fleet, self.submit)
         self._owner = owner
-        self._memory = owner.settings.memory
         self._setup = messages.encode(setup)
         self._links: dict[WorkerState, WorkerLink] = {}
         self._gathering = Gathering(self._flush_links)
@@ -76,7 +75,7 @@ class PoolDriver:
     # What the host asks for.
 
     def submit(self, run: SupervisedRun) -> None:
-        size, memory = len(run.raw_input or run.start.input), self._memory
+        size, memory = len(run.raw_input or run.start.input), self._owner.settings.memory
         if size >= _LARGE_INPUT:
             run.recalls_left = 1
         if memory and size > memory // _COPIES_OF_AN_INPUT:
@@ -225,7 +224,7 @@ class PoolDriver:
         # Time in which the front itself did not run says nothing about the workers.
         elapsed = min(time.monotonic() - self._planned_at, 2 * self._interval)
         self._plan_tick(_BUSY_TICK_SECONDS if self.pool.is_busy else _IDLE_TICK_SECONDS)
-        watch_memory = self._memory is not None
+        watch_memory = self._owner.settings.memory is not None
         samples = {worker: link.sample(watch_memory) for worker, link in self._links.items()}
         self.pool.tick(samples, elapsed)
         self.eager.tend()

@@ -113,7 +113,7 @@ class WorkerLink:
         ticket, start = run.ticket, run.start
         start.place = self._free_places.pop()
         self._board.post(start.place, ticket)
-        self._lanes[run.lane].unwritten.append(ticket)
+        self._lanes[run.lane].issue(ticket)
         if run.recalls_left <= 1:
             self._watched.append(ticket)
         self._sent += 1

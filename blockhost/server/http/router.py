@@ -16,7 +16,7 @@ from blockhost.host.admission import invalid
 from blockhost.host.host import Host
 from blockhost.host.identities import Proof
 from blockhost.model import origins
-from blockhost.model.callers import ANYONE, Caller
+from blockhost.model.callers import Caller
 from blockhost.model.outcome import HOST_FAILED
 from blockhost.model.run import Refusal, RefusalReason
 from blockhost.server.addresses import Address
@@ -113,7 +113,7 @@ class Router:
         is_reading = method in ("GET", "HEAD")
         if is_reading and not methods and self._settings.ui and not path.startswith("/v1/"):
             return static.page_file(call, path)
-        caller = self._identify(request) if self._host.identities.required else ANYONE
+        caller = self._identify(request)
         if isinstance(caller, Refusal):
             return caller
         handler = methods.get("GET" if is_reading else method)
